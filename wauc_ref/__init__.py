@@ -1,0 +1,54 @@
+"""The oracle: slow, literal and exact, in NumPy, SciPy and CVXPY.
+
+Equation numbers refer to "Weighted ROC Curve in Cost Space: Extending AUC to Cost-Sensitive
+Learning" (Shao et al., NeurIPS 2023).
+"""
+
+from importlib import import_module
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+from wauc_ref.costs import Costs
+from wauc_ref.inner.penalized import Penalized, solve_inner
+from wauc_ref.inner.sigmoid import Sigmoid
+from wauc_ref.inner.softplus import Softplus
+from wauc_ref.metrics.cost import expected_cost, h_measure, optimal_thresholds, realised_cost, wauc
+from wauc_ref.metrics.hull import roc_hull
+from wauc_ref.metrics.ranking import auc, partial_auc, weighted_auc
+from wauc_ref.neumann import Neumann
+from wauc_ref.problems.cost_space import CostSpaceProblem
+from wauc_ref.problems.wauc import WAUCProblem
+from wauc_ref.saccl import LinearModel, SACCLState, saccl_step
+
+if TYPE_CHECKING:
+    from wauc_ref import convex
+
+__all__ = [
+    "CostSpaceProblem",
+    "Costs",
+    "LinearModel",
+    "Neumann",
+    "Penalized",
+    "SACCLState",
+    "Sigmoid",
+    "Softplus",
+    "WAUCProblem",
+    "auc",
+    "convex",
+    "expected_cost",
+    "h_measure",
+    "optimal_thresholds",
+    "partial_auc",
+    "realised_cost",
+    "roc_hull",
+    "saccl_step",
+    "solve_inner",
+    "wauc",
+    "weighted_auc",
+]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name in __all__:  # a submodule that is slow to import
+        return import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""The inner problems, one a file: each chooses thresholds for one cost."""

@@ -1,0 +1,187 @@
+"""Eq. (12), with P and N eliminated in closed form.
+
+One family covers both readings of the equation's unbalanced brackets. With u = score - threshold,
+each row pays  A psi(u) - rho P u + M psi(P - 1),  where A = M', and rho is M' in the appendix's
+reading and 1 in the literal one.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr, expit, logit
+
+from wauc_ref.costs import Costs
+from wauc_ref.inner.objective import GAP, Objective, Task, softplus
+from wauc_ref.inputs import Floats, one_of, positive_number, read_sample
+from wauc_ref.kernels import logistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalized:
+    """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa."""
+
+    gap_weight: float = 2.0
+    bound_weight: float = 4.0
+    sharpness: float = 200.0
+    reading: str = "appendix"
+
+    def __post_init__(self) -> None:
+        for name in "gap_weight", "bound_weight", "sharpness":
+            positive_number(getattr(self, name), name)
+        one_of(self.reading, "reading", ("appendix", "literal"))
+
+
+def coupling(settings: Penalized) -> float:
+    """rho, the weight of the product of P and the margin."""
+    return settings.gap_weight if settings.reading == "appendix" else 1.0
+
+
+def printed_value(settings: Penalized, task: Task, threshold: float, P: Floats, N: Floats) -> float:
+    """Eq. (12) in all its variables."""
+    kappa, M = settings.sharpness, settings.bound_weight
+    total = task.miss_price * (1 - P.mean()) + task.alarm_price * N.mean()
+    for scores, indicators in (task.positives, P), (task.negatives, N):
+        margins = scores - threshold
+        gaps = settings.gap_weight * softplus(margins, kappa)
+        gaps -= coupling(settings) * indicators * margins
+        total += np.mean(gaps + M * softplus(indicators - 1, kappa))
+    return float(total + M * softplus(threshold - 1, kappa))
+
+
+class PenalizedObjective(Objective):
+    """R = U + V, where U is convex in the threshold and V, the minimum over P and N, is concave."""
+
+    domain = (0.0, np.inf)
+
+    def __init__(self, settings: Penalized, task: Task) -> None:
+        self.task, self.rho = task, coupling(settings)
+        self.A, self.M, self.kappa = settings.gap_weight, settings.bound_weight, settings.sharpness
+        self.lipschitz = (self.M + 2 * self.A) * self.kappa / 4
+        # Beyond this the penalty on the threshold outweighs every pull upward.
+        self.bracket = (0.0, 1 + max(0.0, np.log(2 * self.A / self.M)) / self.kappa)
+        largest = max(pull.max() for pull in self._pulls(0.0))
+        if not self.M > largest:
+            raise ValueError(
+                "Eq. (12) is unbounded below: it needs M > max(a + rho max s+, rho max s- - b) = "
+                f"{largest:.6g}, but bound_weight is {self.M:g}. Any bound_weight above "
+                f"{self.rho + 1:g} suffices."
+            )
+
+    def _margins(self, threshold: float) -> tuple[Floats, Floats]:
+        return self.task.positives - threshold, self.task.negatives - threshold
+
+    def _pulls(self, threshold: float) -> tuple[Floats, Floats]:
+        """z for each row: its P or N minimises -z p + M psi(p - 1) over p >= 0."""
+        u, v = self._margins(threshold)
+        return self.task.miss_price + self.rho * u, self.rho * v - self.task.alarm_price
+
+    def _active(self, pull: Floats) -> tuple[Floats, Floats]:
+        """Which rows leave p = 0, and z / M for them (1/2, a harmless stand-in, for the rest)."""
+        active = pull / self.M > expit(-self.kappa)
+        return active, np.where(active, pull / self.M, 0.5)
+
+    def _indicator(self, pull: Floats) -> Floats:
+        active, share = self._active(pull)
+        return np.where(active, np.maximum(0, 1 + logit(share) / self.kappa), 0)
+
+    def _indicator_slope(self, pull: Floats) -> Floats:
+        active, share = self._active(pull)
+        return np.where(active, 1 / (self.kappa * self.M * share * (1 - share)), 0)
+
+    def indicators(self, threshold: float) -> tuple[Floats, Floats]:
+        """The optimal P and N."""
+        for_positives, for_negatives = self._pulls(threshold)
+        return self._indicator(for_positives), self._indicator(for_negatives)
+
+    def _convex(self, threshold: float) -> float:
+        gaps = sum(softplus(margins, self.kappa).mean() for margins in self._margins(threshold))
+        wall = softplus(threshold - 1, self.kappa)
+        return float(self.task.miss_price + self.M * wall + self.A * gaps)
+
+    def _convex_slope(self, threshold: float) -> float:
+        gaps = sum(expit(self.kappa * margins).mean() for margins in self._margins(threshold))
+        return float(self.M * expit(self.kappa * (threshold - 1)) - self.A * gaps)
+
+    def _concave(self, threshold: float) -> float:
+        total = 0.0
+        for pull in self._pulls(threshold):
+            active, share = self._active(pull)
+            interior = -pull + self.M / self.kappa * (entr(share) + entr(1 - share))
+            total += np.where(active, interior, self.M * softplus(-1.0, self.kappa)).mean()
+        return float(total)
+
+    def value(self, threshold: float) -> float:
+        return self._convex(threshold) + self._concave(threshold)
+
+    def slope(self, threshold: float) -> float:
+        P, N = self.indicators(threshold)
+        return float(self._convex_slope(threshold) + self.rho * (P.mean() + N.mean()))
+
+    def cross(self, threshold: float) -> tuple[Floats, Floats]:
+        # The second term is what holding P and N fixed would lose.
+        by_positive, by_negative = (
+            (
+                -self.A * self.kappa * logistic(self.kappa * margins)
+                + self.rho**2 * self._indicator_slope(pull)
+            )
+            / len(margins)
+            for margins, pull in zip(self._margins(threshold), self._pulls(threshold), strict=True)
+        )
+        return by_positive, by_negative
+
+    def curvature(self, threshold: float) -> float:
+        # Rows enter only through score - threshold, so raising it is lowering every score.
+        wall = self.M * self.kappa * logistic(np.asarray(self.kappa * (threshold - 1)))
+        return float(wall - sum(part.sum() for part in self.cross(threshold)))
+
+    def bound(self, low: float, high: float) -> float:
+        # U lies above its tangent, and that tangent plus V is concave, so least at an end.
+        middle = (low + high) / 2
+        height, slope = self._convex(middle), self._convex_slope(middle)
+        return min(height + slope * (end - middle) + self._concave(end) for end in (low, high))
+
+
+@dataclass(frozen=True)
+class PenalizedSolution:
+    """A global minimiser of Eq. (12). P and N follow the order of their class's rows."""
+
+    threshold: float
+    value: float
+    lower_bound: float
+    P: Floats
+    N: Floats
+
+
+def read_task(
+    y_true: ArrayLike, y_score: ArrayLike, cost: float, prior: float | None, pos_label: object
+) -> Task:
+    sample = read_sample(y_true, y_score, pos_label=pos_label)
+    sample.require_unit_scores("the inner problem")
+    values, rate = Costs(cost).values, float(sample.prior(prior))
+    if len(values) != 1:
+        raise ValueError(f"cost must be one number, but has {len(values)}.")
+    positives, negatives = sample.positives.astype(float), sample.negatives.astype(float)
+    return Task(positives, negatives, values[0] * rate, (1 - values[0]) * (1 - rate))
+
+
+def solve_inner(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    cost: float,
+    *,
+    gap_weight: float,
+    bound_weight: float,
+    sharpness: float,
+    reading: str = "appendix",
+    prior: float | None = None,
+    gap: float = GAP,
+    pos_label: object = None,
+) -> PenalizedSolution:
+    """Solve Eq. (12) globally for one cost, until `value - lower_bound <= gap`."""
+    settings = Penalized(
+        gap_weight=gap_weight, bound_weight=bound_weight, sharpness=sharpness, reading=reading
+    )
+    objective = PenalizedObjective(settings, read_task(y_true, y_score, cost, prior, pos_label))
+    minimum = objective.minimise(positive_number(gap, "gap"))
+    return PenalizedSolution(*minimum, *objective.indicators(minimum.threshold))

@@ -1,0 +1,60 @@
+"""A strongly convex surrogate for Eq. (6). It follows the cost, but is not cost-optimal."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from wauc_ref.inner.objective import Objective, Task, softplus
+from wauc_ref.inputs import Floats, positive_number
+from wauc_ref.kernels import logistic
+
+
+@dataclass(frozen=True, kw_only=True)
+class Softplus:
+    """a mean psi(t - s+) + b mean psi(s- - t) + (ridge / 2)(t - 1/2)^2, over all real t."""
+
+    sharpness: float = 6.0
+    ridge: float = 0.1
+
+    def __post_init__(self) -> None:
+        positive_number(self.sharpness, "sharpness")
+        positive_number(self.ridge, "ridge")
+
+
+class SoftplusObjective(Objective):
+    domain = (-np.inf, np.inf)
+
+    def __init__(self, settings: Softplus, task: Task) -> None:
+        self.task, self.kappa, self.ridge = task, settings.sharpness, settings.ridge
+        self.lipschitz = self.kappa / 4 + self.ridge  # since a + b <= 1
+        # The data's share of the slope lies in (-b, a), and the ridge must balance it.
+        self.bracket = (0.5 - task.miss_price / self.ridge, 0.5 + task.alarm_price / self.ridge)
+
+    def value(self, threshold: float) -> float:
+        task = self.task
+        misses = softplus(threshold - task.positives, self.kappa).mean()
+        alarms = softplus(task.negatives - threshold, self.kappa).mean()
+        ridge = self.ridge / 2 * (threshold - 0.5) ** 2
+        return float(task.miss_price * misses + task.alarm_price * alarms + ridge)
+
+    def slope(self, threshold: float) -> float:
+        task = self.task
+        misses = expit(self.kappa * (threshold - task.positives)).mean()
+        alarms = expit(self.kappa * (task.negatives - threshold)).mean()
+        ridge = self.ridge * (threshold - 0.5)
+        return float(task.miss_price * misses - task.alarm_price * alarms + ridge)
+
+    def cross(self, threshold: float) -> tuple[Floats, Floats]:
+        def by(scores: Floats, price: float) -> Floats:
+            return -price * self.kappa * logistic(self.kappa * (scores - threshold)) / len(scores)
+
+        task = self.task
+        return by(task.positives, task.miss_price), by(task.negatives, task.alarm_price)
+
+    def curvature(self, threshold: float) -> float:
+        return float(self.ridge - sum(part.sum() for part in self.cross(threshold)))
+
+    def bound(self, low: float, high: float) -> float:
+        middle = (low + high) / 2
+        return self.value(middle) - abs(self.slope(middle)) * (high - low) / 2

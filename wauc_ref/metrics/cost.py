@@ -1,0 +1,188 @@
+"""Metrics over a distribution of costs."""
+
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wauc_ref.costs import Costs, exact_costs, finite_costs
+from wauc_ref.inputs import (
+    Sample,
+    amounts,
+    column,
+    numbers,
+    one_of,
+    positive_number,
+    positive_rows,
+    read_sample,
+    row_weights,
+)
+from wauc_ref.kernels import KERNELS
+from wauc_ref.laws import Law
+from wauc_ref.metrics.hull import break_even_costs, vertices
+from wauc_ref.metrics.rates import Rule, best_rules, cost_of, every_rule, rule_at
+
+
+class Decision(NamedTuple):
+    """A rule, the probability of the costs that use it, and their mean prices."""
+
+    rule: Rule
+    probability: float
+    cost_fn: float
+    cost_fp: float
+
+
+def _over_costs(rules: list[Rule], costs: Costs) -> list[Decision]:
+    parts = zip(rules, costs.weights, costs.cost_fn, costs.cost_fp, strict=True)
+    return [Decision(*part) for part in parts]
+
+
+def _over_law(rules: list[Rule], levels: list[float], law: Law) -> list[Decision]:
+    """Rule k serves the part of the law between the quantile levels k and k + 1."""
+    decisions = []
+    for rule, (low, high) in zip(rules, pairwise(levels), strict=True):
+        if high > low:
+            mean = law.partial_mean(low, high) / (high - low)
+            decisions.append(Decision(rule, high - low, mean, 1 - mean))
+    return decisions
+
+
+def _optimal(rules: list[Rule], costs: Any, prior: Fraction) -> list[Decision]:
+    exact = exact_costs(costs)
+    if isinstance(exact, Law):
+        hull = vertices(rules)
+        levels = [exact.below(float(cost)) for cost in break_even_costs(hull, prior)]
+        return _over_law(hull, [0, *levels, 1], exact)
+    return _over_costs(best_rules(rules, exact, prior), exact)
+
+
+def _decisions(sample: Sample, costs: Any, thresholds: Any, prior: Fraction) -> list[Decision]:
+    if thresholds is None:
+        return _optimal(every_rule(sample), costs, prior)
+    # longdouble holds a threshold and a score of any dtype, so neither is rounded to the other.
+    given = column(np.atleast_1d(thresholds), "thresholds").astype(np.longdouble)
+    if np.isnan(given).any():
+        raise ValueError("thresholds contains NaN. Use +inf to flag nobody, -inf for everybody.")
+    rules = [rule_at(sample, threshold) for threshold in given]
+    exact = exact_costs(costs)
+    if isinstance(exact, Law) and len(rules) == 1:
+        return _over_law(rules, [0, 1], exact)
+    finite = finite_costs(costs)
+    if len(rules) not in (1, len(finite)):
+        raise ValueError(
+            f"thresholds must be one number or one per cost ({len(finite)}), not {len(rules)}."
+        )
+    return _over_costs(rules * len(finite) if len(rules) == 1 else rules, finite)
+
+
+def _mean_cost(decisions: list[Decision], prior: Fraction) -> Fraction:
+    return sum(
+        (Fraction(d.probability) * cost_of(d.rule, d.cost_fn, d.cost_fp, prior) for d in decisions),
+        Fraction(0),
+    )
+
+
+def optimal_thresholds(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: Any,
+    *,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> NDArray[Any]:
+    """Eq. (11): for each cost, the midpoint of the lowest optimal interval of thresholds."""
+    sample = read_sample(y_true, y_score, sample_weight, pos_label)
+    decisions = _decisions(sample, finite_costs(costs), None, sample.prior(prior))
+    return np.array([decision.rule.threshold for decision in decisions])
+
+
+def expected_cost(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: Any,
+    *,
+    thresholds: ArrayLike | None = None,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> float:
+    """The mean of Eq. (4) over the costs: at the optimal thresholds, at one, or at one per cost."""
+    sample = read_sample(y_true, y_score, sample_weight, pos_label)
+    rate = sample.prior(prior)
+    return float(_mean_cost(_decisions(sample, costs, thresholds, rate), rate))
+
+
+def h_measure(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: Any,
+    *,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> float:
+    """One minus the expected cost over that of flagging nobody or everybody, whichever is less."""
+    sample = read_sample(y_true, y_score, sample_weight, pos_label)
+    rate, rules = sample.prior(prior), every_rule(sample)
+    trivial = _mean_cost(_optimal([rules[0], rules[-1]], costs, rate), rate)
+    if trivial == 0:
+        raise ValueError("h_measure is undefined: with costs of only 0 or 1, no model is needed.")
+    return float(1 - _mean_cost(_optimal(rules, costs, rate), rate) / trivial)
+
+
+def wauc(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: Any,
+    *,
+    thresholds: ArrayLike | None = None,
+    prior: float | None = None,
+    bandwidth: float = 0.2,
+    kernel: str = "gaussian",
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> float:
+    """Eq. (8) on the sample: the mean over costs of TPR times the negatives' kernel density.
+
+    The TPR uses each threshold as it is, and the kernel uses it clipped to [0, 1].
+    """
+    density = KERNELS[one_of(kernel, "kernel", KERNELS)].density
+    positive_number(bandwidth, "bandwidth")
+    sample = read_sample(y_true, y_score, sample_weight, pos_label)
+    sample.require_unit_scores("wauc")
+    shares = (sample.negative_weights / sample.negative_weights.sum()).astype(np.float64)
+    total = 0.0
+    for rule, probability, _, _ in _decisions(sample, costs, thresholds, sample.prior(prior)):
+        offsets = sample.negatives.astype(np.float64) - float(np.clip(rule.threshold, 0, 1))
+        total += probability * float(rule.tpr) * (shares @ density(offsets / bandwidth)) / bandwidth
+    return float(total)
+
+
+def realised_cost(
+    y_true: ArrayLike,
+    flagged: ArrayLike,
+    cost_fn: ArrayLike,
+    cost_fp: ArrayLike,
+    *,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> float:
+    """Money lost per row by given decisions. Each price is one number or one per row."""
+    positive = positive_rows(y_true, pos_label)
+    rows = len(positive)
+    flags = numbers(flagged, "flagged", rows)
+    if not set(flags) <= {0, 1}:
+        raise ValueError("flagged must be bool or 0/1. Compare scores with a threshold first.")
+    misses = np.where(positive & (flags == 0), amounts(cost_fn, "cost_fn", rows), 0)
+    alarms = np.where(~positive & (flags == 1), amounts(cost_fp, "cost_fp", rows), 0)
+    weights = [Fraction(weight) for weight in row_weights(sample_weight, rows)]
+    lost = sum(w * Fraction(price) for w, price in zip(weights, misses + alarms, strict=True))
+    return float(lost / sum(weights))

@@ -1,0 +1,63 @@
+"""The convex hull of the ROC curve: the rules that are best for some cost."""
+
+from fractions import Fraction
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from wauc_ref.inputs import Floats, read_sample
+from wauc_ref.metrics.rates import Rule, every_rule
+
+
+class RocHull(NamedTuple):
+    """Vertices from (0, 0) to (1, 1). Vertex k is optimal for c in [cost_low[k], cost_high[k]]."""
+
+    fpr: Floats
+    tpr: Floats
+    thresholds: NDArray[Any]
+    cost_low: Floats
+    cost_high: Floats
+
+
+def _lies_above(left: Rule, middle: Rule, right: Rule) -> bool:
+    rise, run = right.tpr - left.tpr, right.fpr - left.fpr
+    return (middle.tpr - left.tpr) * run > (middle.fpr - left.fpr) * rise
+
+
+def vertices(rules: list[Rule]) -> list[Rule]:
+    hull: list[Rule] = []
+    for rule in rules:
+        while len(hull) >= 2 and not _lies_above(hull[-2], hull[-1], rule):
+            hull.pop()
+        hull.append(rule)
+    return hull
+
+
+def break_even_costs(hull: list[Rule], prior: Fraction) -> list[Fraction]:
+    """For each edge, the c at which its two ends cost the same."""
+    steps = [(prior * (b.tpr - a.tpr), (1 - prior) * (b.fpr - a.fpr)) for a, b in pairwise(hull)]
+    return [alarms / (caught + alarms) for caught, alarms in steps]
+
+
+def roc_hull(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> RocHull:
+    """The hull's vertices, their thresholds, and the range of c in which each is optimal."""
+    sample = read_sample(y_true, y_score, sample_weight, pos_label)
+    hull = vertices(every_rule(sample))
+    edges = np.array([0, *break_even_costs(hull, sample.prior(prior)), 1], dtype=np.float64)
+    return RocHull(
+        fpr=np.array([rule.fpr for rule in hull], dtype=np.float64),
+        tpr=np.array([rule.tpr for rule in hull], dtype=np.float64),
+        thresholds=np.array([rule.threshold for rule in hull]),
+        cost_low=edges[:-1],
+        cost_high=edges[1:].copy(),
+    )

@@ -1,0 +1,152 @@
+"""The repaired problem: smoothed expected cost outside, a threshold distribution inside."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import entr, expit
+
+from wauc_ref.costs import finite_costs
+from wauc_ref.inner import entropic
+from wauc_ref.inputs import (
+    Floats,
+    open_unit,
+    positive_number,
+    read_batch,
+    require_both_classes,
+    whole_number,
+)
+from wauc_ref.kernels import logistic
+from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
+
+
+@dataclass(frozen=True)
+class Counts:
+    """Smoothed mistakes at each candidate threshold, and the rows that they are out of."""
+
+    misses: Floats
+    alarms: Floats
+    positives: float
+    negatives: float
+
+
+class CostSpaceProblem:
+    """The oracle for `wauc_fast.CostSpaceLoss`: no score is binned and no cost is grouped.
+
+    Its state is a `Counts`, from which `distributions` gives each cost's threshold distribution.
+    """
+
+    def __init__(
+        self,
+        costs: Any,
+        prior: float,
+        *,
+        sampling_prior: float | None = None,
+        slope: float = 2.5,
+        temperature: float = 0.015,
+        bce_weight: float = 0.2,
+        grid_size: int = 129,
+        grid_limit: float = 16.0,
+    ) -> None:
+        self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
+        sampled = prior if sampling_prior is None else sampling_prior
+        self.sampling_prior = open_unit(sampled, "sampling_prior")
+        self.slope = positive_number(slope, "slope")
+        self.temperature = positive_number(temperature, "temperature")
+        if not 0 <= bce_weight <= 1:
+            raise ValueError(f"bce_weight must lie in [0, 1], but is {bce_weight}.")
+        self.bce_weight = bce_weight
+        limit = positive_number(grid_limit, "grid_limit")
+        self.grid = np.linspace(-limit, limit, whole_number(grid_size, "grid_size", 2))
+        # At c = 0 or 1 a trivial rule is free, whatever the model does.
+        costs = self.costs
+        kept = (costs.cost_fn > 0) & (costs.cost_fp > 0) & (costs.weights > 0)
+        if not kept.any():
+            raise ValueError("Every cost is exactly 0 or 1, so there is nothing to learn.")
+        self._fn, self._fp = costs.cost_fn[kept], costs.cost_fp[kept]
+        self._weights = costs.weights[kept] / costs.weights[kept].sum()
+        self._trivial = np.minimum(self._fn * self.prior, self._fp * (1 - self.prior))
+
+    def initial_state(self) -> Counts:
+        """Where `CostSpaceLoss` starts: no row seen."""
+        return Counts(np.zeros_like(self.grid), np.zeros_like(self.grid), 0.0, 0.0)
+
+    def distributions(self, state: Counts) -> Floats:
+        """One row for each cost other than 0 and 1, and one column for each point of `grid`."""
+        if state.positives == 0 or state.negatives == 0:
+            # The Bayes threshold -logit(c), shared between its two neighbours on the grid.
+            bayes = np.clip(np.log(self._fp) - np.log(self._fn), self.grid[0], self.grid[-1])
+            distance = np.abs(bayes[:, None] - self.grid) / (self.grid[1] - self.grid[0])
+            return np.maximum(0, 1 - distance)
+        return np.array([entropic.minimiser(*each) for each in self._inner_problems(state)])
+
+    def inner_solution(self, logits: ArrayLike, target: ArrayLike) -> InnerSolution[Counts]:
+        """The exact minimiser, with the dual value that certifies it."""
+        require_both_classes(read_batch(logits, target)[1])
+        state = self._counts(logits, target)
+        problems = self._inner_problems(state)
+        values = [entropic.value(entropic.minimiser(*each), *each) for each in problems]
+        bounds = [entropic.dual_value(*each) for each in problems]
+        value = float(self._weights @ values)
+        return InnerSolution(state, value, min(value, float(self._weights @ bounds)))
+
+    def inner_step(
+        self, logits: ArrayLike, target: ArrayLike, state: Counts, *, step_size: float
+    ) -> Counts:
+        """A moving average of the counts: mirror descent on every distribution at once."""
+        if not 0 < step_size <= 1:
+            raise ValueError(f"step_size must lie in (0, 1], but is {step_size}.")
+        batch, keep = self._counts(logits, target), 1 - step_size
+        return Counts(
+            keep * state.misses + step_size * batch.misses,
+            keep * state.alarms + step_size * batch.alarms,
+            keep * state.positives + step_size * batch.positives,
+            keep * state.negatives + step_size * batch.negatives,
+        )
+
+    def loss(self, logits: ArrayLike, target: ArrayLike, state: Counts) -> Loss:
+        """A mean over rows. It leaves out the entropy term, so it is never negative."""
+        z, positive = read_batch(logits, target)
+        pi, q = self.prior, self.sampling_prior
+        sign = np.where(positive, -1.0, 1.0)  # the direction in which a row becomes a mistake
+        wrong = sign[:, None] * self.slope * (z[:, None] - self.grid)
+        mistake, mistake_slope = expit(wrong), sign[:, None] * self.slope * logistic(wrong)
+        cost, cost_slope = np.zeros(len(z)), np.zeros(len(z))
+        parts = zip(self._weights, self._fn, self._fp, self.distributions(state), strict=True)
+        for weight, fn, fp, p in parts:
+            cost += weight * np.where(positive, fn, fp) * (mistake @ p)
+            cost_slope += weight * np.where(positive, fn, fp) * (mistake_slope @ p)
+        of_cost = (1 - self.bce_weight) / (self._weights @ self._trivial)
+        of_bce = self.bce_weight / (entr(pi) + entr(1 - pi))
+        share = np.where(positive, pi / q, (1 - pi) / (1 - q)) / len(z)
+        return Loss(
+            float(share @ (of_cost * cost + of_bce * np.logaddexp(0, sign * z))),
+            share * (of_cost * cost_slope + of_bce * sign * expit(sign * z)),
+        )
+
+    def hypergradient(
+        self, logits: ArrayLike, target: ArrayLike, state: Counts | None = None
+    ) -> Hypergradient:
+        """The outer problem is the inner one's optimal value, so nothing is implicit.
+
+        This is the exact gradient of the loss plus its entropy term when `sampling_prior` is the
+        batch's share of positives, and otherwise that batch's estimate of it.
+        """
+        solved = self.inner_solution(logits, target).state if state is None else state
+        direct = self.loss(logits, target, solved).gradient
+        return Hypergradient(direct, np.zeros_like(direct))
+
+    def _counts(self, logits: ArrayLike, target: ArrayLike) -> Counts:
+        z, positive = read_batch(logits, target)
+        above = self.slope * (z[:, None] - self.grid)
+        misses, alarms = expit(-above[positive]).sum(axis=0), expit(above[~positive]).sum(axis=0)
+        return Counts(misses, alarms, float(positive.sum()), float((~positive).sum()))
+
+    def _inner_problems(self, state: Counts) -> list[tuple[Floats, float]]:
+        """For each cost, what every candidate threshold costs, and the temperature."""
+        fnr, fpr = state.misses / state.positives, state.alarms / state.negatives
+        return [
+            (fn * self.prior * fnr + fp * (1 - self.prior) * fpr, self.temperature * trivial)
+            for fn, fp, trivial in zip(self._fn, self._fp, self._trivial, strict=True)
+        ]

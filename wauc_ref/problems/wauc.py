@@ -1,0 +1,160 @@
+"""The paper's problem, Eq. (13): Eq. (9) outside, and one threshold per cost inside."""
+
+from collections.abc import Callable
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.special import expit
+
+from wauc_ref.costs import finite_costs
+from wauc_ref.inner.objective import Objective, Task
+from wauc_ref.inner.penalized import Penalized, PenalizedObjective
+from wauc_ref.inner.sigmoid import Sigmoid, SigmoidObjective
+from wauc_ref.inner.softplus import Softplus, SoftplusObjective
+from wauc_ref.inputs import (
+    Floats,
+    Mask,
+    numbers,
+    one_of,
+    open_unit,
+    positive_number,
+    read_batch,
+    require_both_classes,
+)
+from wauc_ref.kernels import KERNELS, logistic
+from wauc_ref.neumann import Neumann, factor_count, inverse_estimate
+from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
+
+# By name, so that the settings may come from either package.
+INNER_PROBLEMS: dict[str, tuple[type, Callable[[Any, Task], Objective]]] = {
+    "Penalized": (Penalized, PenalizedObjective),
+    "Softplus": (Softplus, SoftplusObjective),
+    "Sigmoid": (Sigmoid, SigmoidObjective),
+}
+
+
+def _per_logit(logits: Floats, positive: Mask, by_positive: Floats, by_negative: Floats) -> Floats:
+    """From derivatives by each class's scores to derivatives by each row's logit."""
+    by_score = np.empty(len(logits))
+    by_score[positive], by_score[~positive] = by_positive, by_negative
+    return by_score * logistic(logits)
+
+
+class WAUCProblem:
+    """The oracle for `wauc_fast.WAUCLoss`. Its state is an array of one threshold per cost.
+
+    Eq. (9) needs both classes, so a batch that lacks one raises.
+    """
+
+    def __init__(
+        self,
+        costs: Any,
+        prior: float,
+        *,
+        inner: Penalized | Softplus | Sigmoid = Penalized(),
+        bandwidth: float = 0.2,
+        kernel: str = "gaussian",
+        sigmoid_slope: float = 7.0,
+    ) -> None:
+        if type(inner).__name__ not in INNER_PROBLEMS:
+            raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {inner!r}.")
+        settings, self._objective = INNER_PROBLEMS[type(inner).__name__]
+        self.inner = settings(**asdict(inner))
+        self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
+        self.bandwidth = positive_number(bandwidth, "bandwidth")
+        self.kernel = one_of(kernel, "kernel", KERNELS)
+        self.sigmoid_slope = positive_number(sigmoid_slope, "sigmoid_slope")
+
+    def initial_state(self) -> Floats:
+        """Where `WAUCLoss` starts."""
+        return np.full(len(self.costs), 0.5)
+
+    def inner_solution(self, logits: ArrayLike, target: ArrayLike) -> InnerSolution[Floats]:
+        """Each cost's certified global minimiser."""
+        minima = np.array([each.minimise() for each in self._objectives(logits, target)])
+        value, lower_bound = self.costs.weights @ minima[:, 1:]
+        return InnerSolution(minima[:, 0], float(value), float(lower_bound))
+
+    def inner_step(
+        self, logits: ArrayLike, target: ArrayLike, state: ArrayLike, *, step_size: float
+    ) -> Floats:
+        """One projected gradient step on each cost's own objective, not on their mean."""
+        positive_number(step_size, "step_size")
+        pairs = zip(self._objectives(logits, target), self._thresholds(state), strict=True)
+        return np.array([np.clip(t - step_size * g.slope(t), *g.domain) for g, t in pairs])
+
+    def loss(self, logits: ArrayLike, target: ArrayLike, state: ArrayLike) -> Loss:
+        """The mean of Eq. (9) over the costs, and its gradient with the thresholds held fixed."""
+        return self._outer(*read_batch(logits, target), self._thresholds(state))[0]
+
+    def hypergradient(
+        self,
+        logits: ArrayLike,
+        target: ArrayLike,
+        state: ArrayLike | None = None,
+        *,
+        damping: float = 0.0,
+        neumann: Neumann | None = None,
+    ) -> Hypergradient:
+        """The gradient of the loss when the thresholds follow the logits.
+
+        The Hessian is diagonal, so by default each cost divides by its curvature H. With `damping`
+        d > 0 it multiplies by max(H, 0) / (H^2 + d^2). With `neumann`, whose batches are pairs of
+        logits and targets, it multiplies by that series. A threshold at a bound does not move.
+        """
+        if not 0 <= damping < np.inf:
+            raise ValueError(f"damping must be finite and not negative, but is {damping}.")
+        z, positive = read_batch(logits, target)
+        solved = self.inner_solution(z, positive).state if state is None else state
+        thresholds, objectives = self._thresholds(solved), self._objectives(z, positive)
+        loss, by_threshold = self._outer(z, positive, thresholds)
+        if neumann is None:
+            H = self._curvatures(z, positive, thresholds)
+            above, below = (np.maximum(H, 0), H**2 + damping**2) if damping else (np.ones(1), H)
+            inverse = np.divide(above, below, out=np.zeros_like(H), where=below != 0)
+        else:
+            batches = neumann.batches or [(z, positive)] * factor_count(neumann)
+            factors = np.array([self._curvatures(z, y, thresholds) for z, y in batches])
+            lipschitz = neumann.lipschitz or objectives[0].lipschitz
+            inverse = inverse_estimate(neumann, factors.reshape(-1, len(thresholds)), lipschitz)
+        implicit = np.zeros(len(z))
+        for g, t, factor in zip(objectives, thresholds, by_threshold * inverse, strict=True):
+            if g.domain[0] < t < g.domain[1]:
+                implicit -= factor * _per_logit(z, positive, *g.cross(t))
+        return Hypergradient(loss.gradient, implicit)
+
+    def _thresholds(self, state: ArrayLike) -> Floats:
+        thresholds = numbers(np.atleast_1d(state), "state").astype(np.float64)
+        if len(thresholds) != len(self.costs):
+            raise ValueError(f"state has {len(thresholds)} thresholds for {len(self.costs)} costs.")
+        return thresholds
+
+    def _objectives(self, logits: ArrayLike, target: ArrayLike) -> list[Objective]:
+        z, positive = read_batch(logits, target)
+        require_both_classes(positive)
+        scores, pi = (expit(z[positive]), expit(z[~positive])), self.prior
+        tasks = [Task(*scores, c * pi, (1 - c) * (1 - pi)) for c in self.costs.values]
+        return [self._objective(self.inner, task) for task in tasks]
+
+    def _curvatures(self, logits: ArrayLike, target: ArrayLike, thresholds: Floats) -> Floats:
+        pairs = zip(self._objectives(logits, target), thresholds, strict=True)
+        return np.array([objective.curvature(threshold) for objective, threshold in pairs])
+
+    def _outer(self, logits: Floats, positive: Mask, thresholds: Floats) -> tuple[Loss, Floats]:
+        """Eq. (9) as the double sum that it is printed as, and its derivative by each threshold."""
+        require_both_classes(positive)
+        kernel, m, beta = KERNELS[self.kernel], self.bandwidth, self.sigmoid_slope
+        scores = expit(logits)
+        value, gradient, by_threshold = 1.0, np.zeros(len(logits)), []
+        for weight, threshold in zip(self.costs.weights, thresholds, strict=True):
+            u = beta * (scores[positive, None] - threshold)
+            v = (scores[None, ~positive] - threshold) / m
+            share = weight / (u.size * v.size)
+            value -= share * np.sum(expit(u) * kernel.density(v) / m)
+            by_positive = -share * np.sum(beta * logistic(u) * kernel.density(v) / m, axis=1)
+            by_negative = -share * np.sum(expit(u) * kernel.derivative(v) / m**2, axis=0)
+            gradient += _per_logit(logits, positive, by_positive, by_negative)
+            by_threshold.append(-by_positive.sum() - by_negative.sum())
+        return Loss(float(value), gradient), np.array(by_threshold)

@@ -1,0 +1,84 @@
+"""One iteration of Algorithm 1, with every random draw passed in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wauc_ref.inputs import Floats, positive_number
+from wauc_ref.neumann import Neumann
+from wauc_ref.problems.cost_space import CostSpaceProblem
+from wauc_ref.problems.wauc import WAUCProblem
+
+Batch = tuple[ArrayLike, ArrayLike]
+
+
+class Model(Protocol):
+    def logits(self, parameters: Floats, X: ArrayLike) -> Floats: ...
+
+    def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
+        """The chain rule: from a derivative by each logit to one by each parameter."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class LinearModel:
+    """Its parameters are one weight per feature, then the bias. `weight_decay` acts on them all."""
+
+    weight_decay: float = 0.0
+
+    def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
+        features = np.asarray(X, dtype=np.float64)
+        if features.ndim != 2 or features.shape[1] + 1 != len(parameters):
+            raise ValueError(
+                f"X has shape {features.shape}, but {len(parameters)} parameters need "
+                f"(n, {len(parameters) - 1}): the last one is the bias."
+            )
+        return features @ parameters[:-1] + parameters[-1]
+
+    def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
+        from_data = np.append(per_logit @ np.asarray(X, dtype=np.float64), per_logit.sum())
+        return from_data + self.weight_decay * parameters
+
+
+class SACCLState(NamedTuple):
+    """The model's parameters, and the problem's inner state."""
+
+    parameters: Floats
+    inner: Any
+
+
+def saccl_step(
+    problem: WAUCProblem | CostSpaceProblem,
+    model: Model,
+    state: SACCLState,
+    inner_batches: Iterable[Batch],
+    outer_batch: Batch,
+    *,
+    step_size: float,
+    inner_step_size: float,
+    neumann: Neumann | int | None = None,
+) -> SACCLState:
+    """One inner step for each of `inner_batches`, then one step of gradient descent.
+
+    A batch is a pair (X, target). Without `neumann` the implicit term divides by the outer batch's
+    curvature; an integer N stands for `Neumann(N)`. `CostSpaceProblem` has no implicit term.
+    """
+    positive_number(step_size, "step_size")
+    parameters, inner = np.asarray(state[0], dtype=np.float64), state[1]
+
+    def scored(batch: Batch) -> Batch:
+        return model.logits(parameters, batch[0]), batch[1]
+
+    for batch in inner_batches:
+        inner = problem.inner_step(*scored(batch), inner, step_size=inner_step_size)
+    if neumann is None or isinstance(problem, CostSpaceProblem):
+        per_logit = problem.hypergradient(*scored(outer_batch), inner).total
+    else:
+        neumann = neumann if isinstance(neumann, Neumann) else Neumann(neumann)
+        if neumann.batches is not None:
+            neumann = replace(neumann, batches=[scored(batch) for batch in neumann.batches])
+        per_logit = problem.hypergradient(*scored(outer_batch), inner, neumann=neumann).total
+    gradient = model.gradient(parameters, outer_batch[0], per_logit)
+    return SACCLState(parameters - step_size * gradient, inner)
