@@ -1,0 +1,1 @@
+"""Speed benchmarks (`pytest benchmarks`) and experiments (`python -m benchmarks.NAME`)."""

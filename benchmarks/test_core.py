@@ -1,0 +1,49 @@
+import numpy as np
+import pytest
+import torch
+
+import wauc_fast
+import wauc_ref
+from benchmarks.memory import peak_tensor_bytes
+from tests.samples import METRICS, binormal, unit_scores
+
+
+def step_of(criterion, rows=4096):
+    y, z = binormal(rows, 0.05)
+    logits, target = torch.tensor(z).float().requires_grad_(), torch.tensor(y).float()
+    return lambda: criterion(logits, target).backward()
+
+
+def costs_of(size):
+    return np.random.default_rng(0).random(size)
+
+
+def test_expected_cost(race):
+    (y, z), costs = binormal(10**6, 0.05), costs_of(10**4)
+    race(lambda: wauc_fast.expected_cost(y, z, costs), lambda: np.sort(z), "np.sort", 2)
+
+
+@pytest.mark.parametrize(
+    ("loss", "costs", "target"),
+    [("CostSpaceLoss", 50, 4), ("CostSpaceLoss", 10**5, 4), ("WAUCLoss", 50, 60)],
+)
+def test_loss(race, loss, costs, target):
+    ours = step_of(getattr(wauc_fast, loss)(costs_of(costs), 0.05))
+    race(ours, step_of(torch.nn.BCEWithLogitsLoss()), "BCEWithLogitsLoss", target, rounds=40)
+
+
+@pytest.mark.parametrize(("rows", "costs"), [(4096, 50), (40960, 50), (4096, 500)])
+def test_wauc_loss_memory(benchmark, note, rows, costs):
+    step = step_of(wauc_fast.WAUCLoss(costs_of(costs), 0.05), rows)
+    benchmark.pedantic(step)
+    note(peak_tensor_bytes(step) / (4 * rows * costs), "arrays of batch x costs")
+
+
+@pytest.mark.parametrize("name", [*METRICS, "solve_inner"])
+def test_oracle(benchmark, note, name):
+    y, s = unit_scores(rows=2000)
+    if name == "solve_inner":
+        benchmark.pedantic(wauc_ref.solve_inner, (y, s, 0.7), vars(wauc_ref.Penalized()), rounds=3)
+    else:
+        benchmark.pedantic(METRICS[name], (wauc_ref, y, s, costs_of(50)), rounds=3)
+    note(benchmark.stats["median"], "s", 2)

@@ -1,0 +1,30 @@
+import os
+
+import pytest
+import torch
+from hypothesis import HealthCheck, settings
+from threadpoolctl import threadpool_limits
+
+import wauc_fast
+import wauc_ref
+from wauc_fast.metrics import core
+
+COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
+settings.register_profile("quick", max_examples=40, derandomize=True, **COMMON)
+settings.register_profile("deep", max_examples=1000, derandomize=False, **COMMON)
+settings.load_profile(os.environ.get("WAUC_PROFILE", "quick"))
+
+# The tests run in several processes, on arrays too small to share between threads.
+torch.set_num_threads(1)
+threadpool_limits(1)
+
+
+@pytest.fixture(params=[wauc_ref, wauc_fast], ids=["ref", "fast"], scope="session")
+def package(request):
+    return request.param
+
+
+@pytest.fixture
+def device_path(monkeypatch):
+    """Send CPU tensors down the code that serves accelerators."""
+    monkeypatch.setattr(core, "HOST_DEVICES", set())

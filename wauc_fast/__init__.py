@@ -1,0 +1,61 @@
+"""The production package: the same answers as `wauc_ref`, fast, on NumPy and any torch device.
+
+Equation numbers refer to "Weighted ROC Curve in Cost Space: Extending AUC to Cost-Sensitive
+Learning" (Shao et al., NeurIPS 2023). Names load on first use, so metrics never import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wauc_fast.costs import Costs as Costs
+    from wauc_fast.decision.rule import DecisionRule as DecisionRule
+    from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
+    from wauc_fast.losses.wauc import WAUCLoss as WAUCLoss
+    from wauc_fast.metrics.cost import expected_cost as expected_cost
+    from wauc_fast.metrics.cost import h_measure as h_measure
+    from wauc_fast.metrics.cost import optimal_thresholds as optimal_thresholds
+    from wauc_fast.metrics.cost import realised_cost as realised_cost
+    from wauc_fast.metrics.cost import wauc as wauc
+    from wauc_fast.metrics.hull import roc_hull as roc_hull
+    from wauc_fast.metrics.ranking import auc as auc
+    from wauc_fast.metrics.ranking import partial_auc as partial_auc
+    from wauc_fast.metrics.ranking import weighted_auc as weighted_auc
+    from wauc_fast.settings import Neumann as Neumann
+    from wauc_fast.settings import Penalized as Penalized
+    from wauc_fast.settings import Sigmoid as Sigmoid
+    from wauc_fast.settings import Softplus as Softplus
+    from wauc_fast.training.saccl import SACCL as SACCL
+
+_HOMES = {
+    "Costs": "costs",
+    "DecisionRule": "decision.rule",
+    "CostSpaceLoss": "losses.cost_space",
+    "WAUCLoss": "losses.wauc",
+    "expected_cost": "metrics.cost",
+    "h_measure": "metrics.cost",
+    "optimal_thresholds": "metrics.cost",
+    "realised_cost": "metrics.cost",
+    "wauc": "metrics.cost",
+    "roc_hull": "metrics.hull",
+    "auc": "metrics.ranking",
+    "partial_auc": "metrics.ranking",
+    "weighted_auc": "metrics.ranking",
+    "Neumann": "settings",
+    "Penalized": "settings",
+    "Sigmoid": "settings",
+    "Softplus": "settings",
+    "SACCL": "training.saccl",
+}
+__all__ = sorted(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    return value
+
+
+def __dir__() -> list[str]:
+    return list(_HOMES)

@@ -1,0 +1,103 @@
+"""The distribution of costs, in every form that a caller may give it."""
+
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wauc_fast.arrays import Floats, on_host
+from wauc_fast.inputs import as_amounts, as_cost_values, as_count
+from wauc_fast.laws import Distribution, is_distribution
+
+
+class Costs:
+    """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a missed positive.
+
+    It has `values` (each c), `weights` (their probabilities), and the prices `cost_fn` and
+    `cost_fp` in `unit`. Every expected cost computed from it is in that unit, per row.
+    """
+
+    def __init__(self, values: ArrayLike, weights: ArrayLike | None = None) -> None:
+        self.values: Floats = as_cost_values(values).copy()
+        count = len(self.values)
+        mass = as_amounts(np.ones(count) if weights is None else on_host(weights), "weights")
+        if len(mass) != count:
+            raise ValueError(f"There are {count} costs, but weights has length {len(mass)}.")
+        if mass.max() == 0:
+            raise ValueError("The weights of the costs are all zero.")
+        self.weights: Floats = mass / mass.sum()
+        self.cost_fn: Floats = self.values.copy()
+        self.cost_fp: Floats = 1 - self.values
+        self.unit = "normalized cost"
+
+    @classmethod
+    def from_amounts(
+        cls, fn: ArrayLike, fp: ArrayLike, *, weights: ArrayLike | None = None
+    ) -> Self:
+        """Prices of a missed positive and of a false alarm, in pairs. Results are in money."""
+        cost_fn, cost_fp = as_amounts(on_host(fn), "fn"), as_amounts(on_host(fp), "fp")
+        if len({len(cost_fn), len(cost_fp), 1}) > 2:
+            raise ValueError(f"fn has length {len(cost_fn)}, but fp has length {len(cost_fp)}.")
+        both = cost_fn + cost_fp
+        if both.min() == 0:
+            raise ValueError("fn and fp are both zero in one pair, so it has no cost ratio.")
+        made = cls(cost_fn / both, weights)
+        made.cost_fn, made.cost_fp = np.resize(cost_fn, len(both)), np.resize(cost_fp, len(both))
+        made.unit = "money"
+        return made
+
+    @classmethod
+    def from_ratios(cls, r: ArrayLike, *, weights: ArrayLike | None = None) -> Self:
+        """A missed positive is worth r false alarms. Results are in false alarms."""
+        made = cls.from_amounts(as_amounts(on_host(r), "ratios"), 1, weights=weights)
+        made.unit = "false alarms"
+        return made
+
+    @classmethod
+    def from_ratio_range(cls, low: float, high: float, *, size: int = 50) -> Self:
+        """Ratios spread evenly over [low, high]: the centres of `size` equal parts."""
+        if not 0 <= low <= high < np.inf:
+            raise ValueError(f"A ratio range needs 0 <= low <= high < inf, not ({low}, {high}).")
+        return cls.from_ratios(low + (high - low) * _centres(size))
+
+    @classmethod
+    def from_distribution(cls, law: Any, *, size: int = 50, clip: bool = False) -> Self:
+        """`size` quantiles of a SciPy distribution of c. `clip` forces them into [0, 1]."""
+        return cls(Distribution(law, clipped=clip).quantile(_centres(size)).clip(0, 1))
+
+    def __len__(self) -> int:
+        return self.values.size
+
+    def __repr__(self) -> str:
+        low, high = self.values.min(), self.values.max()
+        return f"Costs({len(self)} values of c in [{low:.4g}, {high:.4g}], unit={self.unit!r})"
+
+
+def _centres(size: int) -> Floats:
+    return np.arange(0.5, as_count(size, "size")) / size
+
+
+def costs_or_law(costs: Any) -> Costs | Distribution:
+    """What a metric integrates over."""
+    if isinstance(costs, Costs):
+        return costs
+    if is_distribution(costs):
+        law = Distribution(costs)
+        return Costs(*listed) if (listed := law.listed()) else law
+    if all(hasattr(costs, name) for name in ("cost_fn", "cost_fp", "weights", "unit")):
+        adopted = Costs(costs.values, costs.weights)  # the other package's
+        adopted.cost_fn, adopted.cost_fp, adopted.unit = costs.cost_fn, costs.cost_fp, costs.unit
+        return adopted
+    return Costs(costs)
+
+
+def as_costs(costs: Any) -> Costs:
+    """What a loss trains for: a distribution becomes its quantiles."""
+    read = costs_or_law(costs)
+    return read if isinstance(read, Costs) else Costs.from_distribution(costs)
+
+
+def mean_cost(costs: Costs) -> float:
+    """The one c to decide by when no decision's own cost is known: that of the mean prices."""
+    cost_fn, cost_fp = costs.weights @ costs.cost_fn, costs.weights @ costs.cost_fp
+    return float(cost_fn / (cost_fn + cost_fp))

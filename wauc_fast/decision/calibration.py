@@ -1,0 +1,108 @@
+"""A rising map from a model's logits to the log-odds that the rows bear out.
+
+The smoothed cost of a threshold is least where the smoothed odds of a positive equal FP:FN. So one
+monotone curve of log-odds holds the best threshold for every cost and every prior.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import isotonic_regression
+from scipy.special import expit, logit
+
+from wauc_fast.arrays import Floats
+
+#: The steepness of the smoothing sigmoid, per unit of log-odds.
+SLOPE = 5.0
+#: The rows of a class that must lie near a logit for the data there to outweigh the straight line.
+PSEUDO_ROWS = 30.0
+#: Twice the gain in log-likelihood below which the logits are taken at face value. A calibrated
+#: model stays under it 19 times in 20.
+EVIDENCE = 6.0
+
+
+class Curve(NamedTuple):
+    """Piecewise linear through (logits, log_odds), both non-decreasing."""
+
+    logits: Floats
+    log_odds: Floats
+
+
+def _nodes(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:
+    """Dense where either class is, and never far apart."""
+    levels = np.linspace(0, 1, 129)
+    parts = [
+        np.quantile(z[side], levels, weights=weights[side], method="inverted_cdf")
+        for side in (positive, ~positive)
+    ]
+    return np.unique(np.concatenate([*parts, np.linspace(z.min(), z.max(), len(levels))]))
+
+
+def _counts(nodes: Floats, z: Floats, weights: Floats) -> np.ndarray:
+    """Each row's weight, shared between the nodes on either side of it."""
+    place = np.interp(z, nodes, np.arange(len(nodes)))
+    lower = np.minimum(place.astype(int), len(nodes) - 2)
+    upper_share = weights * (place - lower)
+    size = len(nodes)
+    return np.bincount(lower, weights - upper_share, size) + np.bincount(
+        lower + 1, upper_share, size
+    )
+
+
+def _deviance(log_odds: Floats, hits: Floats, rows: Floats) -> float:
+    return float(2 * (rows @ np.logaddexp(0, log_odds) - hits @ log_odds))
+
+
+def _line(nodes: Floats, positives: Floats, negatives: Floats) -> tuple[float, float]:
+    """Platt's slope and intercept, drawn toward (1, 0) unless the evidence is against it."""
+    rows, m, n = positives + negatives, positives.sum(), negatives.sum()
+    hits = positives * (m + 1) / (m + 2) + negatives / (n + 2)  # finite if the classes separate
+    centre = rows @ nodes / rows.sum()
+    spread = np.sqrt(rows @ (nodes - centre) ** 2 / rows.sum())
+    design = np.stack([(nodes - centre) / spread, np.ones_like(nodes)], 1)
+    flat = fit = np.array([0, logit(hits.sum() / rows.sum())])
+    for _ in range(100):
+        p, current = expit(design @ fit), _deviance(design @ fit, hits, rows)
+        hessian = design.T @ (design * (rows * p * (1 - p))[:, None])
+        step = np.linalg.lstsq(hessian, design.T @ (hits - rows * p))[0]
+        while _deviance(design @ (fit + step), hits, rows) > current:
+            step /= 2
+        fit = fit + step
+        if np.abs(step).max() < 1e-9:
+            break
+    fit = fit if fit[0] > 0 else flat
+    gain = _deviance(nodes, hits, rows) - _deviance(design @ fit, hits, rows)
+    trust = 1 - (EVIDENCE / max(gain, EVIDENCE)) ** 2
+    slope, intercept = fit[0] / spread, fit[1] - centre * fit[0] / spread
+    return 1 + trust * (slope - 1), trust * intercept
+
+
+def fit_curve(positive: np.ndarray, z: Floats, weights: Floats) -> Curve:
+    if z.min() == z.max():
+        odds = np.log(weights[positive].sum() / weights[~positive].sum())
+        return Curve(z[0] + np.array([-1.0, 1.0]), np.array([odds, odds]))
+    nodes = _nodes(positive, z, weights)
+    positives, negatives = (
+        _counts(nodes, z[side], weights[side]) for side in (positive, ~positive)
+    )
+    slope, intercept = _line(nodes, positives, negatives)
+    rows, line = positives + negatives, slope * nodes + intercept
+
+    # Correct the line by how many rows of each class lie nearby, against how many it expects.
+    steepness = SLOPE * max(slope, float(np.cov(nodes, aweights=rows, ddof=0)) ** -0.5)
+    apart = steepness * (nodes[:, None] - nodes)
+    nearby = 4 * expit(apart) * expit(-apart)
+    surplus = [
+        np.log((nearby @ seen + PSEUDO_ROWS) / (nearby @ (rows * expit(odds)) + PSEUDO_ROWS))
+        for seen, odds in ((positives, line), (negatives, -line))
+    ]
+    corrected = line + surplus[0] - surplus[1]
+    information = rows * expit(corrected) * expit(-corrected) + 1e-12
+    log_odds = isotonic_regression(corrected, weights=information).x
+
+    # The line goes on past the rows for half their range; beyond that nothing is known.
+    reach = np.ptp(z) / 2
+    return Curve(
+        np.concatenate([[nodes[0] - reach], nodes, [nodes[-1] + reach]]),
+        np.concatenate([[log_odds[0] - slope * reach], log_odds, [log_odds[-1] + slope * reach]]),
+    )

@@ -1,0 +1,73 @@
+"""One fitted object that gives the threshold for any cost and any prior."""
+
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import expit, logit
+
+from wauc_fast.arrays import Array, Floats, beside, float64, on_host, returned
+from wauc_fast.costs import as_costs
+from wauc_fast.decision.calibration import Curve, fit_curve
+from wauc_fast.inputs import as_rate, as_reals, labelled_scores, require_finite
+from wauc_fast.metrics.core import working_copy
+
+
+class DecisionRule:
+    """Thresholds that minimise a smoothed cost, drawn toward -logit(c) where rows are few.
+
+    Fit it on logits that the model did not train on, unless the model is linear.
+    """
+
+    curve_: Curve
+    #: The positive rate of the fitted rows, which `prior=None` stands for.
+    prior_: float
+
+    def fit(
+        self, y_true: Any, logits: Any, *, sample_weight: Any = None, pos_label: object = None
+    ) -> Self:
+        """A weight counts as that many repeats of its row."""
+        positive, z, weights = labelled_scores(y_true, logits, sample_weight, pos_label, "logits")
+        self.curve_ = fit_curve(positive, z, weights)
+        self.prior_ = float(weights[positive].sum() / weights.sum())
+        return self
+
+    def threshold(self, cost: Any, *, prior: float | None = None) -> Any:
+        """A number for one c, or an array for several. +inf flags nobody, -inf everybody."""
+        needed = -logit(as_costs(cost).values) - self._shift(prior)
+        logits, log_odds = self.curve_
+        after = np.searchsorted(log_odds, needed, "right")
+        right = after.clip(1, len(logits) - 1)
+        rise = np.maximum(log_odds[right] - log_odds[right - 1], 1e-300)
+        along = (needed.clip(log_odds[0], log_odds[-1]) - log_odds[right - 1]) / rise
+        inside = logits[right - 1] + along * (logits[right] - logits[right - 1])
+        found = np.select([after == 0, after == len(logits)], [-np.inf, np.inf], inside)
+        single = np.isscalar(cost) or getattr(cost, "shape", None) == ()
+        return returned(found[0] if single else found, cost)
+
+    def predict(self, logits: Any, cost: Any, *, prior: float | None = None) -> Array:
+        """Which rows to flag. `cost` is one c, or one for each row."""
+        z = self._logits(logits)
+        if hasattr(cost, "cost_fn") or hasattr(cost, "cdf"):
+            raise TypeError(
+                "cost must be one number or one per row: a distribution of costs does not say "
+                "which applies. To decide at its mean prices, pass mean fn / (mean fn + mean fp)."
+            )
+        thresholds = np.atleast_1d(self.threshold(on_host(cost), prior=prior))
+        if len(thresholds) not in (1, len(z)):
+            raise ValueError(f"cost must be one number or one per row ({len(z)}), not {len(cost)}.")
+        return returned(z > beside(thresholds, z), logits)
+
+    def probability(self, logits: Any, *, prior: float | None = None) -> Array:
+        """The calibrated chance that each row is positive."""
+        shift = self._shift(prior)
+        z: Floats = on_host(self._logits(logits))
+        return returned(expit(np.interp(z, *self.curve_) + shift), logits)
+
+    def _logits(self, logits: Any) -> Array:
+        return require_finite(float64(as_reals(working_copy(logits), "logits")), "logits")
+
+    def _shift(self, prior: float | None) -> float:
+        """A change of prior adds a constant to the log-odds."""
+        if not hasattr(self, "curve_"):
+            raise ValueError("This DecisionRule is not fitted. Call fit(y_true, logits) first.")
+        return 0.0 if prior is None else float(logit(as_rate(prior, "prior")) - logit(self.prior_))

@@ -1,0 +1,1 @@
+"""Every metric, on one sorted core that serves NumPy and torch."""

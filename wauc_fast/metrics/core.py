@@ -1,0 +1,155 @@
+"""Each class's scores, sorted once. Every metric is then a few binary searches.
+
+On an accelerator no shape depends on the data, so nothing waits for the device: each class keeps
+every row, and the rows that are not its own sit at +inf with no weight.
+"""
+
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wauc_fast.arrays import Array, beside, float64, is_tensor, library, on_host, padded
+from wauc_fast.inputs import (
+    as_positive,
+    as_rate,
+    as_reals,
+    as_weights,
+    refuse_one_class,
+    require_finite,
+)
+
+#: Devices whose tensors NumPy serves: it sorts several times faster, and MPS has no float64.
+HOST_DEVICES = {"cpu", "mps"}
+
+
+class Sorted:
+    """One class in rising order. `weights` is None when every row counts once."""
+
+    def __init__(self, scores: Array, weights: Array | None = None) -> None:
+        self.scores, self.weights = scores, weights
+        self.mass = len(scores) if weights is None else float64(weights.sum())
+
+    def _rank(self, level: Array, side: str) -> Array:
+        if not is_tensor(level):
+            return np.searchsorted(self.scores, level, side)  # type: ignore[call-overload]
+        same = level.dtype == self.scores.dtype  # otherwise widen: never round one to the other
+        scores, level = (self.scores, level) if same else (self.scores.double(), level.double())
+        return library(level).searchsorted(scores, level.contiguous(), side=side)
+
+    # Each tail is summed from its own end, so a small one keeps its relative accuracy.
+    @cached_property
+    def _from_below(self) -> Array:
+        return float64(padded(library(self.scores).cumsum(self.weights, 0), before=0))
+
+    @cached_property
+    def _from_above(self) -> Array:
+        xp = library(self.scores)
+        return float64(padded(xp.flip(xp.cumsum(xp.flip(self.weights, (0,)), 0), (0,)), after=0))
+
+    def below(self, level: Array, *, ties: bool) -> Array:
+        """The weight of the rows under each level, with or without those at it."""
+        rank = self._rank(level, "right" if ties else "left")
+        return float64(rank) if self.weights is None else self._from_below[rank]
+
+    def above(self, level: Array, *, ties: bool) -> Array:
+        rank = self._rank(level, "left" if ties else "right")
+        return float64(self.mass - rank) if self.weights is None else self._from_above[rank]
+
+    def next_below(self, level: Array) -> Array:
+        """The highest score under each level, or -inf."""
+        rank = self._rank(level, "left")
+        return library(level).where(rank > 0, self.scores[rank - 1], -np.inf)
+
+    def mean(self, values: Array) -> Array:
+        """The weighted mean along the last axis, which runs over this class's rows."""
+        weighted = values if self.weights is None else values * self.weights
+        return weighted.sum(-1) / self.mass
+
+
+class Ranking(NamedTuple):
+    positives: Sorted
+    negatives: Sorted
+
+    def prior(self, given: float | None) -> Any:
+        if given is not None:
+            return as_rate(given, "prior")
+        return self.positives.mass / (self.positives.mass + self.negatives.mass)
+
+    def error_rates(self, thresholds: Array) -> tuple[Array, Array]:
+        """FNR and FPR when a row is flagged if and only if its score exceeds the threshold."""
+        return (
+            self.positives.below(thresholds, ties=True) / self.positives.mass,
+            self.negatives.above(thresholds, ties=False) / self.negatives.mass,
+        )
+
+    def threshold_under(self, level: Array) -> Array:
+        """The threshold that flags the scores from `level` up: a midpoint in the scores' dtype."""
+        xp = library(level)
+        lower = xp.maximum(self.positives.next_below(level), self.negatives.next_below(level))
+        middle = lower / 2 + level / 2
+        inside = xp.where((lower <= middle) & (middle < level), middle, lower)
+        return xp.where(level == np.inf, level, inside)
+
+
+def working_copy(values: Any) -> Any:
+    """`values` in the library that will compute on them."""
+    if not is_tensor(values) or values.device.type not in HOST_DEVICES:
+        return values
+    # NumPy has no bfloat16, and thresholds must be midpoints in that very dtype.
+    return values.cpu() if values.dtype == library(values).bfloat16 else on_host(values)
+
+
+def positive_beside(y_true: Any, other: Array, pos_label: object, validate: bool) -> Array:
+    return beside(as_positive(working_copy(y_true), pos_label, validate), other)
+
+
+def rank(
+    y_true: Any, y_score: Any, sample_weight: Any, pos_label: object, validate: bool
+) -> Ranking:
+    scores = as_reals(working_copy(y_score), "y_score")
+    positive = positive_beside(y_true, scores, pos_label, validate)
+    if len(positive) != len(scores):
+        raise ValueError(f"y_score has length {len(scores)}, but there are {len(positive)} labels.")
+    if sample_weight is None and not is_tensor(scores):
+        ranking = _rank_unweighted(positive, scores, validate)
+    else:
+        if validate:
+            require_finite(scores, "y_score")
+        weights = None
+        if sample_weight is not None:
+            weights = beside(as_weights(working_copy(sample_weight), len(scores), validate), scores)
+        ranking = Ranking(_sort(scores, positive, weights), _sort(scores, ~positive, weights))
+    if (validate or not is_tensor(scores)) and not all(side.mass > 0 for side in ranking):
+        refuse_one_class(bool(ranking.positives.mass > 0))
+    return ranking
+
+
+def _rank_unweighted(positive: Array, scores: Array, validate: bool) -> Ranking:
+    rows = np.flatnonzero(positive)
+    positives, negatives = np.sort(scores[rows]), scores.copy()
+    negatives[rows] = -np.inf  # sorting them to one end is cheaper than picking out the rest
+    negatives.sort()
+    negatives = negatives[len(rows) :]
+    ends = [side[[0, -1]] for side in (positives, negatives) if len(side)]
+    if validate and not np.isfinite(ends).all():
+        require_finite(scores, "y_score")
+    return Ranking(Sorted(positives), Sorted(negatives))
+
+
+def _sort(scores: Array, member: Array, weights: Array | None) -> Sorted:
+    if weights is not None:
+        member = member & (weights > 0)  # a row repeated no times must not place a threshold
+    if is_tensor(scores):
+        scores, order = scores.masked_fill(~member, np.inf).sort()
+        # Counts stay integers, whose running sum is exact and deterministic on CUDA.
+        return Sorted(scores, (member.long() if weights is None else weights * member)[order])
+    rows = np.flatnonzero(member)
+    rows = rows[np.argsort(scores[rows])]
+    return Sorted(scores[rows], None if weights is None else weights[rows])
+
+
+def finite_scores(side: Sorted) -> Array:
+    """A class's scores in float64, with its lowest in place of the weightless rows at +inf."""
+    scores = float64(side.scores)
+    return library(scores).where(scores == np.inf, scores[0], scores)

@@ -1,0 +1,202 @@
+"""Metrics over a distribution of costs."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wauc_fast.arrays import Array, beside, float64, is_tensor, library, returned
+from wauc_fast.costs import Costs, as_costs, costs_or_law
+from wauc_fast.inputs import as_amounts, as_choice, as_positive_number, as_reals, as_weights
+from wauc_fast.kernels import KERNELS
+from wauc_fast.laws import Distribution
+from wauc_fast.metrics.core import Ranking, finite_scores, positive_beside, rank, working_copy
+from wauc_fast.metrics.search import Rules, break_even, candidates, cheapest, corners
+
+# The paper's WAUC evaluates this many kernel values at a time.
+BLOCK = 2**20
+
+
+class Plan(NamedTuple):
+    """The rules in use, how often each is, and each one's share of the expected prices."""
+
+    rules: Rules
+    probability: Array
+    cost_fn: Array
+    cost_fp: Array
+
+    def cost(self, prior: Any) -> Array:
+        misses, alarms = self.cost_fn * self.rules.misses, self.cost_fp * self.rules.alarms
+        return prior * misses.sum() + (1 - prior) * alarms.sum()
+
+
+def _as_rates(ranking: Ranking, rules: Rules) -> Rules:
+    positives, negatives = ranking
+    return Rules(rules.level, rules.misses / positives.mass, rules.alarms / negatives.mass)
+
+
+def _plan(rules: Rules, costs: Costs | Distribution, breaks: Any = ()) -> Plan:
+    if isinstance(costs, Costs):
+        parts = costs.weights, costs.weights * costs.cost_fn, costs.weights * costs.cost_fp
+    else:
+        probability, cost_fn = costs.pieces(np.asarray(breaks))
+        parts = probability, cost_fn, probability - cost_fn
+    return Plan(rules, *(beside(part, rules.misses) for part in parts))
+
+
+def _optimal_plan(ranking: Ranking, rules: Rules, costs: Costs | Distribution, prior: Any) -> Plan:
+    if isinstance(costs, Distribution):
+        hull = _as_rates(ranking, corners(rules))
+        return _plan(hull, costs, break_even(hull, float(prior)))
+    miss_price = beside(costs.cost_fn, rules.misses) * (prior / ranking.positives.mass)
+    alarm_price = beside(costs.cost_fp, rules.misses) * ((1 - prior) / ranking.negatives.mass)
+    return _plan(_as_rates(ranking, cheapest(rules, miss_price, alarm_price)), costs)
+
+
+def _given_plan(ranking: Ranking, costs: Any, thresholds: Any, validate: bool) -> Plan:
+    """Its rules' levels are the thresholds themselves."""
+    thresholds = working_copy(thresholds)
+    flat = thresholds.reshape(-1) if is_tensor(thresholds) else np.atleast_1d(thresholds)
+    given = as_reals(flat, "thresholds")
+    if validate and library(given).isnan(given).any():
+        raise ValueError("thresholds contains NaN. Use +inf to flag nobody, -inf for everybody.")
+    read = costs_or_law(costs) if len(given) == 1 else as_costs(costs)
+    if isinstance(read, Costs) and len(given) not in (1, len(read)):
+        raise ValueError(
+            f"thresholds must be one number or one per cost ({len(read)}), not {len(given)}."
+        )
+    given = beside(given, ranking.positives.scores)
+    return _plan(Rules(given, *ranking.error_rates(given)), read)
+
+
+def optimal_thresholds(
+    y_true: Any,
+    y_score: Any,
+    costs: Any,
+    *,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Array:
+    """The cheapest threshold for each cost, in the scores' dtype; the lowest where several tie."""
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    plan = _optimal_plan(ranking, candidates(ranking), as_costs(costs), ranking.prior(prior))
+    return returned(ranking.threshold_under(plan.rules.level), y_score, y_true)
+
+
+def expected_cost(
+    y_true: Any,
+    y_score: Any,
+    costs: Any,
+    *,
+    thresholds: Any = None,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """The mean cost per row, at one threshold, at one per cost, or at the optimal ones.
+
+    The optimal ones are chosen on the rows being scored, so that figure is optimistic.
+    """
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    rate = ranking.prior(prior)
+    if thresholds is None:
+        plan = _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), rate)
+    else:
+        plan = _given_plan(ranking, costs, thresholds, validate)
+    return returned(plan.cost(rate), y_score, y_true)
+
+
+def h_measure(
+    y_true: Any,
+    y_score: Any,
+    costs: Any,
+    *,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """The share of the best trivial rule's expected cost that the scores save."""
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    rules, read, rate = candidates(ranking), costs_or_law(costs), ranking.prior(prior)
+    ends = rules.take(slice(None, None, len(rules.level) - 1))
+    cost, trivial = (_optimal_plan(ranking, each, read, rate).cost(rate) for each in (rules, ends))
+    if validate and trivial == 0:
+        raise ValueError("h_measure is undefined: with costs of only 0 or 1, no model is needed.")
+    return returned(1 - cost / trivial, y_score, y_true)
+
+
+def wauc(
+    y_true: Any,
+    y_score: Any,
+    costs: Any,
+    *,
+    thresholds: Any = None,
+    prior: float | None = None,
+    bandwidth: float = 0.2,
+    kernel: str = "gaussian",
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """The paper's WAUC, Eq. (8): TPR times the negatives' density, at each cost's threshold.
+
+    A constant scorer can beat a perfect one on it, so read it beside `expected_cost`.
+    """
+    shape = KERNELS[as_choice(kernel, "kernel", KERNELS)]
+    width = as_positive_number(bandwidth, "bandwidth")
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    scores, rate = [finite_scores(side) for side in ranking], ranking.prior(prior)
+    if validate:
+        low, high = min(float(s[0]) for s in scores), max(float(s.max()) for s in scores)
+        if low < 0 or high > 1:
+            raise ValueError(
+                f"y_score must lie in [0, 1] for wauc, but spans [{low:.3g}, {high:.3g}]. "
+                "If these are logits, apply a sigmoid first."
+            )
+    if thresholds is None:
+        plan = _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), rate)
+        centres = ranking.threshold_under(plan.rules.level)
+    else:
+        plan = _given_plan(ranking, costs, thresholds, validate)
+        centres = plan.rules.level
+    centres, xp = float64(centres).clip(0, 1), library(centres)
+    # Many costs share a threshold, but on a device finding out which would mean waiting for it.
+    centres, spread = np.unique(centres, return_inverse=True) if xp is np else (centres, ...)
+    step = math.ceil(BLOCK / len(scores[1]))
+    blocks = (centres[start : start + step, None] for start in range(0, len(centres), step))
+    density = [ranking.negatives.mean(shape.density((scores[1] - at) / width)) for at in blocks]
+    terms = plan.probability * (1 - plan.rules.misses) * xp.concatenate(density)[spread]
+    return returned(terms.sum() / width, y_score, y_true)
+
+
+def realised_cost(
+    y_true: Any,
+    flagged: Any,
+    cost_fn: Any,
+    cost_fp: Any,
+    *,
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """What given decisions lose per row. Each price is a number, or one for each row."""
+    flags = as_reals(working_copy(flagged), "flagged")
+    positive = positive_beside(y_true, flags, pos_label, validate)
+    rows, xp = len(positive), library(flags)
+    if len(flags) != rows:
+        raise ValueError(f"flagged has length {len(flags)}, but there are {rows} labels.")
+    if validate and not ((flags == 0) | (flags == 1)).all():
+        raise ValueError("flagged must be bool or 0/1. Compare scores with a threshold first.")
+    miss, alarm = (
+        beside(as_amounts(working_copy(price), name, rows, validate), flags)
+        for price, name in ((cost_fn, "cost_fn"), (cost_fp, "cost_fp"))
+    )
+    lost = xp.where(positive, miss * (flags == 0), alarm * (flags == 1))
+    if sample_weight is None:
+        return returned(lost.mean(), flagged, y_true)
+    weights = beside(as_weights(working_copy(sample_weight), rows, validate), flags)
+    return returned((lost * weights).sum() / weights.sum(), flagged, y_true)

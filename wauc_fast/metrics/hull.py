@@ -1,0 +1,46 @@
+"""The convex hull of the ROC curve."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wauc_fast.arrays import Array, library, padded, returned
+from wauc_fast.metrics.core import rank
+from wauc_fast.metrics.search import Rules, break_even, candidates, corners
+
+
+class RocHull(NamedTuple):
+    """Vertex k is the cheapest rule for every c from `cost_low[k]` to `cost_high[k]`."""
+
+    fpr: Array
+    tpr: Array
+    thresholds: Array
+    cost_low: Array
+    cost_high: Array
+
+
+def roc_hull(
+    y_true: Any,
+    y_score: Any,
+    *,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> RocHull:
+    """The hull from (0, 0) to (1, 1). Its size depends on the data, so it waits for a device."""
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    rules = candidates(ranking)
+    hull, xp = corners(rules), library(rules.level)
+    if hull.level[0] < np.inf:  # the curve starts by climbing
+        hull = Rules(*(xp.concatenate([a[:1], b]) for a, b in zip(rules, hull, strict=True)))
+    hull = hull._replace(misses=hull.misses / hull.misses[0])
+    breaks = break_even(hull, float(ranking.prior(prior)))
+    fields = (
+        hull.alarms / hull.alarms[-1],
+        1 - hull.misses,
+        ranking.threshold_under(hull.level),
+        padded(breaks, before=0),
+        padded(breaks, after=1),
+    )
+    return RocHull(*(returned(field, y_score, y_true) for field in fields))

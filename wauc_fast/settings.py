@@ -1,0 +1,75 @@
+"""The constants of the paper's inner problems and of its Neumann series. No torch is needed."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass
+from typing import Any
+
+from wauc_fast.inputs import as_choice, as_count, as_positive_number
+
+
+@dataclass(frozen=True, kw_only=True)
+class Penalized:
+    """Eq. (12), with M' as `gap_weight`, M as `bound_weight` and kappa as `sharpness`.
+
+    In the "appendix" `reading` M' multiplies the whole gap; in the "literal" one, only psi.
+    """
+
+    gap_weight: float = 2.0
+    bound_weight: float = 4.0
+    sharpness: float = 200.0
+    reading: str = "appendix"
+
+    def __post_init__(self) -> None:
+        as_positive_number(self.gap_weight, "gap_weight")
+        as_positive_number(self.bound_weight, "bound_weight")
+        as_positive_number(self.sharpness, "sharpness")
+        as_choice(self.reading, "reading", ("appendix", "literal"))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Softplus:
+    """A strongly convex surrogate for the cost: softplus hinges, and a ridge about 1/2."""
+
+    sharpness: float = 6.0
+    ridge: float = 0.1
+
+    def __post_init__(self) -> None:
+        as_positive_number(self.sharpness, "sharpness")
+        as_positive_number(self.ridge, "ridge")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sigmoid:
+    """The cost with sigmoids in place of indicators. It is not convex."""
+
+    slope: float = 7.0
+
+    def __post_init__(self) -> None:
+        as_positive_number(self.slope, "slope")
+
+
+@dataclass(frozen=True)
+class Neumann:
+    """One estimate of the inverse Hessian, (N / L) prod (1 - H_n / L), with N as `terms`.
+
+    The product has `depth` factors, a draw from 0 to N - 1; None takes the mean over all draws.
+    Factor n is measured on `batches[n]`, or on the outer batch if there are none. L is
+    `lipschitz`, or the inner problem's own bound.
+    """
+
+    terms: int
+    _: KW_ONLY
+    depth: int | None = None
+    batches: Sequence[Any] | None = None
+    lipschitz: float | None = None
+
+    def __post_init__(self) -> None:
+        factors = as_count(self.terms, "terms") - 1
+        if self.depth is not None:
+            if as_count(self.depth, "depth", 0) > factors:
+                raise ValueError(f"depth must be below terms={self.terms}, but is {self.depth}.")
+            factors = self.depth
+        if self.batches is not None and len(self.batches) < factors:
+            raise ValueError(f"The series has {factors} factors, but {len(self.batches)} batches.")
+        if self.lipschitz is not None:
+            as_positive_number(self.lipschitz, "lipschitz")

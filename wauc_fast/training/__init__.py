@@ -1,0 +1,1 @@
+"""SACCL, and what a real training run needs around it."""
