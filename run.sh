@@ -1,0 +1,28 @@
+#!/usr/bin/env bash
+# Sets up .venv with the pinned versions, then runs the demo or the tests.
+set -euo pipefail
+cd "$(dirname "$0")"
+
+install() {
+    local extra=$1 stamp
+    stamp=".venv/installed-$extra-$(cat pyproject.toml constraints.txt | cksum | cut -d' ' -f1)"
+    [ -e "$stamp" ] && return
+    if [ ! -x .venv/bin/pip ]; then
+        local python=${PYTHON:-python3}
+        "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' ||
+            { echo "Python 3.11 or later is needed. Name one with PYTHON=..." >&2; exit 1; }
+        "$python" -m venv .venv
+    fi
+    echo "Installing into .venv (the first time takes a few minutes)" >&2
+    local pip=(.venv/bin/pip install --quiet --disable-pip-version-check)
+    "${pip[@]}" "$(grep '^torch==' constraints.txt)"
+    "${pip[@]}" --constraint constraints.txt --editable ".${extra:+[$extra]}"
+    touch "$stamp"
+}
+
+case "${1:-}" in
+    demo) install ""; exec .venv/bin/wauc "$@" ;;
+    test) install test; exec .venv/bin/python -m pytest --numprocesses 2 "${@:2}" ;;
+    dev) install dev ;;
+    *) echo "usage: ./run.sh demo | test [pytest arguments] | dev" >&2; exit 2 ;;
+esac
