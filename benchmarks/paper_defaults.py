@@ -24,7 +24,6 @@ NO_IMPLICIT_TERM = 1e9
 SETTINGS: dict[str, dict[str, Any]] = {
     "default": {},
     "implicit term off": {"damping": NO_IMPLICIT_TERM},
-    "damping 1": {"damping": 1.0},
     "(2, 4, 200), damping 1": {
         "inner": Penalized(gap_weight=2, bound_weight=4, sharpness=200),
         "damping": 1.0,

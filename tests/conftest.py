@@ -28,3 +28,9 @@ def package(request):
 def device_path(monkeypatch):
     """Send CPU tensors down the code that serves accelerators."""
     monkeypatch.setattr(core, "HOST_DEVICES", set())
+
+
+def pytest_terminal_summary(terminalreporter):
+    for report in terminalreporter.stats.get("passed", []):
+        for _, line in report.user_properties:
+            terminalreporter.line(line)

@@ -14,9 +14,9 @@ class Penalized:
     In the "appendix" `reading` M' multiplies the whole gap; in the "literal" one, only psi.
     """
 
-    gap_weight: float = 2.0
-    bound_weight: float = 4.0
-    sharpness: float = 200.0
+    gap_weight: float = 1.0
+    bound_weight: float = 3.0
+    sharpness: float = 50.0
     reading: str = "appendix"
 
     def __post_init__(self) -> None:

@@ -75,9 +75,7 @@ def demonstrate(X: Floats, y: np.ndarray, picture: str) -> None:
     centre, spread = X.mean(axis=0), X.std(axis=0) + 1e-9
     X, X_test = (X - centre) / spread, (X_test - centre) / spread
     costs, prior = Costs.from_ratio_range(LOW, HIGH), y.mean()
-    print(
-        f"{len(y):,} rows train a linear model, {len(y_test):,} held out; {prior:.1%} positive."
-    )
+    print(f"{len(y):,} rows train a linear model, {len(y_test):,} held out; {prior:.1%} positive.")
     print(f"A missed positive costs {LOW} to {HIGH} false alarms, uniformly.\n", flush=True)
     losses = CostSpaceLoss(costs, prior), WAUCLoss(costs, prior), torch.nn.BCEWithLogitsLoss()
     models = {type(loss).__name__: _train(loss, X, y, X_test) for loss in losses}

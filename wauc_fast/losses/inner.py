@@ -20,6 +20,8 @@ class InnerProblem(Protocol):
     low: float
     high: float
     lipschitz: float
+    #: The default for `WAUCLoss`. See docs/method.md for how it was chosen.
+    damping: float
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor: ...
 
@@ -50,6 +52,7 @@ class PenalizedProblem:
         self.kappa = settings.sharpness
         self.rho = self.gap if settings.reading == "appendix" else 1.0
         self.lipschitz = (self.bound + 2 * self.gap) * self.kappa / 4
+        self.damping = self.lipschitz / 3
         self.least_share = math.exp(-self.kappa) / (1 + math.exp(-self.kappa))
         if self.bound <= self.rho + dearest_miss:
             raise ValueError(
@@ -82,6 +85,7 @@ class PenalizedProblem:
 
 class SoftplusProblem:
     low, high = -math.inf, math.inf
+    damping = 0.0  # the ridge keeps the curvature positive
 
     def __init__(self, settings: Softplus) -> None:
         self.kappa, self.ridge = settings.sharpness, settings.ridge
@@ -103,6 +107,7 @@ class SigmoidProblem:
     def __init__(self, settings: Sigmoid) -> None:
         self.beta = settings.slope
         self.lipschitz = self.beta**2 / math.sqrt(108)
+        self.damping = self.lipschitz / 3
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
         return bell(margin * self.beta).mul_(price).mul_(self.beta)

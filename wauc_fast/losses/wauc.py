@@ -34,9 +34,9 @@ class WAUCLoss(BilevelLoss):
 
     `bandwidth` is the kernel's m and `sigmoid_slope` is beta. The implicit term multiplies by
     max(H, 0) / (H^2 + damping^2), where H is the inner curvature; `damping=0` divides by H, which
-    is exact. `inner_step_size` defaults to one over the inner problem's bound on H. Eq. (9) is
-    made of means within a class, so `sampling_prior` changes nothing. With `distributed`, ranks
-    train as one joined batch.
+    is exact. With L the inner problem's bound on H, `damping` defaults to L / 3 (0 for `Softplus`)
+    and `inner_step_size` to 1 / L. Eq. (9) is made of means within a class, so `sampling_prior`
+    changes nothing. With `distributed`, ranks train as one joined batch.
     """
 
     thresholds: Tensor
@@ -52,7 +52,7 @@ class WAUCLoss(BilevelLoss):
         bandwidth: float = 0.2,
         kernel: str = "gaussian",
         sigmoid_slope: float = 7.0,
-        damping: float = 1.0,
+        damping: float | None = None,
         inner_step_size: float | None = None,
         sampling_prior: float | None = None,
         distributed: bool = True,
@@ -67,6 +67,7 @@ class WAUCLoss(BilevelLoss):
         self.bandwidth = as_positive_number(bandwidth, "bandwidth")
         self.kernel = as_choice(kernel, "kernel", KERNELS)
         self.sigmoid_slope = as_positive_number(sigmoid_slope, "sigmoid_slope")
+        damping = self._problem.damping if damping is None else damping
         self.damping = as_positive_number(damping, "damping", or_zero=True)
         step_size = 1 / self._problem.lipschitz if inner_step_size is None else inner_step_size
         self.inner_step_size = as_positive_number(step_size, "inner_step_size")

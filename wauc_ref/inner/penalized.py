@@ -21,9 +21,9 @@ from wauc_ref.kernels import logistic
 class Penalized:
     """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa."""
 
-    gap_weight: float = 2.0
-    bound_weight: float = 4.0
-    sharpness: float = 200.0
+    gap_weight: float = 1.0
+    bound_weight: float = 3.0
+    sharpness: float = 50.0
     reading: str = "appendix"
 
     def __post_init__(self) -> None:

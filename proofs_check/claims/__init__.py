@@ -1,0 +1,25 @@
+"""One file per claim. Each defines `check`."""
+
+ORDER = [
+    "uniform_thresholds",
+    "uniform_costs",
+    "metric_range",
+    "estimator_limit",
+    "estimator_bias",
+    "modulus_in_tau",
+    "convexity_on_the_box",
+    "convexity_off_the_box",
+    "stated_condition",
+    "collapse",
+    "same_solution",
+    "repair_bound",
+    "neumann_mean",
+    "stray_inverse",
+    "batch_bias",
+    "convergence_assumptions",
+    "convergence_constant",
+    "entropic_convexity",
+    "entropic_excess",
+    "zero_implicit_term",
+    "ascent_identity",
+]

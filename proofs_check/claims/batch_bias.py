@@ -1,0 +1,51 @@
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+from scipy.stats import multinomial
+
+import wauc_ref
+from proofs_check.claim import Evidence, Finding, Verdict, claim
+
+LOGITS, TARGET = np.array([-0.5, 0.4, 2.0, -2.0, -0.7, 0.9]), np.array([1, 1, 1, 0, 0, 0])
+
+
+@claim(
+    "Algorithm 1",
+    "One batch gives the hypergradient without bias",
+    Verdict.FAILS,
+    statement="""The same batch B_k supplies all three factors of the implicit term. The analysis
+    that Theorem 6.3 follows takes them to be independent.""",
+    corrected="""The direct term is unbiased if a batch holds both classes. The implicit term is a
+    ratio of means, so its bias is of order 1 / B. That is small at B = 256, but it does not fall
+    as training goes on.""",
+)
+def check() -> Iterator[Finding]:
+    problem = wauc_ref.WAUCProblem(0.6, 0.5, inner=wauc_ref.Softplus())
+    state = problem.inner_solution(LOGITS, TARGET).state
+    whole = problem.hypergradient(LOGITS, TARGET, state)
+
+    def bias(size: int) -> Any:
+        """Of each term, over every batch of `size` rows a class, drawn with replacement."""
+        counts = [each for each in product(range(size + 1), repeat=3) if sum(each) == size]
+        mean, law = np.zeros((2, 6)), multinomial(size, [1 / 3] * 3)
+        for first, second in product(counts, repeat=2):
+            rows = np.repeat(range(6), first + second)
+            batch = problem.hypergradient(LOGITS[rows], TARGET[rows], state)
+            terms = [np.bincount(rows, term, 6) for term in (batch.direct, batch.implicit)]
+            mean += law.pmf(first) * law.pmf(second) * np.array(terms)
+        return np.linalg.norm(mean - [whole.direct, whole.implicit], axis=1)
+
+    direct, implicit = np.array([bias(size) for size in (1, 4, 8)]).T
+    yield Finding(
+        Evidence.NUMERICAL,
+        "Over all batches of 1, 4 and 8 rows a class from six rows, the direct term's bias is "
+        "rounding error.",
+        direct.max() < 1e-13,
+    )
+    yield Finding(
+        Evidence.NUMERICAL,
+        "The implicit term's is over a tenth of its size at 1, and about halves from 4 to 8.",
+        implicit[0] > np.linalg.norm(whole.implicit) / 10 and 1.7 < implicit[1] / implicit[2] < 2.3,
+    )

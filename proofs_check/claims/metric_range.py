@@ -1,0 +1,52 @@
+from collections.abc import Iterator
+
+import numpy as np
+import sympy as sp
+
+import wauc_ref
+from proofs_check.algebra import (
+    enclosure,
+    tau,
+    vanishes,
+    x,
+)
+from proofs_check.claim import Evidence, Finding, Verdict, claim
+
+
+@claim(
+    "Eq. (5b), (8)",
+    "WAUC ranks models as AUC does",
+    Verdict.FAILS,
+    statement="""The paper offers WAUC as an extension of AUC, and compares models by it. It does
+    not say that AUC's range or invariance carry over, but a reader may assume so.""",
+    corrected="""WAUC multiplies by a density, so it lies in [0, sup f-], and its estimate in
+    [0, K(0) / m]. It depends on the scale of the scores and rewards negatives that crowd the
+    threshold. Read it beside the expected cost, and never select a model by it alone.""",
+)
+def check() -> Iterator[Finding]:
+    scale, tpr, fpr = sp.Symbol("lambda", positive=True), sp.Function("TPR"), sp.Function("FPR")
+    shrunk = (tpr(x / scale) * fpr(x / scale).diff(x)).subs(x, scale * tau).doit()
+    yield Finding(
+        Evidence.SYMBOLIC,
+        "Scaling the scores by lambda leaves the ROC curve as it is, and divides WAUC by lambda.",
+        vanishes(shrunk - tpr(tau) * fpr(tau).diff(tau) / scale),
+    )
+    density = 5 * sp.exp(-((5 * x) ** 2) / 2) / sp.sqrt(2 * sp.pi)
+    narrow, wide, constant = (enclosure(density, {x: gap}) for gap in (0.01, 0.4, 0.05))
+    yield Finding(
+        Evidence.INTERVAL,
+        "With m = 0.2, the perfect scores 0.51 and 0.49 get 1.99, and 0.9 and 0.1 only 0.27.",
+        narrow > 1.99 and wide < 0.27,
+    )
+    yield Finding(
+        Evidence.INTERVAL,
+        "Under uniform costs the constant score 0.05 gets 0.967, and so beats the second of them.",
+        constant / 2 > 0.966,
+    )
+    costs = (np.arange(50) + 0.5) / 50
+    found = [wauc_ref.wauc([1, 0], s, costs) for s in ([0.51, 0.49], [0.9, 0.1], [0.05, 0.05])]
+    yield Finding(
+        Evidence.NUMERICAL,
+        "`wauc_ref.wauc` gives those three values.",
+        np.allclose(found, [float(v.mid) for v in (narrow, wide, constant / 2)], rtol=1e-12),
+    )

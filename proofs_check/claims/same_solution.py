@@ -1,0 +1,56 @@
+from collections.abc import Iterator
+from fractions import Fraction
+
+import numpy as np
+
+import wauc_ref
+from proofs_check.claim import Evidence, Finding, Verdict, claim
+from wauc_ref.inner.penalized import PenalizedObjective, read_task
+
+Y, SCORES = [1, 1, 0, 0], [0.4, 0.8, 0.2, 0.6]
+
+
+@claim(
+    "Theorem 5.3",
+    "Eq. (12) has the solution of Eq. (6)",
+    Verdict.FAILS,
+    statement='Eq. (12) "has same solution as" the minimum of the cost "when the parameters satisfy\nthe conditions of the penalty".',
+    corrected="""It comes close only when kappa is far above M and M', where it is not convex (see
+    the next claim). No objective that is continuous in c can be both strongly convex in tau and
+    exact, because its minimiser moves continuously and that of the cost jumps.""",
+)
+def check() -> Iterator[Finding]:
+    def cost(c: Fraction, threshold: float) -> Fraction:
+        misses, alarms = (
+            sum(s <= threshold for s in SCORES[:2]),
+            sum(s > threshold for s in SCORES[2:]),
+        )
+        return (c * misses + (1 - c) * alarms) / 4
+
+    dear, half = Fraction(9, 10), Fraction(1, 2)
+    yield Finding(
+        Evidence.EXACT,
+        "For positives 0.4 and 0.8, negatives 0.2 and 0.6, and c = 0.9, the least cost is 1/40, "
+        "for tau in [0.2, 0.4). The collapsed threshold 0 costs twice that.",
+        [cost(dear, t) * 40 for t in (0, 0.2, 0.4, 0.6, 0.8)] == [2, 1, 10, 9, 18],
+    )
+    for gap, bound, sharpness in (32, 64, 64), (1024, 2048, 10):
+        inner = wauc_ref.Penalized(gap_weight=gap, bound_weight=bound, sharpness=sharpness)
+        objective = PenalizedObjective(inner, read_task(Y, SCORES, 0.9, None, None))
+        best, edges = objective.minimise(), np.linspace(0, 0.6, 601)
+        yield Finding(
+            Evidence.SOLVER,
+            f"With the authors' M' = {gap}, M = {bound} and kappa = {sharpness}, no minimiser lies "
+            "below 0.6, and the one found costs 9/40.",
+            min(map(objective.bound, edges[:-1], edges[1:])) > best.value + 1e-6
+            and cost(dear, best.threshold) == Fraction(9, 40),
+        )
+    step = Fraction(1, 1000)
+    yield Finding(
+        Evidence.EXACT,
+        "At c = 1/2 the best threshold jumps from [0.6, 0.8) to [0.2, 0.4). A continuous path "
+        "between them pays 1/8 more.",
+        cost(half - step, 0.6) < cost(half - step, 0.2)
+        and cost(half + step, 0.2) < cost(half + step, 0.6)
+        and cost(half, 0.4) - cost(half, 0.2) == Fraction(1, 8),
+    )

@@ -1,0 +1,42 @@
+from collections.abc import Iterator
+
+import sympy as sp
+
+from proofs_check.algebra import (
+    STATED_RATIO,
+    enclosure,
+    kappa,
+    sigmoid,
+    vanishes,
+)
+from proofs_check.claim import Evidence, Finding, Verdict, claim
+
+
+@claim(
+    "Theorem 5.3",
+    "Its condition can be met with large constants",
+    Verdict.FAILS,
+    statement="""kappa and M are large, M'^2 < M^2 6 kappa^2 e^(3 kappa) / (e^kappa + 1)^6, and
+    "the parameters satisfy the conditions of the penalty", which needs M' to be large too.""",
+    corrected="""The condition makes M' / M exponentially small in kappa. The experiments take M,
+    M' and kappa from 32 to 1024, so the theorem covers none of them.""",
+)
+def check() -> Iterator[Finding]:
+    yield Finding(
+        Evidence.SYMBOLIC,
+        "The logarithm of the limit on M' / M has the slope 1 / kappa + 3/2 - 3 sigmoid(kappa), "
+        "which falls as kappa grows.",
+        vanishes(
+            STATED_RATIO.diff(kappa) / STATED_RATIO
+            - 1 / kappa
+            - sp.Rational(3, 2)
+            + 3 * sigmoid(kappa)
+        ),
+    )
+    yield Finding(
+        Evidence.INTERVAL,
+        "That slope is negative from kappa = 2. At kappa = 32 the limit is under 1.2e-19, while "
+        "the experiments' least ratio is 1/32.",
+        enclosure(STATED_RATIO.diff(kappa), {kappa: 2}) < 0
+        and enclosure(STATED_RATIO, {kappa: 32}) < 1.2e-19,
+    )

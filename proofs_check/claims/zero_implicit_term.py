@@ -1,0 +1,41 @@
+from collections.abc import Iterator
+
+import numpy as np
+import sympy as sp
+
+import wauc_ref
+from proofs_check.algebra import (
+    differences,
+    vanishes,
+    x,
+)
+from proofs_check.claim import Evidence, Finding, Verdict, claim
+
+
+@claim(
+    "Ours",
+    "CostSpaceLoss has no implicit term",
+    Verdict.HOLDS,
+    statement="The hypergradient is the gradient with the threshold distributions held fixed.",
+    corrected="""This is exact at the inner optimum, for the objective with its entropy term. The
+    value that the loss reports leaves that term out, so it is not the one to differentiate.""",
+)
+def check() -> Iterator[Finding]:
+    eta, C = sp.Symbol("eta", positive=True), [sp.Function(f"C{g}")(x) for g in range(3)]
+    total = sum(sp.exp(-each / eta) for each in C)
+    direct = sum(sp.exp(-each / eta) / total * each.diff(x) for each in C)
+    yield Finding(
+        Evidence.SYMBOLIC,
+        "The optimal value, -eta ln sum e^(-C / eta), has the derivative <p, C'>, for three "
+        "candidates whose costs are any functions of the model.",
+        vanishes((-eta * sp.log(total)).diff(x) - direct),
+    )
+    y, logits = np.arange(8) % 2, np.random.default_rng(0).normal(size=8)
+    problem = wauc_ref.CostSpaceProblem([0.3, 0.8], 0.5, bce_weight=0)
+    trivial = (0.3 + 0.2) / 4
+    found = differences(lambda z: problem.inner_solution(z, y).value / trivial, logits)
+    yield Finding(
+        Evidence.NUMERICAL,
+        "Finite differences through the solved inner problem match `hypergradient` within 1e-7.",
+        np.abs(found - problem.hypergradient(logits, y).total).max() < 1e-7,
+    )

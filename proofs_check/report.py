@@ -1,0 +1,77 @@
+"""Running the claims, and setting out the result as a table or as the page of verdicts."""
+
+from importlib import import_module
+from typing import NamedTuple
+
+from proofs_check.claim import MEANINGS, Claim, Evidence, Finding
+from proofs_check.claims import ORDER
+
+INTRODUCTION = """\
+# Verdicts
+
+<!-- Written by `python -m proofs_check --write docs/verdicts.md`. Edit the claims, not this. -->
+
+Equations and theorems are those of "Weighted ROC Curve in Cost Space: Extending AUC to
+Cost-Sensitive Learning" (Shao et al., NeurIPS 2023). "The poster" is "SVMpAUC-tight: A New Support
+Vector Method for Optimizing Partial AUC Based on a Tight Convex Upper Bound" (Narasimhan and
+Agarwal). "Ours" are this library's own claims.
+
+The first paper's idea stands: the costs choose the thresholds, and a model can be trained for all
+of them at once. Its estimator is consistent under the usual conditions, and its algorithm converges
+at the stated rate once one misprint is removed. The trouble lies in Theorem 5.3, whose inner
+problem is convex or accurate but not both. No verdict here disputes the paper's experiments.
+
+`python -m proofs_check` runs every check below. The arguments that join the checked steps are
+written out for a reader to follow; they are not machine-checked. [The method](method.md) has the
+notation, with a = c pi and b = (1 - c)(1 - pi). A "reading" is one of the two ways to close the
+unbalanced brackets of Eq. (12): P times the margin has the weight rho = M' in the appendix's, and
+rho = 1 in the literal one. q is psi''(1) = kappa e^kappa / (1 + e^kappa)^2.
+"""
+
+
+class Outcome(NamedTuple):
+    claim: Claim
+    findings: list[Finding]
+
+    @property
+    def follows(self) -> bool:
+        return bool(self.findings) and all(finding.confirmed for finding in self.findings)
+
+    @property
+    def evidence(self) -> str:
+        used = {finding.evidence for finding in self.findings}
+        return ", ".join(kind for kind in Evidence if kind in used)
+
+
+def run(name: str) -> Outcome:
+    claim = import_module(f"proofs_check.claims.{name}").check
+    try:
+        return Outcome(claim, list(claim.check()))
+    except Exception as error:  # one broken check must not hide the other verdicts
+        return Outcome(claim, [Finding(Evidence.NUMERICAL, f"The check raised {error!r}.", False)])
+
+
+def run_all() -> list[Outcome]:
+    return [run(name) for name in ORDER]
+
+
+def table(outcomes: list[Outcome]) -> str:
+    lines = [f"{'Source':<14}{'Claim':<56}{'Verdict':<18}Evidence"]
+    for each in outcomes:
+        verdict = each.claim.verdict if each.follows else "NOT CONFIRMED"
+        lines.append(f"{each.claim.source:<14}{each.claim.title:<56}{verdict:<18}{each.evidence}")
+        lines += [f"    not confirmed: {f.text}" for f in each.findings if not f.confirmed]
+    return "\n".join(lines)
+
+
+def page(outcomes: list[Outcome]) -> str:
+    lines = [INTRODUCTION, "| Source | Claim | Verdict | Evidence |", "|---|---|---|---|"]
+    for each in outcomes:
+        claim = each.claim
+        lines.append(f"| {claim.source} | {claim.title} | {claim.verdict} | {each.evidence} |")
+    lines += ["", *(f"- *{kind}*: {meaning}." for kind, meaning in MEANINGS.items())]
+    for claim, findings in outcomes:
+        lines += ["", f"## {claim.source}: {claim.title}", "", f"**Claim.** {claim.statement}", ""]
+        lines += [f"**Verdict: {claim.verdict}.** {claim.corrected}", ""]
+        lines += [f"- {finding.text} (*{finding.evidence}*)" for finding in findings]
+    return "\n".join(lines) + "\n"

@@ -1,0 +1,73 @@
+"""Faults too small for a slope to show, each with a test of its own."""
+
+import numpy as np
+import pytest
+import torch
+
+import wauc_fast
+import wauc_ref
+from tests.convergence.protocol import COSTS, FIXTURES, PRIOR, Truth, X, Y
+from tests.samples import FOUR_POINTS
+from tests.tolerances import FINITE_DIFFERENCE, assert_close
+from tests.training import gradients_of, linear_model, tensors, value_and_gradient
+from wauc_ref.inner.penalized import PenalizedObjective, read_task
+
+LOGITS = X @ [0.8, 0.5] + 0.3
+
+
+@pytest.mark.parametrize("name", ["penalized", "softplus"])
+def test_the_protocol_solves_the_inner_problem(name):
+    truth = Truth(FIXTURES[name])
+    assert_close(truth.thresholds(LOGITS), truth.problem.inner_solution(LOGITS, Y).state, 1e-7)
+
+
+def test_p_and_n_respond_to_the_scores():
+    """Holding them fixed keeps the first derivative, but would make this one 0.398."""
+    (y, s), inner = FOUR_POINTS, wauc_ref.Penalized(gap_weight=4, bound_weight=8, sharpness=12)
+
+    def solved(top):
+        return wauc_ref.solve_inner(y, [0.4, top, 0.2, 0.6], 0.5, **vars(inner)).threshold
+
+    objective, at = PenalizedObjective(inner, read_task(y, s, 0.5, None, None)), solved(0.8)
+    response = -objective.cross(at)[0][1] / objective.curvature(at)
+    assert_close(response, (solved(0.8 + 1e-5) - solved(0.8 - 1e-5)) / 2e-5, FINITE_DIFFERENCE)
+    assert round(response, 3) == 0.328
+
+
+def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
+    model, problem = linear_model([0.1, 0.1, 2]), wauc_ref.WAUCProblem(COSTS, PRIOR, inner=wauc_ref.Softplus())
+    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=problem.inner)
+    trainer = wauc_fast.SACCL(model, criterion, torch.optim.SGD(model.parameters(), 0.05))
+    for _ in range(60):
+        trainer.step(tensors(X, Y))
+    solution = problem.inner_solution(model(*tensors(X)).detach().numpy(), Y).state
+    assert np.abs(solution - 0.5).max() > 0.1
+    assert_close(criterion.thresholds, solution, 0.005)
+
+
+def test_the_bias_of_one_batch_falls_with_its_size():
+    criterion, rng = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus()), np.random.default_rng(0)
+    exact, bias = value_and_gradient(criterion.outer_loss, LOGITS, Y)[1].numpy() @ X, []
+    for size in 1, 8:
+        # Whole permutations, so that each row counts equally and only the bias is left.
+        order = np.stack([np.concatenate([rng.permutation(40) for _ in range(10)]) + k for k in (0, 40)], 1)
+        found = [
+            value_and_gradient(criterion.outer_loss, LOGITS[rows], Y[rows])[1].numpy() @ X[rows]
+            for rows in order.reshape(-1, 2 * size)
+        ]
+        bias.append(np.linalg.norm(np.mean(found, axis=0) - exact))
+    assert bias[1] < bias[0] / 4
+
+
+def test_drawn_series_average_to_the_partial_sum():
+    model = linear_model([0.8, 0.5, 0.3])
+    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus())
+    trainer = wauc_fast.SACCL(model, criterion, torch.optim.SGD(model.parameters(), 0), 0)
+
+    def gradient(neumann):
+        trainer.step(tensors(X, Y), neumann=neumann)
+        return gradients_of(model).numpy()
+
+    draws, counts = np.unique([gradient(3) for _ in range(300)], axis=0, return_counts=True)
+    assert len(draws) == 3 and counts.min() > 65  # four standard deviations under 100
+    assert_close(draws.mean(axis=0), gradient(wauc_fast.Neumann(3)))
