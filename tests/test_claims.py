@@ -25,5 +25,7 @@ def test_a_wrong_oracle_a_crash_or_no_finding_is_a_failure(monkeypatch, capsys):
     assert main([]) == 1
     assert "NOT CONFIRMED" in capsys.readouterr().out
     for check in lambda: 1 / 0, list:
-        monkeypatch.setattr(uniform_thresholds, "check", replace(uniform_thresholds.check, check=check))
+        monkeypatch.setattr(
+            uniform_thresholds, "check", replace(uniform_thresholds.check, check=check)
+        )
         assert main([]) == 1

@@ -9,6 +9,7 @@ COSTS = wauc_fast.Costs.from_ratio_range(1, 8, size=5)
 LOSSES = {
     "cost_space": lambda **options: wauc_fast.CostSpaceLoss(COSTS, 0.3, **options),
     "wauc": lambda **options: wauc_fast.WAUCLoss(COSTS, 0.3, **options),
+    "partial_auc": lambda **options: wauc_fast.PartialAUCLoss((0.05, 0.4), **options),
 }
 BILEVEL = ["cost_space", "wauc"]
 

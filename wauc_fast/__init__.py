@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from wauc_fast.costs import Costs as Costs
     from wauc_fast.decision.rule import DecisionRule as DecisionRule
     from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
+    from wauc_fast.losses.partial_auc import PartialAUCLoss as PartialAUCLoss
     from wauc_fast.losses.wauc import WAUCLoss as WAUCLoss
     from wauc_fast.metrics.cost import expected_cost as expected_cost
     from wauc_fast.metrics.cost import h_measure as h_measure
@@ -25,6 +26,8 @@ if TYPE_CHECKING:
     from wauc_fast.settings import Penalized as Penalized
     from wauc_fast.settings import Sigmoid as Sigmoid
     from wauc_fast.settings import Softplus as Softplus
+    from wauc_fast.svm.estimator import PartialAUCSVM as PartialAUCSVM
+    from wauc_fast.training.accumulation import accumulate_gradients as accumulate_gradients
     from wauc_fast.training.saccl import SACCL as SACCL
 
 _HOMES = {
@@ -46,6 +49,9 @@ _HOMES = {
     "Sigmoid": "settings",
     "Softplus": "settings",
     "SACCL": "training.saccl",
+    "PartialAUCSVM": "svm.estimator",
+    "PartialAUCLoss": "losses.partial_auc",
+    "accumulate_gradients": "training.accumulation",
 }
 __all__ = sorted(_HOMES)
 

@@ -19,9 +19,11 @@ from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
 from wauc_ref.saccl import LinearModel, SACCLState, saccl_step
+from wauc_ref.svm.programme import svm_pauc
+from wauc_ref.svm.structure import most_violated_constraint
 
 if TYPE_CHECKING:
-    from wauc_ref import convex
+    from wauc_ref import conformance, convex
 
 __all__ = [
     "CostSpaceProblem",
@@ -34,15 +36,18 @@ __all__ = [
     "Softplus",
     "WAUCProblem",
     "auc",
+    "conformance",
     "convex",
     "expected_cost",
     "h_measure",
+    "most_violated_constraint",
     "optimal_thresholds",
     "partial_auc",
     "realised_cost",
     "roc_hull",
     "saccl_step",
     "solve_inner",
+    "svm_pauc",
     "wauc",
     "weighted_auc",
 ]

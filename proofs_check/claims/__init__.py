@@ -22,4 +22,7 @@ ORDER = [
     "entropic_excess",
     "zero_implicit_term",
     "ascent_identity",
+    "svm_upper_bound",
+    "svm_oracle",
+    "svm_tighter",
 ]

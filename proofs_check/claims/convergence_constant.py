@@ -17,9 +17,12 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
     "Remark 6.4",
     "Large kappa and M keep the O(eps^-4) guarantee",
     Verdict.CONDITIONAL,
-    statement='With kappa and M large enough, Algorithm 1 "is still guaranteed to find" an\neps-stationary point within O(eps^-4) iterations.',
+    statement=(
+        'With kappa and M large enough, Algorithm 1 "is still guaranteed to find" an '
+        "eps-stationary point within O(eps^-4) iterations."
+    ),
     corrected="""The exponent follows from Theorem 6.3 for fixed constants. But at fixed M the
-    factor in Eq. (16) grows like e^(2 kappa) / kappa^2, so a large kappa leaves no usable bound.""",
+    factor in Eq. (16) grows like e^(2 kappa) / kappa^2, so a large kappa makes the bound empty.""",
 )
 def check() -> Iterator[Finding]:
     K, C, eps = sp.symbols("K C epsilon", positive=True)

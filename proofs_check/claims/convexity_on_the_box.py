@@ -22,7 +22,10 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
     "Theorem 5.3",
     "Eq. (12) is jointly convex on the unit box",
     Verdict.CONDITIONAL,
-    statement="Eq. (42) of the appendix: under the stated condition the Hessian is positive\nsemi-definite for tau, P and N in [0, 1].",
+    statement=(
+        "Eq. (42) of the appendix: under the stated condition the Hessian is positive "
+        "semi-definite for tau, P and N in [0, 1]."
+    ),
     corrected="""It is so for all data exactly when 2 rho^2 <= M (M + 2 M') q^2, the box condition.
     The stated condition implies that in the appendix's reading once kappa >= 2.293, so there the
     authors are right. It does not for small kappa, nor in the literal reading.""",

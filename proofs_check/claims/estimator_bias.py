@@ -28,7 +28,7 @@ def check() -> Iterator[Finding]:
     T, f = sp.symbols("T0:3"), sp.symbols("f0:3")
 
     def smoothed(derivatives: Any, width: Any, second_moment: Any) -> Any:
-        taylor = sum(d * (width * x) ** k / sp.factorial(k) for k, d in enumerate(derivatives))
+        taylor: Any = sum(d * (width * x) ** k / sp.factorial(k) for k, d in enumerate(derivatives))
         return sum(taylor.coeff(x, k) * moment for k, moment in enumerate([1, 0, second_moment]))
 
     bias = sp.expand(smoothed(T, h * v, variance) * smoothed(f, h * u, k2) - T[0] * f[0])

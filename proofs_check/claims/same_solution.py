@@ -14,7 +14,10 @@ Y, SCORES = [1, 1, 0, 0], [0.4, 0.8, 0.2, 0.6]
     "Theorem 5.3",
     "Eq. (12) has the solution of Eq. (6)",
     Verdict.FAILS,
-    statement='Eq. (12) "has same solution as" the minimum of the cost "when the parameters satisfy\nthe conditions of the penalty".',
+    statement=(
+        'Eq. (12) "has same solution as" the minimum of the cost "when the parameters satisfy '
+        'the conditions of the penalty".'
+    ),
     corrected="""It comes close only when kappa is far above M and M', where it is not convex (see
     the next claim). No objective that is continuous in c can be both strongly convex in tau and
     exact, because its minimiser moves continuously and that of the cost jumps.""",

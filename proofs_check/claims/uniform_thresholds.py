@@ -16,7 +16,10 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
     "Eq. (3), (5)",
     "Uniform thresholds give AUC",
     Verdict.HOLDS,
-    statement='"If threshold tau is drawn from the uniform distribution U, WAUC will degrade to\nthe standard AUC formulation."',
+    statement=(
+        '"If threshold tau is drawn from the uniform distribution U, WAUC will degrade to '
+        'the standard AUC formulation."'
+    ),
     corrected="""This is so for continuous scores in [0, 1], with FPR' read as the negatives'
     density. The true derivative is minus that: Eq. (3) makes up for it by reversing its limits,
     and Eq. (5) and (8) slip a sign.""",

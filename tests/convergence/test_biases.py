@@ -35,7 +35,10 @@ def test_p_and_n_respond_to_the_scores():
 
 
 def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
-    model, problem = linear_model([0.1, 0.1, 2]), wauc_ref.WAUCProblem(COSTS, PRIOR, inner=wauc_ref.Softplus())
+    model, problem = (
+        linear_model([0.1, 0.1, 2]),
+        wauc_ref.WAUCProblem(COSTS, PRIOR, inner=wauc_ref.Softplus()),
+    )
     criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=problem.inner)
     trainer = wauc_fast.SACCL(model, criterion, torch.optim.SGD(model.parameters(), 0.05))
     for _ in range(60):
@@ -46,11 +49,16 @@ def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
 
 
 def test_the_bias_of_one_batch_falls_with_its_size():
-    criterion, rng = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus()), np.random.default_rng(0)
+    criterion, rng = (
+        wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus()),
+        np.random.default_rng(0),
+    )
     exact, bias = value_and_gradient(criterion.outer_loss, LOGITS, Y)[1].numpy() @ X, []
     for size in 1, 8:
         # Whole permutations, so that each row counts equally and only the bias is left.
-        order = np.stack([np.concatenate([rng.permutation(40) for _ in range(10)]) + k for k in (0, 40)], 1)
+        order = np.stack(
+            [np.concatenate([rng.permutation(40) for _ in range(10)]) + k for k in (0, 40)], 1
+        )
         found = [
             value_and_gradient(criterion.outer_loss, LOGITS[rows], Y[rows])[1].numpy() @ X[rows]
             for rows in order.reshape(-1, 2 * size)

@@ -12,7 +12,11 @@ SEED = int(os.environ.get("WAUC_SEED", 0))
 SHALLOWEST = -0.4
 CONTROLS = [
     *((name, "fixed step") for name in FIXTURES),
-    *((name, c) for name in ("penalized", "softplus") for c in ("no implicit term", "stray inverse")),
+    *(
+        (name, c)
+        for name in ("penalized", "softplus")
+        for c in ("no implicit term", "stray inverse")
+    ),
 ]
 
 

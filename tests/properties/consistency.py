@@ -43,7 +43,9 @@ def estimate(package, y, s, bandwidth, slope=np.inf, kernel="gaussian"):
 
 
 def draw(laws, positives, negatives, rng):
-    scores = [law.rvs(n, random_state=rng) for law, n in zip(laws, (positives, negatives), strict=True)]
+    scores = [
+        law.rvs(n, random_state=rng) for law, n in zip(laws, (positives, negatives), strict=True)
+    ]
     return np.repeat([1, 0], [positives, negatives]), np.concatenate(scores)
 
 

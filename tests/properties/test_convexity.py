@@ -64,7 +64,9 @@ def jointly(inner, task):
 
 
 @given(tied_scores, one_cost, weights, sharpnesses, st.floats(0.01, 1), seeds, unit)
-def test_equation_12_jointly_under_the_box_condition(sample, cost, bound, sharpness, share, seed, t):
+def test_equation_12_jointly_under_the_box_condition(
+    sample, cost, bound, sharpness, share, seed, t
+):
     inner = on_the_edge_of_the_box_condition(bound, sharpness, share)
     x, y = np.random.default_rng(seed).beta(0.3, 0.3, (2, 1 + len(sample[0])))
     assert convex_by(0, jointly(inner, read_task(*sample, cost, None, None)), x, y, t)
@@ -82,7 +84,9 @@ def test_just_past_the_box_condition_it_is_not_convex(bound, sharpness):
 @given(tied_scores, one_cost, sharpnesses, st.floats(0.01, 2), st.floats(-3, 3), unit, unit)
 def test_softplus(sample, cost, sharpness, ridge, x, y, t):
     inner = Softplus(sharpness=sharpness, ridge=ridge)
-    assert convex_by(ridge, SoftplusObjective(inner, read_task(*sample, cost, None, None)).value, x, y, t)
+    assert convex_by(
+        ridge, SoftplusObjective(inner, read_task(*sample, cost, None, None)).value, x, y, t
+    )
 
 
 @given(st.integers(2, 130), st.floats(1e-3, 10), seeds, unit)

@@ -17,7 +17,11 @@ coarse_scores = labelled(st.integers(0, 64).map(lambda k: k / 64))
 
 def test_the_registry_is_complete(package):
     functions = filter(inspect.isfunction, (getattr(package, name) for name in package.__all__))
-    metrics = {f.__name__: inspect.signature(f).parameters for f in functions if ".metrics." in f.__module__}
+    metrics = {
+        f.__name__: inspect.signature(f).parameters
+        for f in functions
+        if ".metrics." in f.__module__
+    }
     assert set(metrics) == set(METRICS)
     assert {name for name in metrics if "prior" in metrics[name]} == set(TAKE_PRIOR)
 
@@ -26,7 +30,9 @@ def test_the_registry_is_complete(package):
 @given(tied_scores, cost_sets(), seeds)
 def test_row_order(package, name, sample, costs, seed):
     (y, s), order = sample, np.random.default_rng(seed).permutation(len(sample[0]))
-    assert_close(METRICS[name](package, y[order], s[order], costs), METRICS[name](package, y, s, costs))
+    assert_close(
+        METRICS[name](package, y[order], s[order], costs), METRICS[name](package, y, s, costs)
+    )
 
 
 @pytest.mark.parametrize("name", METRICS)
@@ -72,7 +78,9 @@ def test_a_change_of_prior_is_a_change_of_cost(package, name, sample, costs, pri
     y, s = sample
     prices = costs.cost_fn * prior / y.mean(), costs.cost_fp * (1 - prior) / (1 - y.mean())
     shifted = package.Costs.from_amounts(*prices, weights=costs.weights)
-    assert_close(METRICS[name](package, y, s, costs, prior=prior), METRICS[name](package, y, s, shifted))
+    assert_close(
+        METRICS[name](package, y, s, costs, prior=prior), METRICS[name](package, y, s, shifted)
+    )
 
 
 @given(tied_scores, st.floats(0.001, 0.999))

@@ -78,7 +78,7 @@ class CostSpaceLoss(BilevelLoss):
     smoothed by a sigmoid of steepness `slope`. Each cost spreads its threshold over `grid_size`
     logits within `grid_limit` of zero, the more widely the higher the `temperature`. `bce_weight`
     is the share of cross-entropy. `inner_step_size` is the rate of the moving average of scores;
-    by default it suits the batch and the prior. With `distributed`, ranks train as one joined batch.
+    by default it suits the batch and the prior. With `distributed`, ranks train as one batch.
     """
 
     flagged: Tensor

@@ -1,0 +1,19 @@
+"""Labels as scikit-learn expects an estimator to read them."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils.multiclass import check_classification_targets
+
+
+def binary_classes(y: Any, pos_label: object = None) -> tuple[np.ndarray, np.ndarray]:
+    """The two classes in order, and which rows are positive: by default, those of the second."""
+    check_classification_targets(y)
+    classes = np.unique(y)
+    if len(classes) < 2:
+        raise ValueError(f"y has only one class, {classes.tolist()}. Two are needed.")
+    if len(classes) > 2:
+        raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
+    if pos_label is not None and pos_label not in classes.tolist():
+        raise ValueError(f"pos_label={pos_label!r} is not one of the labels {classes.tolist()}.")
+    return classes, y == (classes[1] if pos_label is None else pos_label)
