@@ -33,7 +33,7 @@ FIXTURES = {
     "penalized": Fixture(
         wauc_ref.Penalized(gap_weight=1.6, bound_weight=10, sharpness=2), (0.5, 0.5, 1), (0, 0, 2)
     ),
-    "softplus": Fixture(wauc_ref.Softplus(), None, (0, 0, 0)),
+    "softplus": Fixture(wauc_ref.Softplus(), (0.5, 0.5, 0.3), (0, 0, 0)),
     "cost_space": Fixture(None, None, (0, 0, 0)),
 }
 

@@ -73,7 +73,7 @@ class WAUCProblem:
 
     def inner_solution(self, logits: ArrayLike, target: ArrayLike) -> InnerSolution[Floats]:
         """Each cost's certified global minimiser."""
-        minima = np.array([each.minimise() for each in self._objectives(logits, target)])
+        minima = np.array([each.minimise() for each in self.objectives(logits, target)])
         value, lower_bound = self.costs.weights @ minima[:, 1:]
         return InnerSolution(minima[:, 0], float(value), float(lower_bound))
 
@@ -82,7 +82,7 @@ class WAUCProblem:
     ) -> Floats:
         """One projected gradient step on each cost's own objective, not on their mean."""
         positive_number(step_size, "step_size")
-        pairs = zip(self._objectives(logits, target), self._thresholds(state), strict=True)
+        pairs = zip(self.objectives(logits, target), self._thresholds(state), strict=True)
         return np.array([np.clip(t - step_size * g.slope(t), *g.domain) for g, t in pairs])
 
     def loss(self, logits: ArrayLike, target: ArrayLike, state: ArrayLike) -> Loss:
@@ -108,7 +108,7 @@ class WAUCProblem:
             raise ValueError(f"damping must be finite and not negative, but is {damping}.")
         z, positive = read_batch(logits, target)
         solved = self.inner_solution(z, positive).state if state is None else state
-        thresholds, objectives = self._thresholds(solved), self._objectives(z, positive)
+        thresholds, objectives = self._thresholds(solved), self.objectives(z, positive)
         loss, by_threshold = self._outer(z, positive, thresholds)
         if neumann is None:
             H = self._curvatures(z, positive, thresholds)
@@ -131,7 +131,8 @@ class WAUCProblem:
             raise ValueError(f"state has {len(thresholds)} thresholds for {len(self.costs)} costs.")
         return thresholds
 
-    def _objectives(self, logits: ArrayLike, target: ArrayLike) -> list[Objective]:
+    def objectives(self, logits: ArrayLike, target: ArrayLike) -> list[Objective]:
+        """Each cost's inner problem, with its `value`, `slope` and `curvature` in the threshold."""
         z, positive = read_batch(logits, target)
         require_both_classes(positive)
         scores, pi = (expit(z[positive]), expit(z[~positive])), self.prior
@@ -139,7 +140,7 @@ class WAUCProblem:
         return [self._objective(self.inner, task) for task in tasks]
 
     def _curvatures(self, logits: ArrayLike, target: ArrayLike, thresholds: Floats) -> Floats:
-        pairs = zip(self._objectives(logits, target), thresholds, strict=True)
+        pairs = zip(self.objectives(logits, target), thresholds, strict=True)
         return np.array([objective.curvature(threshold) for objective, threshold in pairs])
 
     def _outer(self, logits: Floats, positive: Mask, thresholds: Floats) -> tuple[Loss, Floats]:

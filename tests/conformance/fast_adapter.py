@@ -1,0 +1,110 @@
+"""`wauc_fast`'s losses, trainer and SVM under the oracle's names. No number here is the oracle's."""
+
+import copy
+from dataclasses import replace
+from types import SimpleNamespace
+
+import numpy as np
+import torch
+from scipy.integrate import cumulative_trapezoid
+from scipy.optimize import brentq
+from scipy.special import logit
+
+import wauc_fast
+from tests.training import linear_model, parameters_of, tensors, value_and_gradient
+from wauc_fast.inputs import as_fpr_range
+from wauc_fast.svm.oracle import Oracle
+
+
+def _loss(criterion, logits, target):
+    value, gradient = value_and_gradient(criterion.outer_loss, logits, target)
+    return SimpleNamespace(value=value, gradient=gradient)
+
+
+class WAUCProblem:
+    def __init__(self, costs, prior, **options):
+        self.template, self.options = wauc_fast.WAUCLoss(costs, prior, **options), options
+
+    def at(self, state, damping=0.0):
+        criterion = copy.deepcopy(self.template)
+        criterion.damping = damping
+        criterion.thresholds.copy_(torch.as_tensor(state))
+        return criterion
+
+    def inner_step(self, logits, target, state, *, step_size):
+        criterion = self.at(state)
+        criterion.inner_step(*tensors(logits, target), step_size=step_size)
+        return criterion.thresholds
+
+    def inner_solution(self, logits, target):
+        """`WAUCLoss` only takes steps. Their lengths are slopes, which add up to the objective."""
+
+        def solved(cost):
+            def slopes(at):
+                twin = WAUCProblem(np.full(np.size(at), cost), self.template.prior, **self.options)
+                return (at - twin.inner_step(logits, target, at, step_size=1e-5).numpy()) / 1e-5
+
+            problem = self.template._problem
+            grid = np.linspace(*((-6, 7) if problem.low < 0 else (0, min(problem.high, 2))), 8001)
+            best = np.argmin(cumulative_trapezoid(slopes(grid), grid, initial=0))
+            ends = grid[[max(best - 1, 0), min(best + 1, len(grid) - 1)]]
+            crosses = np.prod(slopes(ends)) < 0
+            return brentq(lambda t: slopes(np.array([t]))[0], *ends) if crosses else grid[best]
+
+        return SimpleNamespace(state=np.array([solved(c) for c in self.template.costs.values]))
+
+    def loss(self, logits, target, state):
+        return _loss(self.at(state, damping=1e30), logits, target)
+
+    def hypergradient(self, logits, target, state=None):
+        state = self.inner_solution(logits, target).state if state is None else state
+        return SimpleNamespace(total=_loss(self.at(state), logits, target).gradient)
+
+
+class CostSpaceProblem:
+    def __init__(self, costs, prior, **options):
+        self.template = wauc_fast.CostSpaceLoss(costs, prior, **options)
+
+    def at(self, state):
+        return state  # the state is a whole loss
+
+    def inner_solution(self, logits, target):
+        criterion = copy.deepcopy(self.template)
+        criterion.inner_step(*tensors(logits, target), step_size=1)
+        return SimpleNamespace(state=criterion)
+
+    def loss(self, logits, target, state):
+        return _loss(state, logits, target)
+
+    def hypergradient(self, logits, target, state=None):
+        state = self.inner_solution(logits, target).state if state is None else state
+        return SimpleNamespace(total=_loss(state, logits, target).gradient)
+
+
+def solve_inner(y_true, y_score, cost, **constants):
+    problem = WAUCProblem(cost, np.mean(y_true), inner=wauc_fast.Penalized(**constants))
+    logits = logit(y_score).clip(-40, 40)
+    return SimpleNamespace(threshold=problem.inner_solution(logits, y_true).state[0])
+
+
+def saccl_step(problem, model, state, inner_batches, outer_batch, **options):
+    criterion, outer = problem.at(state.inner), tensors(*outer_batch)
+    criterion.inner_step_size = options["inner_step_size"]
+    network = linear_model(state.parameters).to(outer[0].dtype)
+    optimizer = torch.optim.SGD(
+        network.parameters(), options["step_size"], weight_decay=model.weight_decay
+    )
+    neumann = options.get("neumann")
+    if neumann is not None and neumann.batches:
+        neumann = replace(neumann, batches=[tensors(*batch) for batch in neumann.batches])
+    inner = [tensors(*batch) for batch in inner_batches]
+    wauc_fast.SACCL(network, criterion, optimizer).step(outer, inner_batches=inner, neumann=neumann)
+    return SimpleNamespace(
+        parameters=parameters_of(network), inner=getattr(criterion, "thresholds", None)
+    )
+
+
+def most_violated_constraint(X, y, coef, fpr_range, *, bound="tight"):
+    oracle = Oracle(X, y == 1, as_fpr_range(fpr_range), bound)
+    scores = oracle.scores(coef.astype(float))
+    return oracle.value(scores), *oracle.cut(scores)

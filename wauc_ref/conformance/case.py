@@ -1,0 +1,85 @@
+"""A question for an implementation, and its form in JSON."""
+
+import hashlib
+import json
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+PROTOCOL = 1
+DTYPES = ("float64", "float32")
+#: The arguments that an implementation receives in the dtype under test.
+IN_DTYPE = {"y_score", "logits", "X", "coef", "parameters"}
+SPECIAL = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
+
+Arguments = dict[str, Any]
+
+
+def to_json(value: Any) -> Any:
+    """Plain lists and numbers, with strings for the numbers that JSON lacks."""
+    if isinstance(value, dict):
+        return {key: to_json(item) for key, item in value.items()}
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def from_json(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: from_json(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [from_json(item) for item in value]
+    return SPECIAL.get(value, value) if isinstance(value, str) else value
+
+
+def rounded(value: Any, dtype: str, key: str = "") -> Any:
+    """Arguments with the scores, and what they are compared with, made exact in `dtype`."""
+    if isinstance(value, dict):
+        return {name: rounded(item, dtype, name) for name, item in value.items()}
+    if key in IN_DTYPE or key in ("thresholds", "state"):
+        return np.array(value, dtype=dtype).tolist()
+    return [rounded(item, dtype) for item in value] if isinstance(value, list) else value
+
+
+@dataclass(frozen=True)
+class Case:
+    operation: str
+    arguments: Arguments
+    #: The bug that it is built to expose.
+    exposes: str
+    dtype: str = "float64"
+    #: Whether the right answer is an error.
+    refused: bool = False
+
+    @cached_property
+    def text(self) -> str:
+        return json.dumps(to_json(self.arguments), sort_keys=True)
+
+    @cached_property
+    def id(self) -> str:
+        """It follows from the question, so an answer can never be matched to another one."""
+        return (
+            f"{self.operation}-{hashlib.sha256((self.dtype + self.text).encode()).hexdigest()[:10]}"
+        )
+
+    @property
+    def features(self) -> set[str]:
+        """What an implementation needs for it: its arguments' names, "law" and "refusals"."""
+        costs = self.arguments.get("costs")
+        law = isinstance(costs, dict) and "law" in costs
+        return {*self.arguments, *["law"] * law, *["refusals"] * self.refused}
+
+    def request(self) -> dict[str, Any]:
+        head = {"protocol": PROTOCOL, "id": self.id, "operation": self.operation}
+        return head | {"dtype": self.dtype, "arguments": to_json(self.arguments)}
+
+
+class Answer(NamedTuple):
+    """`kind` is "result", "error", "unsupported", "missing", or "fault" for one seen on the way."""
+
+    kind: str
+    value: Any = None

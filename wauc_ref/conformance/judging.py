@@ -1,0 +1,199 @@
+"""Whether a result is right. Where several are, any of them passes."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import wauc_ref
+from wauc_ref.conformance.case import Answer, Case, from_json
+from wauc_ref.conformance.operations import OPERATIONS, SCALARS, ask, prepared
+from wauc_ref.costs import finite_costs
+from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
+from wauc_ref.inputs import Floats, read_sample
+from wauc_ref.metrics.rates import rule_at
+from wauc_ref.svm.structure import bound_by_sorting, read_problem
+
+
+class Tolerance(NamedTuple):
+    """`relative` is to the largest expected entry."""
+
+    relative: float
+    absolute: float
+
+
+# Sums of a few thousand terms lose about three digits; the rest is room for any order of summing.
+METRIC = {"float64": Tolerance(1e-10, 1e-13), "float32": Tolerance(2e-5, 1e-6)}
+# Quadrature, root finding and a division by a curvature each lose two or three more.
+DERIVED = {"float64": Tolerance(1e-7, 2e-9), "float32": Tolerance(1e-3, 1e-5)}
+
+Result = dict[str, Floats]
+
+
+def tolerance_for(case: Case) -> Tolerance:
+    if case.operation.startswith("cost_space"):
+        # Binning is allowed. A table's chords err by (slope x step)^2 / 8.
+        get = case.arguments.get
+        step = 2 * get("grid_limit", 16) / (get("grid_size", 129) - 1)
+        return Tolerance((get("slope", 2.5) * step) ** 2 / 8 + DERIVED[case.dtype].relative, 1e-6)
+    metric = case.operation in (*SCALARS, "optimal_thresholds", "roc_hull")
+    return (METRIC if metric and "law" not in case.features else DERIVED)[case.dtype]
+
+
+def close(found: Any, expected: Any, tolerance: Tolerance) -> bool:
+    found, expected = np.ravel(found), np.ravel(expected)
+    allowed = tolerance.relative * np.abs(expected).max(initial=0) + tolerance.absolute
+    return found.shape == expected.shape and bool((np.abs(found - expected) <= allowed).all())
+
+
+def _numbers(value: Any) -> Floats:
+    array = np.array(from_json(value))
+    if array.dtype.kind not in "iuf":
+        raise ValueError("is not made of numbers")
+    if np.isnan(array).any():
+        raise ValueError("holds NaN")
+    return array.astype(np.float64).ravel()
+
+
+def read_result(operation: str, value: Any) -> Result:
+    """A result that has no parts is kept under the name "result"."""
+    _, _, fields, optional = OPERATIONS[operation]
+    if not fields:
+        return {"result": _numbers(value)}
+    if absent := [name for name in fields if not isinstance(value, dict) or name not in value]:
+        raise ValueError(f"lacks {', '.join(absent)}")
+    return {name: _numbers(value[name]) for name in fields + optional if name in value}
+
+
+def _in_dtype(thresholds: Floats, dtype: str) -> Floats:
+    """A threshold has to work when it is stored as the scores are."""
+    with np.errstate(over="ignore"):
+        return thresholds.astype(dtype)
+
+
+def _thresholds(case: Case, found: Result, expected: Result) -> Result:
+    given = prepared(wauc_ref, case.arguments, case.dtype)
+    costs = finite_costs(given.pop("costs")).values
+
+    def paid(thresholds: Floats) -> Floats:
+        pairs = zip(costs, _in_dtype(thresholds, case.dtype), strict=True)
+        return np.array([wauc_ref.expected_cost(costs=c, thresholds=t, **given) for c, t in pairs])
+
+    best, ours = paid(expected["result"]), paid(found["result"])
+    optimal = [close(*pair, tolerance_for(case)) for pair in zip(ours, best, strict=True)]
+    return {"result": np.where(optimal, expected["result"], np.nan)}
+
+
+def _hull(case: Case, found: Result, expected: Result) -> Result:
+    given = prepared(wauc_ref, case.arguments, case.dtype)
+    given.pop("prior", None)
+    sample = read_sample(**given)
+    pairs = zip(_in_dtype(found["thresholds"], case.dtype), expected["thresholds"], strict=True)
+    same = [rule_at(sample, ours)[1:] == rule_at(sample, theirs)[1:] for ours, theirs in pairs]
+    return found | {"thresholds": np.where(same, expected["thresholds"], np.nan)}
+
+
+def _minimiser(objective: Any, found: float, expected: float, tolerance: Tolerance) -> float:
+    """These objectives are often flat, so a threshold is judged by its value."""
+    inside = objective.domain[0] <= found <= objective.domain[1] and np.isfinite(found)
+    reached = inside and close(objective.value(found), objective.value(expected), tolerance)
+    return expected if reached else np.nan
+
+
+def _equation_12(case: Case, found: Result, expected: Result) -> Result:
+    given, tolerance = prepared(wauc_ref, case.arguments, case.dtype), tolerance_for(case)
+    names = "y_true", "y_score", "cost", "prior", "pos_label"
+    task = read_task(*(given.pop(name, None) for name in names))
+    settings, (threshold,) = wauc_ref.Penalized(**given), found["threshold"]
+    objective = PenalizedObjective(settings, task)
+    judged = {
+        "threshold": np.array([_minimiser(objective, threshold, *expected["threshold"], tolerance)])
+    }
+    if np.isfinite(judged["threshold"]).all():
+        best = dict(zip("PN", objective.indicators(threshold), strict=True))
+        for name in best.keys() & found.keys():
+            value = printed_value(settings, task, threshold, **best | {name: found[name]})
+            optimal = found[name].min() >= 0 and close(value, expected["value"], tolerance)
+            judged[name] = expected[name] if optimal else found[name] * np.nan
+    return found | judged
+
+
+def _inner_solution(case: Case, found: Result, expected: Result) -> Result:
+    given = prepared(wauc_ref, case.arguments, case.dtype)
+    batch = given.pop("logits"), given.pop("target")
+    parts = zip(
+        wauc_ref.WAUCProblem(**given).objectives(*batch),
+        found["state"],
+        expected["state"],
+        strict=True,
+    )
+    return found | {"state": np.array([_minimiser(*part, tolerance_for(case)) for part in parts])}
+
+
+def _constraint(case: Case, found: Result, expected: Result) -> Result:
+    given, tolerance = prepared(wauc_ref, case.arguments, case.dtype), tolerance_for(case)
+    w = given.pop("coef").astype(np.float64)
+    problem = read_problem(**{"bound": "tight", "pos_label": None} | given)
+    # Minus the direction is a subgradient if, along every line, S rises at least as fast as it says.
+    lines, step = np.random.default_rng(0).normal(size=(100, len(w))), 1e-5
+    rises = np.array([bound_by_sorting(problem, w + step * line) for line in lines])
+    surplus = (rises - expected["value"]) / step + lines @ found["direction"]
+    if surplus.min() < -10 * tolerance.relative * (1 + np.abs(expected["direction"]).max()):
+        return found | {"direction": found["direction"] * np.nan}
+    touches = close(1 + found["loss"] - found["direction"] @ w, 1 + expected["value"], tolerance)
+    return found | {"direction": expected["direction"], "loss": expected["loss"] + (not touches)}
+
+
+#: Each replaces the members of a set of right answers by the oracle's own, and the rest by NaN.
+SETS: dict[str, Callable[[Case, Result, Result], Result]] = {
+    "optimal_thresholds": _thresholds,
+    "roc_hull": _hull,
+    "solve_inner": _equation_12,
+    "wauc_inner_solution": _inner_solution,
+    "most_violated_constraint": _constraint,
+}
+
+
+def difference(case: Case, found: Result, oracle: Any = wauc_ref) -> str | None:
+    """Which part of a well-formed result is wrong, if any."""
+    truth = ask(oracle, case)
+    if truth.kind != "result":
+        return f"the oracle gave {truth.value}"
+    expected = read_result(case.operation, truth.value)
+    for name, values in found.items():
+        if len(values) != len(expected[name]):
+            return f"{name} has {len(values)} entries, not {len(expected[name])}"
+    if case.operation in SETS:
+        found = SETS[case.operation](case, found, expected)
+    for name, values in found.items():
+        if name == "parameters":  # judge the step, which may be small beside the parameters
+            values, expected[name] = (v - case.arguments[name] for v in (values, expected[name]))
+        if not (
+            np.array_equal(values, expected[name])
+            or _finite_and_close(case, values, expected[name])
+        ):
+            return f"{name} is wrong"
+    return None
+
+
+def _finite_and_close(case: Case, found: Floats, expected: Floats) -> bool:
+    return bool(np.isfinite([found, expected]).all()) and close(
+        found, expected, tolerance_for(case)
+    )
+
+
+def objection(case: Case, answer: Answer) -> str | None:
+    """Why an answer fails, or None if it passes."""
+    if answer.kind in ("missing", "unsupported"):
+        return "no answer"
+    if answer.kind == "fault":
+        return str(answer.value)
+    if case.refused:
+        return None if answer.kind == "error" else "it must be refused"
+    if answer.kind == "error":
+        return "valid input was refused"
+    try:
+        found = read_result(case.operation, answer.value)
+    except ValueError as error:
+        return f"the result {error}"
+    return difference(case, found)
