@@ -11,7 +11,7 @@ ROOT = Path(__file__).parents[1]
 PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
-@pytest.mark.packaging
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_the_demo_runs_once_installed(route, tmp_path):
     source = f"git+{ROOT.as_uri()}"

@@ -2,8 +2,11 @@
 
 import numpy as np
 import torch
+from torch import nn
+from torch.utils.data import TensorDataset
 
 import wauc_fast
+from tests.samples import linear_task
 
 COSTS = wauc_fast.Costs.from_ratio_range(1, 8, size=5)
 LOSSES = {
@@ -46,3 +49,19 @@ def state_of(module):
 
 def same_state(module, state):
     return all(torch.equal(value, state[name]) for name, value in module.state_dict().items())
+
+
+def network(seed=0, *, normalised=False, dropout=0.0, dtype=torch.float64):
+    torch.manual_seed(seed)
+    middle = [nn.BatchNorm1d(8)] * normalised + [nn.Tanh(), nn.Dropout(dropout)]
+    return nn.Sequential(nn.Linear(3, 8), *middle, nn.Linear(8, 1)).to(dtype)
+
+
+def dataset(rows=256, seed=0, dtype=torch.float64, prior=0.3):
+    return TensorDataset(*(each.to(dtype) for each in tensors(*linear_task(rows, seed, prior))))
+
+
+def ranks_well(model):
+    """The best possible AUC on `dataset` is 0.836."""
+    X, y = dataset(2000, seed=99, dtype=next(model.parameters()).dtype).tensors
+    return wauc_fast.auc(y, model.eval()(X)) > 0.78

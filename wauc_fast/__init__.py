@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from wauc_fast.costs import Costs as Costs
+    from wauc_fast.decision.comparison import compare as compare
+    from wauc_fast.decision.export import DecisionModule as DecisionModule
+    from wauc_fast.decision.plots import plot_cost_curves as plot_cost_curves
+    from wauc_fast.decision.plots import plot_roc_hull as plot_roc_hull
     from wauc_fast.decision.rule import DecisionRule as DecisionRule
+    from wauc_fast.estimators.classifier import CostSpaceClassifier as CostSpaceClassifier
+    from wauc_fast.estimators.threshold import CostThresholdClassifier as CostThresholdClassifier
+    from wauc_fast.estimators.threshold import cost_scorer as cost_scorer
     from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
     from wauc_fast.losses.partial_auc import PartialAUCLoss as PartialAUCLoss
     from wauc_fast.losses.wauc import WAUCLoss as WAUCLoss
@@ -22,6 +29,7 @@ if TYPE_CHECKING:
     from wauc_fast.metrics.ranking import auc as auc
     from wauc_fast.metrics.ranking import partial_auc as partial_auc
     from wauc_fast.metrics.ranking import weighted_auc as weighted_auc
+    from wauc_fast.metrics.streaming import ExpectedCostMetric as ExpectedCostMetric
     from wauc_fast.settings import Neumann as Neumann
     from wauc_fast.settings import Penalized as Penalized
     from wauc_fast.settings import Sigmoid as Sigmoid
@@ -52,8 +60,16 @@ _HOMES = {
     "PartialAUCSVM": "svm.estimator",
     "PartialAUCLoss": "losses.partial_auc",
     "accumulate_gradients": "training.accumulation",
+    "DecisionModule": "decision.export",
+    "ExpectedCostMetric": "metrics.streaming",
+    "compare": "decision.comparison",
+    "plot_cost_curves": "decision.plots",
+    "plot_roc_hull": "decision.plots",
+    "CostThresholdClassifier": "estimators.threshold",
+    "cost_scorer": "estimators.threshold",
+    "CostSpaceClassifier": "estimators.classifier",
 }
-__all__ = sorted(_HOMES)
+__all__ = sorted(_HOMES.keys() - {"ExpectedCostMetric"})  # it needs an optional package
 
 
 def __getattr__(name: str) -> Any:
@@ -64,4 +80,4 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return list(_HOMES)
+    return __all__

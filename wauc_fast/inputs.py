@@ -56,7 +56,7 @@ def require_finite(array: Array, name: str) -> Array:
 
 def as_amounts(values: Any, name: str, rows: int | None = None, validate: bool = True) -> Array:
     """Finite float64 numbers, none negative. One number is repeated for every row."""
-    if not is_tensor(values) and np.ndim(values) == 0:
+    if not is_tensor(values) and np.asarray(values).ndim == 0:
         values = np.full(rows or 1, values)
     elif is_tensor(values) and values.ndim == 0:
         values = values.expand(rows or 1)

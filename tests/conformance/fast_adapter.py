@@ -1,4 +1,4 @@
-"""`wauc_fast`'s losses, trainer and SVM under the oracle's names. No number here is the oracle's."""
+"""`wauc_fast`'s losses, trainer and SVM under the oracle's names. None of it calls the oracle."""
 
 import copy
 from dataclasses import replace

@@ -94,7 +94,7 @@ def test_stored_vectors_are_still_read(tmp_path):
 def test_the_questions_of_protocol_1_do_not_change():
     """Answers that users have saved are matched to them by id."""
     ids = "".join(case.id for dtype in ("float64", "float32") for case in catalogue(dtype))
-    assert hashlib.sha256(ids.encode()).hexdigest()[:12] == "DIGEST"
+    assert hashlib.sha256(ids.encode()).hexdigest()[:12] == "e2c4f92f62ae"
 
 
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
@@ -115,13 +115,13 @@ def test_the_jax_client(capsys):
     assert {"wauc_loss", "wauc_hypergradient", "saccl_step"} <= set(checked)
 
 
-@pytest.mark.packaging
+@pytest.mark.slow
 def test_with_only_the_oracles_dependencies(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
     pip = [tmp_path / "bin" / "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt"]
     subprocess.run([*pip, "numpy", "scipy", "cvxpy"], check=True)
     subprocess.run([*pip, "--no-deps", f"git+{ROOT.as_uri()}"], check=True)
-    script = "import wauc_ref as r; assert r.conformance.check(r); r.svm_pauc([[0], [1]], [0, 1], (0, 1))"
+    script = "from wauc_ref import *; import wauc_ref; assert conformance.check(wauc_ref)"
     subprocess.run([tmp_path / "bin" / "python", "-c", script], check=True, cwd=tmp_path)
     subprocess.run([tmp_path / "bin" / "wauc-ref", "vectors", "-o", "v"], check=True, cwd=tmp_path)
     assert len((tmp_path / "v").read_text().splitlines()) == len(catalogue("float64"))

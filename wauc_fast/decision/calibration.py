@@ -77,7 +77,18 @@ def _line(nodes: Floats, positives: Floats, negatives: Floats) -> tuple[float, f
     return 1 + trust * (slope - 1), trust * intercept
 
 
+def _fenced(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:
+    """A few wild logits, as a linear model gives outliers, must not flatten the line."""
+    ends = [
+        np.quantile(z[side], [0.05, 0.95], weights=weights[side], method="inverted_cdf")
+        for side in (positive, ~positive)
+    ]
+    low, high = np.min(ends), np.max(ends)
+    return z.clip(low - (high - low) / 2, high + (high - low) / 2) if high > low else z
+
+
 def fit_curve(positive: np.ndarray, z: Floats, weights: Floats) -> Curve:
+    z = _fenced(positive, z, weights)
     if z.min() == z.max():
         odds = np.log(weights[positive].sum() / weights[~positive].sum())
         return Curve(z[0] + np.array([-1.0, 1.0]), np.array([odds, odds]))

@@ -25,16 +25,15 @@ class DecisionRule:
     def fit(
         self, y_true: Any, logits: Any, *, sample_weight: Any = None, pos_label: object = None
     ) -> Self:
-        """A weight counts as that many repeats of its row."""
+        """A weight counts as that many repeats of its row; small ones are scaled to a mean of 1."""
         positive, z, weights = labelled_scores(y_true, logits, sample_weight, pos_label, "logits")
-        self.curve_ = fit_curve(positive, z, weights)
+        self.curve_ = fit_curve(positive, z, weights / min(weights.mean(), 1))
         self.prior_ = float(weights[positive].sum() / weights.sum())
         return self
 
     def threshold(self, cost: Any, *, prior: float | None = None) -> Any:
         """A number for one c, or an array for several. +inf flags nobody, -inf everybody."""
-        needed = -logit(as_costs(cost).values) - self._shift(prior)
-        logits, log_odds = self.curve_
+        (logits, log_odds), needed = self.curve(prior=prior), -logit(as_costs(cost).values)
         after = np.searchsorted(log_odds, needed, "right")
         right = after.clip(1, len(logits) - 1)
         rise = np.maximum(log_odds[right] - log_odds[right - 1], 1e-300)
@@ -47,27 +46,32 @@ class DecisionRule:
     def predict(self, logits: Any, cost: Any, *, prior: float | None = None) -> Array:
         """Which rows to flag. `cost` is one c, or one for each row."""
         z = self._logits(logits)
-        if hasattr(cost, "cost_fn") or hasattr(cost, "cdf"):
-            raise TypeError(
-                "cost must be one number or one per row: a distribution of costs does not say "
-                "which applies. To decide at its mean prices, pass mean fn / (mean fn + mean fp)."
-            )
-        thresholds = np.atleast_1d(self.threshold(on_host(cost), prior=prior))
-        if len(thresholds) not in (1, len(z)):
-            raise ValueError(f"cost must be one number or one per row ({len(z)}), not {len(cost)}.")
-        return returned(z > beside(thresholds, z), logits)
+        return returned(z > beside(row_thresholds(self, cost, prior, len(z)), z), logits)
 
     def probability(self, logits: Any, *, prior: float | None = None) -> Array:
         """The calibrated chance that each row is positive."""
-        shift = self._shift(prior)
-        z: Floats = on_host(self._logits(logits))
-        return returned(expit(np.interp(z, *self.curve_) + shift), logits)
+        curve = self.curve(prior=prior)
+        return returned(expit(np.interp(on_host(self._logits(logits)), *curve)), logits)
+
+    def curve(self, *, prior: float | None = None) -> Curve:
+        """The knots of the map from logits to log-odds. A change of prior only adds a constant."""
+        if not hasattr(self, "curve_"):
+            raise ValueError("This DecisionRule is not fitted. Call fit(y_true, logits) first.")
+        shift = 0 if prior is None else logit(as_rate(prior, "prior")) - logit(self.prior_)
+        return Curve(self.curve_.logits, self.curve_.log_odds + shift)
 
     def _logits(self, logits: Any) -> Array:
         return require_finite(float64(as_reals(working_copy(logits), "logits")), "logits")
 
-    def _shift(self, prior: float | None) -> float:
-        """A change of prior adds a constant to the log-odds."""
-        if not hasattr(self, "curve_"):
-            raise ValueError("This DecisionRule is not fitted. Call fit(y_true, logits) first.")
-        return 0.0 if prior is None else float(logit(as_rate(prior, "prior")) - logit(self.prior_))
+
+def row_thresholds(rule: DecisionRule, cost: Any, prior: float | None, rows: int) -> Floats:
+    """One threshold, or one for each row."""
+    thresholds = np.atleast_1d(rule.threshold(on_host(cost), prior=prior))
+    if len(thresholds) > 1 and (hasattr(cost, "cost_fn") or hasattr(cost, "cdf")):
+        raise TypeError(
+            "cost must be one c, or one per row: a distribution of costs does not say which "
+            "applies. From prices, c = cost_fn / (cost_fn + cost_fp)."
+        )
+    if len(thresholds) not in (1, rows):
+        raise ValueError(f"cost must be one number or one per row ({rows}), not {len(thresholds)}.")
+    return thresholds

@@ -4,6 +4,13 @@ from typing import Any
 
 import numpy as np
 from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_array, column_or_1d
+
+
+def as_labels(y: Any) -> np.ndarray:
+    if y is None:
+        raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
 
 
 def binary_classes(y: Any, pos_label: object = None) -> tuple[np.ndarray, np.ndarray]:

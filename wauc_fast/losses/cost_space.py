@@ -119,7 +119,7 @@ class CostSpaceLoss(BilevelLoss):
         self.inner_step_size, self.distributed = _checked_rate(inner_step_size), distributed
 
         extra = 1 + math.ceil(max(MARGIN / slope, MARGIN - limit) / step)
-        self._bins, self._step = size + 2 * extra, float(step)
+        self._grid, self._bins, self._step = grid, size + 2 * extra, float(step)
         centres = grid[0] + step * (np.arange(self._bins) - extra)
         self._span = float(centres[0]), float(centres[-1] - step / 100)
         self.keep("histograms", np.zeros((2, self._bins)))  # negatives, then positives
@@ -161,6 +161,19 @@ class CostSpaceLoss(BilevelLoss):
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
         """In training mode one `inner_step`; then `outer_loss`. Both use one binning."""
         return self._loss(logits, target, learn=self._learning())
+
+    @property
+    def thresholds(self) -> Tensor:
+        """For each cost, the logit on the grid that the running histograms find cheapest.
+
+        They are for watching training. Decide with a `DecisionRule`, fitted on held-out rows.
+        """
+        mass = self.histograms.sum(1, keepdim=True)
+        fpr, tpr = self.histograms.mm(self.flagged) / mass
+        c = mass.new_tensor(self.costs.values)[:, None]
+        paid = (1 - c) * (1 - self.prior) * fpr - c * self.prior * tpr
+        best = mass.new_tensor(self._grid)[paid.argmin(1, keepdim=True)]
+        return torch.where(mass.all() & (0 < c) & (c < 1), best, -c.logit()).squeeze(1)
 
     def _bin(self, logits: Tensor, positive: Tensor) -> Binned:
         z, bins, (low, high) = logits.detach(), self._bins, self._span

@@ -77,8 +77,8 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
         elif not found.coef.any():
             warnings.warn(
                 "w = 0 is the optimum, so every score is equal: no direction lifts the positives' "
-                "mean above the highest negatives. Widen fpr_range, add features, or try "
-                "bound='struct'. Changing C will not help.",
+                "mean above the highest negatives. Widen fpr_range or add features; changing C "
+                "will not help.",
                 stacklevel=2,
             )
         return self

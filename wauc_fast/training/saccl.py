@@ -121,7 +121,7 @@ class SACCL:
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         return {
             "wauc_checkpoint": FORMAT,
-            "loss": type(unwrapped(self.criterion)).__name__,
+            "loss": self._loss_name(),
             "epoch": self.epoch,
             "draws": self._draws.get_state(),
             **deepcopy(parts),
@@ -131,7 +131,7 @@ class SACCL:
         """A state for another loss, other costs or another grid is refused, and nothing changes."""
         require_known_format(state)
         parts = self._parts()
-        if state["loss"] != (ours := type(parts["criterion"]).__name__):
+        if state["loss"] != (ours := self._loss_name()):
             raise ValueError(f"The saved state is for {state['loss']}, but the loss is {ours}.")
         for name in "scheduler", "scaler":
             if (name in state) != (name in parts):
@@ -151,6 +151,11 @@ class SACCL:
             part.load_state_dict(deepcopy(state[name]))
         self.epoch = state["epoch"]
         self._draws.set_state(state["draws"].cpu())
+
+    def _loss_name(self) -> str:
+        loss = unwrapped(self.criterion)
+        span = getattr(loss, "fpr_range", None)
+        return type(loss).__name__ + ("" if span is None else f"(fpr_range={span})")
 
     def _parts(self) -> dict[str, Any]:
         parts = {

@@ -36,6 +36,10 @@ def from_json(value: Any) -> Any:
     return SPECIAL.get(value, value) if isinstance(value, str) else value
 
 
+def is_law_spec(costs: Any) -> bool:
+    return isinstance(costs, dict) and "law" in costs
+
+
 def rounded(value: Any, dtype: str, key: str = "") -> Any:
     """Arguments with the scores, and what they are compared with, made exact in `dtype`."""
     if isinstance(value, dict):
@@ -69,8 +73,7 @@ class Case:
     @property
     def features(self) -> set[str]:
         """What an implementation needs for it: its arguments' names, "law" and "refusals"."""
-        costs = self.arguments.get("costs")
-        law = isinstance(costs, dict) and "law" in costs
+        law = is_law_spec(self.arguments.get("costs"))
         return {*self.arguments, *["law"] * law, *["refusals"] * self.refused}
 
     def request(self) -> dict[str, Any]:

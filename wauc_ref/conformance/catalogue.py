@@ -246,18 +246,19 @@ def _others() -> Iterator[tuple[str, str, Arguments, bool]]:
         True,
     )
 
-    ranked = {
+    ranked: Arguments = {
         "X": [[0.5], [0.25], [1], [-2]],
         "y": [1, 0, 0, 0],
         "coef": [1],
         "fpr_range": [0, 0.5],
     }
-    for exposes, change in [
+    changes: list[tuple[str, Arguments]] = [
         ("the last negative is not weighted", {}),
         ("no candidate before the range", {"X": [[0.5], [-1], [1], [-2]], "fpr_range": [0.4, 1]}),
         ("both ends in one step", {"fpr_range": [0.4, 0.6]}),
         ("a wrong subgradient at zero", {"coef": [0]}),
-    ]:
+    ]
+    for exposes, change in changes:
         yield "most_violated_constraint", exposes, ranked | change, False
     yield (
         "most_violated_constraint",
@@ -283,10 +284,10 @@ def catalogue(dtype: str) -> list[Case]:
         Case(name, rounded(given, dtype), bug, dtype, refused)
         for name, bug, given, refused in listed
     ]
-    unique = {case.id: case for case in reversed(cases)}  # the first keeps its bug's name
-    return sorted(
-        reversed(unique.values()), key=lambda case: list(OPERATIONS).index(case.operation)
-    )
+    unique: dict[str, Case] = {}
+    for case in cases:
+        unique.setdefault(case.id, case)  # the first keeps its bug's name
+    return sorted(unique.values(), key=lambda case: list(OPERATIONS).index(case.operation))
 
 
 def named_operations(names: Iterable[str]) -> list[str]:

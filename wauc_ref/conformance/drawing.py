@@ -158,7 +158,7 @@ class Drawing:
         }
 
     def descent(self) -> Arguments:
-        given = {
+        given: Arguments = {
             "parameters": [
                 (self.below(9) + 1) / 8,
                 (self.below(9) - 4) / 8,

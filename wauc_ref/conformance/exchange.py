@@ -52,7 +52,7 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
 def read_vectors(path: Path) -> list[Case]:
     cases = []
     for line, where in _lines(path):
-        get = _record(line, where).get
+        get: Any = _record(line, where).get
         known = get("operation") in list(OPERATIONS) and get("dtype") in DTYPES
         refused = isinstance(get("expected"), dict) and "error" in get("expected")
         case = Case(

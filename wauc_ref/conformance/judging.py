@@ -107,7 +107,9 @@ def _equation_12(case: Case, found: Result, expected: Result) -> Result:
     settings, (threshold,) = wauc_ref.Penalized(**given), found["threshold"]
     objective = PenalizedObjective(settings, task)
     judged = {
-        "threshold": np.array([_minimiser(objective, threshold, *expected["threshold"], tolerance)])
+        "threshold": np.array(
+            [_minimiser(objective, threshold, expected["threshold"][0], tolerance)]
+        )
     }
     if np.isfinite(judged["threshold"]).all():
         best = dict(zip("PN", objective.indicators(threshold), strict=True))
@@ -134,7 +136,7 @@ def _constraint(case: Case, found: Result, expected: Result) -> Result:
     given, tolerance = prepared(wauc_ref, case.arguments, case.dtype), tolerance_for(case)
     w = given.pop("coef").astype(np.float64)
     problem = read_problem(**{"bound": "tight", "pos_label": None} | given)
-    # Minus the direction is a subgradient if, along every line, S rises at least as fast as it says.
+    # Minus the direction is a subgradient if S rises along every line at least as fast as it says.
     lines, step = np.random.default_rng(0).normal(size=(100, len(w))), 1e-5
     rises = np.array([bound_by_sorting(problem, w + step * line) for line in lines])
     surplus = (rises - expected["value"]) / step + lines @ found["direction"]

@@ -28,7 +28,7 @@ class Failure:
     reproduced: bool
 
     def __str__(self) -> str:
-        basis = "it reproduces the answers" if self.reproduced else "a guess from the case"
+        basis = "it fits the answers" if self.reproduced else "a guess from the case"
         lines = [f"{self.operation}: {self.problem}", f"likely cause: {self.cause} ({basis})"]
         lines += [f"smallest case: {self.id}, built to expose: {self.exposes}"]
         lines += [f"  {name} = {_brief(value)}" for name, value in self.arguments.items()]
@@ -104,7 +104,9 @@ def report_on(
         if failed:
             # A wrong number says more about the bug than a missing refusal does.
             failed.sort(key=lambda each: (each[0].refused, len(each[0].text)))
-            (case, answer, problem), cause = failed[0], likely_cause([each[:2] for each in failed])
+            case, answer, problem = failed[0]
+            passed = [each[:2] for each in judged if each[2] is None]
+            cause = likely_cause([each[:2] for each in failed], passed)
             shown = to_json(case.arguments), expected_of(case), {answer.kind: answer.value}
             report.failures.append(Failure(name, case.id, *shown, problem, case.exposes, *cause))
     return report

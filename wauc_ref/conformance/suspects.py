@@ -9,7 +9,7 @@ import numpy as np
 from scipy.special import expit
 
 import wauc_ref
-from wauc_ref.conformance.case import Answer, Arguments, Case
+from wauc_ref.conformance.case import Answer, Arguments, Case, is_law_spec
 from wauc_ref.conformance.judging import Result, difference, read_result
 from wauc_ref.conformance.operations import prepared
 from wauc_ref.costs import finite_costs
@@ -59,6 +59,10 @@ def _swapped(given: Arguments) -> Arguments:
     return traded if costs is given else given | {"costs": traded}
 
 
+def _sampled(given: Arguments) -> Arguments:
+    return _with_costs(lambda c: c.values)(given) if is_law_spec(given["costs"]) else given
+
+
 def _averaged(costs: Any) -> Arguments:
     return {"cost_fn": [costs.weights @ costs.cost_fn], "cost_fp": [costs.weights @ costs.cost_fp]}
 
@@ -66,7 +70,7 @@ def _averaged(costs: Any) -> Arguments:
 def _nudged(by: float) -> Callable[[Arguments], Arguments]:
     """Move the positives off their ties, by less than any case's gaps."""
 
-    def scores(given: Arguments) -> Floats:
+    def scores(given: Arguments) -> Any:
         positive = positive_rows(given["y_true"], given.get("pos_label"))
         return np.where(positive, np.nextafter(given["y_score"], by), given["y_score"])
 
@@ -172,6 +176,7 @@ SUSPECTS = [
     Suspect("pos_label ignored", _setting("pos_label", lambda g: max(g["y_true"]))),
     Suspect("classes weighted equally", _setting("prior", lambda _: 0.5)),
     Suspect("prior read as the negatives' share", _setting("prior", lambda g: 1 - g["prior"])),
+    Suspect("a law is sampled, not integrated", _sampled),
     Suspect("costs averaged first", _with_costs(_averaged)),
     Suspect("weights of the costs ignored", _with_costs(lambda c: c.values)),
     Suspect(
@@ -233,15 +238,28 @@ def _results(failures: list[tuple[Case, Answer]]) -> Iterator[tuple[Case, Result
                 continue
 
 
-def likely_cause(failures: list[tuple[Case, Answer]]) -> tuple[str, bool]:
+def likely_cause(
+    failures: list[tuple[Case, Answer]], passes: list[tuple[Case, Answer]]
+) -> tuple[str, bool]:
     """For one operation's failures, smallest first: a cause, and whether it reproduces them."""
+
+    def score(suspect: Suspect, results: list[tuple[Case, Result]]) -> int:
+        return sum(_reproduces(suspect, *each) for each in results)
+
     examined = list(_results(failures))[:EXAMINED]
-    scores = [sum(_reproduces(suspect, *each) for each in examined) for suspect in SUSPECTS]
+    scores = [score(suspect, examined) for suspect in SUSPECTS]
     if max(scores) > len(examined) / 2:
-        return SUSPECTS[int(np.argmax(scores))].name, True
+        best = [each for each, n in zip(SUSPECTS, scores, strict=True) if n == max(scores)]
+        if len(best) > 1:  # the true bug also gets right what the implementation got right
+            right = list(_results(sorted(passes, key=lambda each: len(each[0].text))))
+            best.sort(key=lambda suspect: -score(suspect, right[: 6 * EXAMINED]))
+        return best[0].name, True
     case, answer = failures[0]
     if answer.kind == "fault":
         return str(answer.value), True
     if answer.kind in ("missing", "unsupported"):
         return "answers are missing", False
-    return case.exposes, False
+    if answer.kind == "error":
+        return "it raises on valid input", True
+    wrong = sum(not case.refused for case, _ in failures)
+    return ("the basic formula" if wrong > len(passes) else case.exposes), False

@@ -1,0 +1,101 @@
+"""A whole training step, against the same step with `BCEWithLogitsLoss`."""
+
+import gc
+import os
+
+import pytest
+import torch
+from torch import nn
+
+import wauc_fast
+from benchmarks.memory import peak_tensor_bytes
+
+COSTS = wauc_fast.Costs.from_ratio_range(5, 20)
+LOSSES = {
+    "BCE": nn.BCEWithLogitsLoss,
+    "CostSpaceLoss": lambda: wauc_fast.CostSpaceLoss(COSTS, 0.05),
+    "WAUCLoss": lambda: wauc_fast.WAUCLoss(COSTS, 0.05),
+    "PartialAUCLoss": lambda: wauc_fast.PartialAUCLoss((0, 0.1)),
+}
+OURS = pytest.mark.parametrize("loss", list(LOSSES)[1:])
+TARGETS = {("cnn", "CostSpaceLoss"): 1.05, ("mlp", "CostSpaceLoss"): 1.3, ("cnn", "WAUCLoss"): 1.15}
+gpu = pytest.param(
+    "cuda",
+    marks=[
+        pytest.mark.cuda,
+        pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+    ],
+)
+
+
+def model_and_input(name, rows):
+    if name == "cnn":
+        layers = [
+            nn.Conv2d(3, 16, 3, 2),
+            nn.ReLU(),
+            nn.Conv2d(16, 32, 3, 2),
+            nn.ReLU(),
+            nn.Flatten(),
+        ]
+        return nn.Sequential(*layers, nn.Linear(32 * 49, 1)), torch.randn(rows, 3, 32, 32)
+    if name == "mlp":
+        layers = [nn.Linear(100, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Linear(256, 1)), torch.randn(rows, 100)
+    return nn.Linear(1, 1), torch.randn(rows, 1)
+
+
+def step_of(name, loss, rows=256, device="cpu", saccl=False):
+    model, x = (each.to(device) for each in model_and_input(name, rows))
+    y, criterion = (torch.rand(rows, 1, device=device) < 0.05).float(), LOSSES[loss]()
+    optimizer = torch.optim.Adam(model.parameters(), 1e-6)
+    trainer = wauc_fast.SACCL(model, criterion, optimizer)
+
+    def step():
+        if saccl:
+            trainer.step((x, y))
+        else:
+            optimizer.zero_grad()
+            criterion(model(x), y).backward()
+            optimizer.step()
+        if device == "cuda":
+            torch.cuda.synchronize()
+
+    return step
+
+
+@OURS
+@pytest.mark.parametrize("loop", ["plain", "SACCL"])
+@pytest.mark.parametrize("model", ["cnn", "mlp"])
+@pytest.mark.parametrize("device", ["cpu", gpu])
+def test_step(race, device, model, loop, loss):
+    steps = (step_of(model, name, device=device, saccl=loop == "SACCL") for name in (loss, "BCE"))
+    race(
+        *steps,
+        "the step with BCE",
+        TARGETS.get((model, loss)) if device == "cpu" else None,
+        rounds=40,
+    )
+
+
+@OURS
+def test_ten_times_the_batch(race, note, loss):
+    large, small = step_of("line", loss, 40960), step_of("line", loss, 4096)
+    race(large, small, "the time")
+    note(peak_tensor_bytes(large) / peak_tensor_bytes(small), "x the memory", 10)
+
+
+def resident_bytes():
+    gc.collect()
+    with open("/proc/self/statm") as status:
+        return int(status.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@OURS
+@pytest.mark.skipif(not os.path.exists("/proc/self/statm"), reason="needs Linux")
+def test_ten_thousand_steps(benchmark, note, loss):
+    step = step_of("line", loss)
+    benchmark.pedantic(step, iterations=500)
+    before = resident_bytes()
+    for _ in range(10_000):
+        step()
+    note((resident_bytes() - before) / 2**20, "MiB of growth", 1)

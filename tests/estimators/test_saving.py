@@ -1,0 +1,84 @@
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from tests.tables import COSTS, loans
+from wauc_fast import CostSpaceClassifier, Softplus
+
+STORED = Path(__file__).parents[1] / "stored"
+
+
+@pytest.mark.parametrize("named", [True, False])
+def test_a_saved_model_is_the_same_model(table, tmp_path, named):
+    X, y = (
+        (table.X, np.where(table.y, "bad", "ok").astype(object))
+        if named
+        else (table.X.values, table.y == 1)
+    )
+    options = {"pos_label": "bad", "loss": "wauc", "inner": Softplus()} if named else {}
+    model = CostSpaceClassifier(COSTS if named else stats.beta(9, 1), **options).fit(X, y)
+    model.save(tmp_path / "model")
+    loaded = CostSpaceClassifier.load(tmp_path / "model")
+    for method in "predict", "predict_proba", "decision_function":
+        for prior in None, 0.02:
+            ours, theirs = (getattr(each, method)(X, prior=prior) for each in (model, loaded))
+            np.testing.assert_array_equal(ours, theirs, strict=True)
+    assert loaded.get_params() | {"costs": 0} == model.get_params() | {"costs": 0}
+    np.testing.assert_equal(vars(loaded.costs), vars(model.costs_))
+    loaded.save(tmp_path / "again")
+    assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
+
+
+def test_format_1_still_gives_the_answers_it_gave():
+    model, X = CostSpaceClassifier.load(STORED / "model_1.wauc"), loans(12, 5).X
+    then = json.loads((STORED / "model_1_answers.json").read_text())
+    assert (
+        model.blend_.keys() == {"linear", "network", "trees"} and model.costs.unit == "false alarms"
+    )
+    np.testing.assert_allclose(model.predict_proba(X)[:, 1], then["probability"], rtol=1e-9)
+    assert model.predict(X).tolist() == then["decision"]
+
+
+def rewritten(path, change):
+    with zipfile.ZipFile(STORED / "model_1.wauc") as old, zipfile.ZipFile(path, "w") as new:
+        for name in old.namelist():
+            new.writestr(name, change(name, old.read(name)))
+    return path
+
+
+def test_a_newer_file_asks_for_an_upgrade(tmp_path):
+    path = rewritten(
+        tmp_path / "m", lambda _, data: data.replace(b'"wauc_model": 1', b'"wauc_model": 2')
+    )
+    with pytest.raises(ValueError, match="format 2.*Upgrade"):
+        CostSpaceClassifier.load(path)
+
+
+def test_damage_is_refused_wherever_it_is(tmp_path):
+    whole, path = (STORED / "model_1.wauc").read_bytes(), tmp_path / "m"
+    flipped = [whole[:k] + bytes([whole[k] ^ 4]) + whole[k + 1 :] for k in (99, len(whole) // 2)]
+    for data in b"", b"a,b\n1,2", whole[:-30], whole[: len(whole) // 2], *flipped:
+        path.write_bytes(data)
+        with pytest.raises(ValueError, match="damaged, or is not a wauc model"):
+            CostSpaceClassifier.load(path)
+
+
+def test_a_pickle_inside_is_never_run(tmp_path):
+    np.save(tmp_path / "objects.npy", np.array([{}]), allow_pickle=True)
+    pickled = (tmp_path / "objects.npy").read_bytes()
+    path = rewritten(tmp_path / "m", lambda name, data: pickled if name == "rule/0.npy" else data)
+    with pytest.raises(ValueError, match="allow_pickle=False"):
+        CostSpaceClassifier.load(path)
+
+
+def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
+    model, path = CostSpaceClassifier.load(STORED / "model_1.wauc"), tmp_path / "m"
+    path.write_text("old")
+    monkeypatch.setattr(np, "save", None)
+    with pytest.raises(TypeError):
+        model.save(path)
+    assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]

@@ -1,0 +1,103 @@
+"""Run by `torchrun`: two ranks must do what one process does on their joined batch."""
+
+import sys
+from datetime import timedelta
+from importlib.util import find_spec
+from unittest import mock
+
+import torch
+import torch.distributed as dist
+from torch.nn.parallel import DistributedDataParallel
+
+import wauc_fast
+from tests.tolerances import assert_close
+from tests.training import COSTS, LOSSES, dataset, gradients_of, network, parameters_of, state_of
+
+RANK_SIZES = [(32, 32), (7, 57), (63, 1)]
+
+
+def split(seed, sizes):
+    """The whole batch, and this rank's part. Sorted, so the first rank may have no positive."""
+    X, y = dataset(64, seed).tensors
+    order = y.argsort() if sizes[0] != sizes[1] else torch.arange(64)
+    return (X[order], y[order]), [each[order].split(sizes)[dist.get_rank()] for each in (X, y)]
+
+
+def pair(name, **options):
+    alone, shared = network(), DistributedDataParallel(network())
+    return [
+        wauc_fast.SACCL(
+            model,
+            LOSSES[name](distributed=model is shared),
+            torch.optim.SGD(model.parameters(), 0.1),
+            **options,
+        )
+        for model in (alone, shared)
+    ]
+
+
+def assert_same(alone, shared):
+    assert_close(gradients_of(shared.model), gradients_of(alone.model))
+    for name, value in state_of(alone.criterion).items():
+        assert_close(shared.criterion.state_dict()[name], value)
+
+
+def check_steps(name):
+    alone, shared = pair(name, inner_steps=2)
+    for seed, sizes in enumerate(RANK_SIZES * 2):
+        whole, own = split(seed, sizes)
+        neumann = 3 if seed > 2 else None
+        with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as reduce:
+            loss = shared.step(own, inner_batches=[own] * 2 if seed % 2 else None, neumann=neumann)
+        assert reduce.call_count == (1 if name == "partial_auc" else 3)
+        assert max(call.args[0].numel() for call in reduce.call_args_list) < 1000
+        assert_close(loss, alone.step(whole, neumann=neumann))
+        assert_same(alone, shared)
+    wauc_fast.accumulate_gradients(alone.model, alone.criterion, [whole])
+    parts = zip(*(each.tensor_split(2) for each in own), strict=True)
+    wauc_fast.accumulate_gradients(shared.model, shared.criterion, parts)
+    assert_same(alone, shared)
+    if dist.get_rank() == 0:  # in eval mode a rank may work alone
+        assert shared.criterion.eval()(own[0][:, 0], own[1]).isfinite()
+
+
+def check_a_nan_on_one_rank(name):
+    criterion, (X, y) = LOSSES[name](), split(0, (32, 32))[1]
+    before = state_of(criterion)
+    assert criterion(X[:, 0] * (torch.nan if dist.get_rank() else 1), y).isnan()
+    assert all(torch.equal(value, before[key]) for key, value in state_of(criterion).items())
+
+
+def check_fit_and_resume(name, folder):
+    wholes, owns = zip(*(split(*each) for each in enumerate(RANK_SIZES)), strict=True)
+    alone, options = pair(name)[0], {"patience": 9, "progress": False}
+    expected = alone.fit(wholes, 3, validation=wholes, **options)
+    for epochs in 1, 3:
+        shared = pair(name)[1]
+        history = shared.fit(
+            owns, epochs, validation=owns, checkpoint=f"{folder}/{name}", **options
+        )
+    assert_close(*([list(record.values()) for record in each] for each in (history, expected)))
+    assert_close(parameters_of(shared.model), parameters_of(alone.model))
+
+
+def check_the_streaming_metric():
+    (X, y), own = split(0, (7, 57))
+    exact, binned = (wauc_fast.ExpectedCostMetric(COSTS, bins=bins) for bins in (None, 256))
+    for metric in exact, binned:
+        metric.update(own[0][:, 0], own[1])
+    expected = wauc_fast.expected_cost(y, X[:, 0], COSTS)
+    assert_close(exact.compute(), expected)
+    assert -1e-15 <= binned.compute() - expected <= binned.error_bound() + 1e-15
+
+
+if __name__ == "__main__":
+    dist.init_process_group("gloo", timeout=timedelta(seconds=120))
+    for loss in LOSSES:
+        check_steps(loss)
+        check_a_nan_on_one_rank(loss)
+        check_fit_and_resume(loss, sys.argv[1])
+    if find_spec("torchmetrics"):
+        check_the_streaming_metric()
+    print("checked")
+    dist.destroy_process_group()

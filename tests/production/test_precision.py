@@ -1,0 +1,118 @@
+"""Low precision, bad batches, and positives so rare that most batches have none."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import logit
+from scipy.stats import norm
+from torch import optim
+from torch.utils.data import DataLoader
+
+from tests.tolerances import assert_close
+from tests.training import (
+    dataset,
+    network,
+    parameters_of,
+    ranks_well,
+    same_state,
+    state_of,
+    value_and_gradient,
+)
+from wauc_fast import SACCL, Costs, CostSpaceLoss
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_autocast_does_not_reach_the_loss(make_loss, dtype):
+    X, y = dataset().tensors
+    with torch.autocast("cpu", dtype):
+        found = value_and_gradient(make_loss(), X[:, 0].to(dtype), y)
+    expected = value_and_gradient(make_loss(), X[:, 0].to(dtype), y)
+    assert all(map(torch.equal, found, expected))
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+def test_training_under_autocast_with_a_scaler(make_loss, dtype):
+    model = network(dtype=torch.float32)
+    options = {"autocast": dtype, "scaler": torch.amp.GradScaler("cpu"), "max_grad_norm": 1}
+    trainer = SACCL(model, make_loss(), optim.Adam(model.parameters(), 0.02), **options)
+    trainer.fit(DataLoader(dataset(1024, dtype=torch.float32), 128, True), 6, progress=False)
+    assert ranks_well(model)
+
+
+@pytest.mark.parametrize("cast", ["bfloat16", "half", "float"])
+def test_casting_the_module_leaves_the_state_whole(make_loss, cast):
+    (X, y), criterion, twin = dataset().tensors, make_loss(), make_loss()
+    for each in criterion, twin:
+        each(X[:, 0], y)
+    getattr(torch.nn.ModuleList([criterion]), cast)()
+    assert criterion(X[:, 1], y) == twin(X[:, 1], y)
+    assert same_state(criterion, state_of(twin))
+
+
+@pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
+@pytest.mark.parametrize("row", [0, 1], ids=["negative", "positive"])
+def test_a_bad_batch_leaves_the_state_unharmed(make_bilevel, bad, row):
+    (X, y), criterion = dataset().tensors, make_bilevel()
+    criterion(X[:, 0], y)
+    before, X[row, 1] = state_of(criterion), bad
+    assert not criterion(X[:, 1], y).isfinite()
+    assert same_state(criterion, before)
+
+
+def test_a_scaler_skips_a_nan_batch(make_loss):
+    model, good = network(dtype=torch.float32), dataset(dtype=torch.float32).tensors
+    bad = good[0].index_fill(0, torch.tensor([3]), math.nan), good[1]
+    found = []
+    for batches in [good, bad, good], [good, good]:
+        model = network(dtype=torch.float32)
+        optimizer, scaler = optim.SGD(model.parameters(), 0.1), torch.amp.GradScaler("cpu")
+        SACCL(model, make_loss(), optimizer, scaler=scaler).fit(batches, progress=False)
+        found.append(parameters_of(model))
+    assert_close(*found)
+
+
+def rare_costs(prior):
+    return Costs.from_ratios(np.array([0.3, 1, 3]) * (1 - prior) / prior)
+
+
+def regret(costs, prior, cuts):
+    """The cost over the least possible, where the classes are N(1, 1) and N(-1, 1)."""
+    a, b = costs.cost_fn * prior, costs.cost_fp * (1 - prior)
+    paid = [np.mean(a * norm.cdf(t - 1) + b * norm.sf(t + 1)) for t in (cuts, np.log(b / a) / 2)]
+    return paid[0] / paid[1]
+
+
+def rare_batches(prior, steps):
+    generator = torch.Generator().manual_seed(0)
+    target = (torch.rand(steps, 256, generator=generator) < prior).float()
+    return torch.randn(steps, 256, generator=generator) + 2 * target - 1, target
+
+
+@pytest.mark.parametrize("prior", [1e-3, 1e-4])
+def test_rare_positives(prior):
+    costs, (x, target) = rare_costs(prior), rare_batches(prior, int(2 / prior))
+    criterion, regrets = CostSpaceLoss(costs, prior), []
+    assert (target.sum(1) == 0).float().mean() > 0.75
+    for step, batch in enumerate(zip(2 * x + logit(prior), target, strict=True)):
+        criterion.inner_step(*batch)
+        if step >= len(x) / 2 and step % 100 == 0:
+            regrets.append(regret(costs, prior, (criterion.thresholds.numpy() - logit(prior)) / 2))
+    assert max(regrets) <= 1.05
+
+
+@pytest.mark.parametrize("bias", [-40.0, 40.0])
+def test_logits_that_start_far_off_recover(bias):
+    prior, model = 1e-3, torch.nn.Linear(1, 1)
+    model.load_state_dict({"weight": torch.zeros(1, 1), "bias": torch.tensor([bias])})
+    costs, (x, target) = rare_costs(prior), rare_batches(prior, 4000)
+    criterion, optimizer = (
+        CostSpaceLoss(costs, prior),
+        optim.Adam(model.parameters(), 0.3, (0.9, 0.99)),
+    )
+    decay = optim.lr_scheduler.ExponentialLR(optimizer, 0.998)
+    trainer = SACCL(model, criterion, optimizer, 1, scheduler=decay, schedule_every="step")
+    trainer.fit(list(zip(x[..., None], target, strict=True)), progress=False)
+    cuts = (criterion.thresholds.numpy() - model.bias.item()) / model.weight.item()
+    assert model.weight > 0 and regret(costs, prior, cuts) <= 1.05

@@ -1,0 +1,85 @@
+"""Decisions for each row from a rule that never saw it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtri
+
+from wauc_fast.arrays import Floats
+from wauc_fast.decision.rule import DecisionRule
+
+FOLDS = 10
+#: Scores are grouped into at most this many levels for each class, each of about equal weight.
+LEVELS = 2048
+
+
+class Ranked(NamedTuple):
+    """Scores of any scale, as levels. Only order counts, so logits and probabilities agree."""
+
+    #: Level k holds the scores above `tops[k - 1]`, up to `tops[k]`.
+    tops: Floats
+    bottoms: Floats
+    level: np.ndarray
+    #: The normal quantile of each level's middle rank, near enough to a logit to smooth on.
+    position: Floats
+
+    @classmethod
+    def of(cls, positive: np.ndarray, scores: Floats, weights: Floats) -> "Ranked":
+        order = np.argsort(scores)
+        rising, marks = scores[order], []
+        for side in positive[order], ~positive[order]:
+            own = np.flatnonzero(side)
+            marks += [own[np.linspace(0, len(own) - 1, LEVELS).round().astype(int)], own[:1] - 1]
+        tops = np.unique(rising[np.concatenate(marks)])
+        level = np.empty(len(scores), np.intp)
+        level[order] = np.searchsorted(tops, rising)
+        bottoms = rising[np.append(0, np.searchsorted(rising, tops[:-1], "right"))]
+        mass = np.bincount(level, weights)
+        middle = (mass.cumsum() - mass / 2) / mass.sum()
+        return cls(tops, bottoms, level, ndtri(middle.clip(1e-12, 1 - 1e-12)))
+
+    def counts(self, positive: np.ndarray, weights: Floats) -> np.ndarray:
+        """The weight at each level: of the negatives, then of the positives."""
+        return np.bincount(2 * self.level + positive, weights, 2 * len(self.tops)).reshape(-1, 2).T
+
+    def log_odds(self, counts: Floats, prior: float | None) -> Floats:
+        """At each level, as a `DecisionRule` fitted on those counts has them."""
+        negatives, positives = (np.flatnonzero(side > 0) for side in counts)
+        if (
+            negatives[-1] < positives[0]
+        ):  # the classes are apart, and smoothing would only blur them
+            return np.where(
+                np.arange(len(self.tops)) * 2 > negatives[-1] + positives[0], 700.0, -700.0
+            )
+        # The offset stops the rule from taking these positions for calibrated logits.
+        positions = self.position + 1000
+        labels = np.arange(counts.size) >= len(positions)
+        rule = DecisionRule().fit(labels, np.tile(positions, 2), sample_weight=counts.ravel())
+        return np.interp(positions, *rule.curve(prior=prior))
+
+    def cutoff(self, log_odds: Floats, needed: float) -> float:
+        """The score above which a row is flagged."""
+        first = int(np.searchsorted(log_odds, needed, "right"))
+        if first in (0, len(self.tops)):
+            return np.inf if first else -np.inf
+        middle = self.tops[first - 1] / 2 + self.bottoms[first] / 2
+        return float(middle if middle < self.bottoms[first] else self.tops[first - 1])
+
+
+def stratified_folds(positive: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    if min(positive.sum(), (~positive).sum()) < 2:
+        raise ValueError("Cross-fitting needs at least two rows of each class.")
+    fold = np.empty(len(positive), np.int8)
+    for side in positive, ~positive:
+        fold[side] = rng.permutation(side.sum()) % FOLDS
+    return fold
+
+
+def cross_fitted(
+    ranked: Ranked, positive: np.ndarray, weights: Floats, fold: np.ndarray, prior: float | None
+) -> Floats:
+    """Each row's log-odds. It is flagged at the cost c if they exceed -logit(c)."""
+    by_fold = [
+        ranked.log_odds(ranked.counts(positive, weights * (fold != k)), prior) for k in range(FOLDS)
+    ]
+    return np.array(by_fold)[fold, ranked.level]

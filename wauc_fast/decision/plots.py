@@ -1,0 +1,74 @@
+"""Pictures of costs, on a Matplotlib `ax`."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import LogLocator, NullFormatter
+
+from wauc_fast.arrays import on_host
+from wauc_fast.costs import as_costs
+from wauc_fast.decision.results import NO_MODEL, Comparison
+from wauc_fast.metrics.core import rank
+from wauc_fast.metrics.cost import optimal_thresholds
+from wauc_fast.metrics.hull import roc_hull
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is None:
+        from matplotlib import pyplot
+
+        return pyplot.gca()
+    return ax
+
+
+def plot_cost_curves(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """Each model's cross-fitted cost against FN:FP, with its band, and the cost of no model."""
+    ax, ratios, prior = _axes(ax), comparison.ratios, comparison.prior
+    handles: list[Any] = []
+    for name, model in comparison.models.items():
+        handles += ax.plot(ratios, model.curve, label=name)
+        ax.fill_between(ratios, *model.band, color=handles[-1].get_color(), alpha=0.18, linewidth=0)
+    handles += ax.plot(ratios, np.minimum(ratios * prior, 1 - prior), "k--", label=NO_MODEL)
+    handles.append(ax.axvspan(*comparison.span, color="0.92", zorder=0, label="your costs"))
+    ax.set(xscale="log", xlim=ratios[[0, -1]], ylim=(0, None), ylabel="cost (false alarms per row)")
+    ax.set_xlabel("cost of a missed positive, in false alarms")
+    ax.xaxis.set_major_locator(
+        LogLocator(subs=(1, 2, 5) if ratios[-1] < 2000 * ratios[0] else (1,))
+    )
+    ax.xaxis.set_major_formatter("{x:g}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    # Names are plain text: not hidden if they start with "_", and not parsed if they hold a "$".
+    legend = ax.legend(handles, [" "] * len(handles), frameon=False)
+    for text, handle in zip(legend.get_texts(), handles, strict=True):
+        text.set(text=handle.get_label(), parse_math=False)
+    return ax
+
+
+def plot_roc_hull(
+    y_true: Any,
+    y_score: Any,
+    costs: Any,
+    ax: Axes | None = None,
+    *,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+) -> Axes:
+    """The ROC curve, its hull, and the points that the costs select, sized by how often."""
+    y, scores, read = on_host(y_true), on_host(y_score), as_costs(costs)
+    options = {"prior": prior, "sample_weight": sample_weight, "pos_label": pos_label}
+    ranking, hull = rank(y, scores, sample_weight, pos_label, True), roc_hull(y, scores, **options)
+    marks = [side.scores[:: len(side.scores) // 2000 + 1] for side in ranking]
+    fnr, fpr = ranking.error_rates(np.unique(np.concatenate([*marks, hull.thresholds])))
+    ax = _axes(ax)
+    ax.plot(fpr, 1 - fnr, label="ROC curve")
+    ax.plot(hull.fpr, hull.tpr, linewidth=1, label="hull")
+    ax.plot([0, 1], [0, 1], "k--", linewidth=1, label=NO_MODEL)
+    chosen, which = np.unique(optimal_thresholds(y, scores, read, **options), return_inverse=True)
+    fnr, fpr = ranking.error_rates(chosen)
+    sizes = 15 + 150 * np.bincount(which, read.weights)
+    ax.scatter(fpr, 1 - fnr, sizes, "C3", zorder=3, clip_on=False, label="chosen by the costs")
+    ax.set(xlim=(0, 1), ylim=(0, 1), xlabel="false-positive rate", ylabel="true-positive rate")
+    ax.legend(loc="lower right", frameon=False)
+    return ax

@@ -1,0 +1,80 @@
+"""The predictions that both classifiers make from their logits and their `DecisionRule`."""
+
+import pickle
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.validation import check_is_fitted
+
+from wauc_fast.arrays import Floats
+from wauc_fast.costs import Costs, as_costs, costs_or_law, mean_cost
+from wauc_fast.decision.rule import DecisionRule, row_thresholds
+from wauc_fast.laws import is_distribution
+
+# `decision_function` must stay finite and keep its order when a threshold is infinite.
+FAR = 1e7
+
+
+class DecidesByCost(ClassifierMixin, BaseEstimator):
+    costs: Any
+    pos_label: object
+    costs_: Costs
+    classes_: np.ndarray
+    rule_: DecisionRule
+    #: The c of the mean prices, which `cost=None` decides by.
+    default_cost_: float
+
+    def _logits(self, X: Any) -> Floats:
+        """Higher for the positive class."""
+        raise NotImplementedError
+
+    def _read_costs(self) -> Costs:
+        law = costs_or_law(self.costs)
+        self.default_cost_ = mean_cost(law) if isinstance(law, Costs) else float(law.law.mean())
+        self.costs_ = as_costs(self.costs)
+        return self.costs_
+
+    @property
+    def _order(self) -> int:
+        """1 if the positive class comes second, and -1 if it comes first."""
+        return 1 if self.pos_label is None or self.pos_label == self.classes_[1] else -1
+
+    def _margins(self, X: Any, cost: Any, prior: float | None) -> tuple[Floats, Floats]:
+        check_is_fitted(self, "rule_")
+        logits, cost = self._logits(X), self.default_cost_ if cost is None else cost
+        return logits, row_thresholds(self.rule_, cost, prior, len(logits))
+
+    def predict(self, X: Any, cost: Any = None, prior: float | None = None) -> np.ndarray:
+        """The cheapest label for each row.
+
+        `cost` is c = cost_fn / (cost_fn + cost_fp): one number, or one for each row. None is for
+        when it is never known, and decides at the mean prices. `prior` is a new positive rate.
+        """
+        logits, thresholds = self._margins(X, cost, prior)
+        return self.classes_[:: self._order][(logits > thresholds).astype(int)]
+
+    def decision_function(self, X: Any, cost: Any = None, prior: float | None = None) -> Floats:
+        """The logit minus the threshold: above zero where `predict` gives `classes_[1]`."""
+        logits, thresholds = self._margins(X, cost, prior)
+        return self._order * (logits - np.nan_to_num(thresholds, posinf=FAR, neginf=-FAR))
+
+    def predict_proba(self, X: Any, prior: float | None = None) -> Floats:
+        """Calibrated probabilities. Costs do not enter, so `predict` is not their argmax."""
+        check_is_fitted(self, "rule_")
+        chance = self.rule_.probability(self._logits(X), prior=prior)
+        return np.column_stack([1 - chance, chance][:: self._order])
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        if is_distribution(self.costs):
+            try:
+                pickle.dumps(self.costs)
+            except (pickle.PicklingError, AttributeError):  # as with scipy.stats.make_distribution
+                state["costs"] = as_costs(self.costs)
+        return state
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        return tags

@@ -1,0 +1,122 @@
+"""The scorecard: a logistic fit, moved by SACCL as far as cross-validation bears out."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.linalg import cholesky, solve_triangular
+from scipy.special import expit
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.linear_model import LogisticRegression
+from torch import Tensor, nn
+
+from wauc_fast.arrays import Floats
+from wauc_fast.estimators.scorers import REACH, Scorecard
+from wauc_fast.estimators.task import Task, trust
+from wauc_fast.training.saccl import SACCL
+
+RIDGES = 10.0 ** np.arange(3.5, -2, -1)
+#: The path is kept at these steps. Stopping early shrinks toward the logistic fit.
+STOPS = (4, 12, 36, 100, 200)
+RATE, BATCH = 0.1, 512
+
+
+class _Moved(nn.Module):
+    """Each fold's logistic fit, plus a move in units of that fit's own uncertainty."""
+
+    def __init__(self, start: Floats, whitening: Floats, scale: Floats) -> None:
+        super().__init__()
+        unscale = np.append(1 / scale, 1)
+        self.start = nn.Buffer(torch.tensor(start * unscale).float())
+        self.whitening = nn.Buffer(torch.tensor(whitening * unscale).float())
+        self.move = nn.Parameter(torch.zeros_like(self.start))
+
+    def weights(self) -> Tensor:
+        return self.start + self.move @ self.whitening
+
+    def forward(self, X: Tensor) -> Tensor:
+        weights = self.weights()
+        logits = (weights[:, None, :-1] @ X.mT).squeeze(1) + weights[:, -1:]
+        return logits.clamp(-REACH, REACH).flatten()
+
+
+def _tamed(X: np.ndarray) -> tuple[Floats, Floats, Floats]:
+    """Limits that hold all but the outliers, and the spread within them."""
+    low, high = np.quantile(X, [0.01, 0.99], axis=0)
+    width = np.where(high > low, high - low, np.inf)
+    spread = X.clip(low - width, high + width).std(axis=0, dtype=np.float64)
+    # A rare level is not blown up to the size of a common one.
+    spread = np.where(((X == 0) | (X == 1)).all(axis=0), 0.5, spread)
+    return low - width, high + width, np.where(spread > 0, spread, 1)
+
+
+def _logistic(task: Task, limits: tuple[Floats, Floats], scale: Floats) -> tuple[Floats, Floats]:
+    """Each fold's weights, bias last, at the ridge of least held-out log-loss; and a Hessian."""
+
+    def standard(rows: np.ndarray) -> Floats:
+        return task.X[rows].clip(*limits) / scale
+
+    samples = [task.thinned(task.training_rows(fold)) for fold in range(task.folds)]
+    solver = "newton-cholesky" if task.X.shape[1] <= 64 else "lbfgs"
+    models = [
+        LogisticRegression(solver=solver, warm_start=True, tol=3e-4, max_iter=200) for _ in samples
+    ]
+    rows, weights = task.judged
+    best: tuple[Any, Floats, float] = np.inf, np.empty(0), 0.0
+    for ridge in RIDGES:
+        with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only a start
+            for model, (sample, sample_weight) in zip(models, samples, strict=True):
+                model.set_params(C=1 / ridge).fit(
+                    standard(sample), task.positive[sample], sample_weight
+                )
+        logits = task.out_of_fold(lambda fold, held: models[fold].decision_function(standard(held)))
+        loss = weights @ np.logaddexp(0, np.where(task.positive[rows], -logits, logits))
+        if loss > best[0] * 0.9995:
+            break
+        best = loss, np.array([np.append(m.coef_, m.intercept_) for m in models]), ridge
+    design = np.column_stack([standard(rows), np.ones(len(rows))])
+    chance = expit(design @ best[1].mean(axis=0))
+    design *= np.sqrt(weights * (chance * (1 - chance) + task.prior * (1 - task.prior) / 10))[
+        :, None
+    ]
+    hessian = design.T @ design + np.diag(np.append(np.full(len(scale), best[2]), 0))
+    return best[1], hessian / hessian[-1, -1]
+
+
+def linear_path(task: Task) -> list[Floats]:
+    """Each fold's weights at the logistic fit, and at each of STOPS."""
+    low, high, scale = _tamed(task.X[task.judged[0]])
+    start, hessian = _logistic(task, (low, high), scale)
+    root = cholesky(hessian + 1e-8 * np.eye(len(hessian)), lower=True)
+    model = _Moved(start, solve_triangular(root, np.eye(len(root)), lower=True), scale).to(
+        task.device
+    )
+    optimizer = torch.optim.SGD(model.parameters(), RATE * task.folds, momentum=0.7)
+    trainer = SACCL(model, task.criterion(0.5), optimizer, 1, max_grad_norm=1.0)
+    size = 2 * min(BATCH // 2, len(task.X))
+    batches = task.batches(size, size // 2)
+    path, recent = [model.weights().detach().clone()], []
+    for step in range(1, steps(task) + 1):
+        trainer.step(next(batches))
+        task.tick()
+        recent.append(model.weights().detach())
+        if step in STOPS:  # the mean since the last stop has less of the batches' noise
+            path.append(torch.stack(recent).mean(0))
+            recent = []
+    return [weights.cpu().double().numpy() for weights in path]
+
+
+def steps(task: Task) -> int:
+    """A few rows cannot bear out a long path."""
+    return max(stop for stop in STOPS if stop <= max(STOPS[0], len(task.X) / 4))
+
+
+def held_out(task: Task, weights: Floats) -> Floats:
+    return task.out_of_fold(lambda k, rows: task.X[rows] @ weights[k, :-1] + weights[k, -1])
+
+
+def shrunk(task: Task, path: list[Floats]) -> tuple[Scorecard, Floats]:
+    """The model, as far along the path as it pays to go, and its out-of-fold logits."""
+    weights = np.tensordot(trust([task.row_costs(held_out(task, each)) for each in path]), path, 1)
+    return Scorecard(weights.mean(axis=0)), held_out(task, weights)

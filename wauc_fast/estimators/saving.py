@@ -1,0 +1,120 @@
+"""The model file: a ZIP of `model.json` and NumPy arrays, whose checksums show any damage."""
+
+import json
+import zipfile
+import zlib
+from dataclasses import asdict
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from wauc_fast.costs import Costs
+from wauc_fast.decision.calibration import Curve
+from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.estimators.encoding import Column
+from wauc_fast.estimators.scorers import Blend, Forest, Member, Network, Ramps, Scorecard
+from wauc_fast.files import FilePath, atomic_write
+from wauc_fast.settings import Penalized, Sigmoid, Softplus
+
+FORMAT, HEADER = 1, "model.json"
+#: Unpacked. A model of 10,000 columns takes 30 MB.
+MAX_BYTES = 2**30
+INNER = {kind.__name__: kind for kind in (Penalized, Softplus, Sigmoid)}
+COST_PARTS = "values", "weights", "cost_fn", "cost_fp"
+DAMAGE = (
+    *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
+    *(ValueError, LookupError, TypeError, AttributeError),
+)
+
+
+class _Newer(Exception):
+    pass
+
+
+def _flat(member: Member) -> list[np.ndarray]:
+    return [*member.ramps, *member.layers] if isinstance(member, Network) else list(member)
+
+
+def _member(name: str, arrays: list[np.ndarray]) -> Member:
+    if name == "network":
+        return Network(Ramps(*arrays[: len(Ramps._fields)]), arrays[len(Ramps._fields) :])
+    return Scorecard(*arrays) if name == "linear" else Forest(*arrays)
+
+
+def save(model: Any, path: FilePath) -> None:
+    groups = {name: _flat(member) for name, member in model._blend.members.items()}
+    groups |= {
+        "rule": list(model.rule_.curve_),
+        "costs": [getattr(model.costs_, p) for p in COST_PARTS],
+    }
+    inner, seed = model.inner, model.random_state
+    header = {
+        "wauc_model": FORMAT,
+        "model": model.model,
+        "loss": model.loss,
+        "inner": None if inner is None else [type(inner).__name__, asdict(inner)],
+        "random_state": int(seed) if isinstance(seed, Integral) else None,
+        "classes": model.classes_.tolist(),
+        "classes_dtype": model.classes_.dtype.str,
+        "pos_label": model.pos_label,
+        "columns": [asdict(column) for column in model._columns],
+        "named_columns": hasattr(model, "feature_names_in_"),
+        "unit": model.costs_.unit,
+        "default_cost": model.default_cost_,
+        "prior": model.rule_.prior_,
+        "blend": model.blend_,
+        "arrays": {name: len(arrays) for name, arrays in groups.items()},
+    }
+    text = json.dumps(header, indent=1, default=lambda scalar: scalar.item())
+    with atomic_write(path) as stream, zipfile.ZipFile(stream, "w") as archive:
+        archive.writestr(zipfile.ZipInfo(HEADER), text)  # undated: one model, one file
+        for name, arrays in groups.items():
+            for k, array in enumerate(arrays):
+                with archive.open(f"{name}/{k}.npy", "w") as entry:
+                    np.save(entry, array, allow_pickle=False)
+
+
+def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.ndarray]]]:
+    if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
+        raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
+    if broken := archive.testzip():
+        raise ValueError(f"the checksum of {broken} is wrong")
+    header = json.loads(archive.read(HEADER))
+    if header["wauc_model"] > FORMAT:
+        raise _Newer(header["wauc_model"])
+    return header, {
+        name: [np.lib.format.read_array(archive.open(f"{name}/{k}.npy")) for k in range(count)]
+        for name, count in header["arrays"].items()
+    }
+
+
+def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarray]]) -> Any:
+    costs, rule, inner = Costs(groups["costs"][0]), DecisionRule(), header["inner"]
+    vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
+    rule.curve_, rule.prior_ = Curve(*groups["rule"]), header["prior"]
+    settings = {name: header[name] for name in ("model", "loss", "pos_label", "random_state")}
+    model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
+    model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
+    model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)
+    model._columns = [Column(**column) for column in header["columns"]]
+    model._blend = Blend({n: _member(n, groups[n]) for n in header["blend"]}, header["blend"])
+    model.n_features_in_ = len(model._columns)
+    if header["named_columns"]:
+        model.feature_names_in_ = np.array([column.name for column in model._columns], object)
+    rule.probability(model._blend.logits(np.zeros((1, len(model.terms_)))))  # do the parts fit?
+    return model
+
+
+def load(kind: Any, path: FilePath) -> Any:
+    with open(path, "rb") as stream:
+        try:
+            with zipfile.ZipFile(stream) as archive:
+                return _rebuilt(kind, *_read(archive))
+        except _Newer as version:
+            raise ValueError(
+                f"{path} is a model of format {version}, but this release reads up to {FORMAT}. "
+                "Upgrade wauc."
+            ) from None
+        except DAMAGE as error:
+            raise ValueError(f"{path} is damaged, or is not a wauc model ({error}).") from error

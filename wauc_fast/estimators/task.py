@@ -1,0 +1,150 @@
+"""What the members of a blend share: folds, batches, the loss, and how to judge."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import logit
+
+from wauc_fast.arrays import Floats
+from wauc_fast.costs import Costs
+from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.losses.cost_space import CostSpaceLoss
+from wauc_fast.losses.wauc import WAUCLoss
+
+FOLDS = 5
+#: Of each class, at most this many rows train the models, and this many choose their settings.
+TRAINED_ROWS, JUDGED_ROWS = 250_000, 20_000
+
+
+def thinned(
+    rows: np.ndarray, positive: np.ndarray, weights: Floats, most: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Floats]:
+    """At most `most` rows of each class, with weights that make up for the rest."""
+    sides = [rows[positive[rows] == side] for side in (False, True)]
+    kept = [rng.permutation(side)[:most] if len(side) > most else side for side in sides]
+    scale = [weights[a].sum() / weights[b].sum() for a, b in zip(sides, kept, strict=True)]
+    chosen = np.sort(np.concatenate(kept))
+    return chosen, weights[chosen] * np.where(positive[chosen], scale[1], scale[0])
+
+
+def as_device(device: Any) -> torch.device:
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        reason = str(error).splitlines()[0]
+        raise ValueError(f"device={device!r} cannot be used here: {reason}") from None
+
+
+@dataclass(frozen=True)
+class Task:
+    """One model is trained for each fold, on the other folds, and all of them at once."""
+
+    X: np.ndarray
+    positive: np.ndarray
+    weights: Floats
+    costs: Costs
+    loss: str
+    inner: Any
+    device: torch.device
+    rng: np.random.Generator
+    #: Told of each step of training, or of a number of them.
+    tick: Callable[..., object]
+
+    @cached_property
+    def prior(self) -> float:
+        return float(self.weights[self.positive].sum() / self.weights.sum())
+
+    @cached_property
+    def rarer(self) -> int:
+        return int(min(self.positive.sum(), (~self.positive).sum()))
+
+    @cached_property
+    def folds(self) -> int:
+        return min(FOLDS, self.rarer)
+
+    @cached_property
+    def fold(self) -> np.ndarray:
+        order = np.lexsort([self.rng.random(len(self.X)), self.positive])
+        return np.argsort(order) % self.folds
+
+    def training_rows(self, fold: int) -> np.ndarray:
+        """With a single row of a class there is nothing to hold out."""
+        return np.flatnonzero((self.fold != fold) | (self.folds == 1))
+
+    def thinned(self, rows: np.ndarray) -> tuple[np.ndarray, Floats]:
+        return thinned(rows, self.positive, self.weights, JUDGED_ROWS, self.rng)
+
+    @cached_property
+    def judged(self) -> tuple[np.ndarray, Floats]:
+        return self.thinned(np.arange(len(self.X)))
+
+    def out_of_fold(self, score: Callable[[int, np.ndarray], Floats]) -> Floats:
+        """The judged rows' logits, each from the model that did not train on it."""
+        rows, logits = self.judged[0], np.empty(len(self.judged[0]))
+        for fold in range(self.folds):
+            held = self.fold[rows] == fold
+            logits[held] = score(fold, rows[held])
+        return logits
+
+    def rule(self, logits: Floats) -> DecisionRule:
+        rows, weights = self.judged
+        return DecisionRule().fit(self.positive[rows], logits, sample_weight=weights)
+
+    def row_costs(self, logits: Floats) -> Floats:
+        """What each judged row costs. Decisions are smoothed, so few rows can tell models apart."""
+        rows, weights = self.judged
+        grid, needed = np.linspace(-20, 20, 161), -logit(self.costs.values)
+        odds = np.interp(logits, *self.rule(logits).curve())
+        groups = np.array_split(np.argsort(needed), min(len(needed), 64))
+        paid = np.zeros((2, len(grid)))
+        for group in groups:
+            flagged = (1 + np.tanh(grid - np.median(needed[group].clip(-40, 40)))) / 2
+            share = self.costs.weights[group]
+            paid += [
+                share @ self.costs.cost_fp[group] * flagged,
+                share @ self.costs.cost_fn[group] * (1 - flagged),
+            ]
+        alarm, miss = (np.interp(odds, grid, each) for each in paid)
+        return np.where(self.positive[rows], miss, alarm) * weights
+
+    def batches(self, size: int, positives: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
+        """Inputs of shape (folds, size, columns), drawn by weight, and their flat target."""
+        pools = []
+        for fold in range(self.folds):
+            rows = self.training_rows(fold)
+            for side, count in (True, positives), (False, size - positives):
+                pool = rows[self.positive[rows] == side]
+                pools.append((pool, np.cumsum(self.weights[pool]), count))
+        target = (torch.arange(size, device=self.device) < positives).float().repeat(self.folds)
+        while True:
+            # One draw from each equal slice of the weight varies less than independent draws.
+            drawn = [
+                pool[
+                    np.searchsorted(
+                        mass, (np.arange(n) + self.rng.random(n)) * (mass[-1] / n)
+                    ).clip(max=len(pool) - 1)
+                ]
+                for pool, mass, n in pools
+            ]
+            yield torch.from_numpy(self.X[np.concatenate(drawn).reshape(self.folds, size)]), target
+
+    def criterion(self, sampling_prior: float) -> torch.nn.Module:
+        if self.loss == "wauc":
+            return WAUCLoss(self.costs, self.prior, inner=self.inner, distributed=False)
+        options = {"sampling_prior": sampling_prior, "inner_step_size": 0.2, "distributed": False}
+        return CostSpaceLoss(self.costs, self.prior, **options)  # type: ignore[arg-type]
+
+
+def trust(row_costs: list[Floats]) -> Floats:
+    """A weight for each candidate, by how many standard errors it costs above the cheapest.
+
+    Where the rows cannot tell candidates apart, averaging them beats picking the lucky one.
+    """
+    excess = np.array(row_costs) - min(row_costs, key=np.sum)
+    error = excess.std(axis=1) * np.sqrt(excess.shape[1])
+    weights = np.exp(-((excess.sum(axis=1) / np.maximum(error, 1e-300)) ** 2) / 2)
+    return weights / weights.sum()

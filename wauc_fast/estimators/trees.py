@@ -1,0 +1,68 @@
+"""Boosted trees for each fold. They draw the sharp corners that a small network rounds off."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.ensemble import HistGradientBoostingClassifier
+
+from wauc_fast.arrays import Floats
+from wauc_fast.estimators.scorers import DEPTH, Forest
+from wauc_fast.estimators.task import Task
+
+SETTINGS = {
+    "max_depth": DEPTH,
+    "learning_rate": 0.08,
+    "max_iter": 200,
+    "max_features": 0.3,
+    "max_bins": 127,
+    "min_samples_leaf": 10,
+    "l2_regularization": 2.0,
+    "early_stopping": True,
+}
+#: One fold's trees count as this many steps of progress.
+TICKS = 150
+
+
+def as_forest(model: Any) -> Forest:
+    """Each tree made complete, with a leaf repeated below itself.
+
+    scikit-learn has no public view of these trees, so a test compares the two sets of scores.
+    """
+    columns, cuts, leaves = [], [], []
+    for (tree,) in model._predictors:
+        nodes, level, splits = tree.nodes, np.zeros(1, np.intp), []
+        for _ in range(DEPTH):
+            splits.append(at := nodes[level])
+            children = np.column_stack([at["left"], at["right"]])
+            level = np.where(at["is_leaf"][:, None], level[:, None], children).ravel()
+        columns.append(np.concatenate(splits)["feature_idx"])
+        cuts.append(np.concatenate(splits)["num_threshold"])
+        leaves.append(nodes["value"][level])
+    leaves[0] = leaves[0] + model._baseline_prediction.item()
+    rounded = np.array(cuts, np.float32)  # downward, so that no float32 changes sides
+    rounded = np.where(rounded > cuts, np.nextafter(rounded, np.float32(-np.inf)), rounded)
+    return Forest(np.array(columns), rounded, np.array(leaves))
+
+
+def _fold_forest(task: Task, fold: int) -> Forest:
+    rows, held = task.training_rows(fold), task.judged[0]
+    own = task.fold[held] == fold
+    model = HistGradientBoostingClassifier(**SETTINGS, random_state=int(task.rng.integers(2**31)))
+    model.fit(
+        task.X[rows],
+        task.positive[rows],
+        task.weights[rows] if np.ptp(task.weights) else None,  # which is faster
+        X_val=task.X[held[own]],
+        y_val=task.positive[held[own]],
+        sample_weight_val=task.judged[1][own],
+    )
+    task.tick(TICKS)
+    return as_forest(model)
+
+
+def fit_forest(task: Task) -> tuple[Forest, Floats]:
+    """The mean of the folds' models, and their out-of-fold logits."""
+    forests = [_fold_forest(task, fold) for fold in range(task.folds)]
+    columns, cuts, leaves = map(np.concatenate, zip(*forests, strict=True))
+    held_out = task.out_of_fold(lambda fold, rows: forests[fold].logits(task.X[rows]))
+    return Forest(columns, cuts, leaves / task.folds), held_out
