@@ -30,7 +30,7 @@ def trial(rows: int, prior: float, seed: int) -> Row:
         "equal": noise[1] + 1.8 * y,
         "worse": noise[2] + 1.4 * y,
     }
-    found = compare(y, scores, COSTS, resamples=500, random_state=seed)
+    found = compare(y, scores, COSTS, resamples=1000, random_state=seed)
     good, (equal, worse, _) = found.models["good"], found.differences
     truth = least_cost(1.8, prior)
     return {

@@ -101,3 +101,9 @@ def mean_cost(costs: Costs) -> float:
     """The one c to decide by when no decision's own cost is known: that of the mean prices."""
     cost_fn, cost_fp = costs.weights @ costs.cost_fn, costs.weights @ costs.cost_fp
     return float(cost_fn / (cost_fn + cost_fp))
+
+
+def single_cost(costs: Any) -> float:
+    """`mean_cost` for costs in any form, exact for a distribution."""
+    law = costs_or_law(costs)
+    return mean_cost(law) if isinstance(law, Costs) else float(law.law.mean())

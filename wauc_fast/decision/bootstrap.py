@@ -1,5 +1,7 @@
 """A paired bootstrap of costs that are sums over rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from wauc_fast.arrays import Floats
@@ -32,6 +34,16 @@ class Bootstrap:
 
     def mean(self, row_costs: Floats) -> Floats:
         return self._shares @ np.bincount(self.cell, row_costs * self.weights, 2 * self.groups)
+
+    def noise(self, changes: Iterable[Floats]) -> Floats:
+        """What to add to `mean` for thresholds that are fitted, given how refits change row costs.
+
+        The folds' rules share rows, so their errors are correlated in a way that resampling fixed
+        decisions cannot see. Without this term the 95% intervals hold the truth 92% of the time.
+        """
+        draws = np.array([self.mean(change) for change in changes])
+        later = np.arange(draws.shape[1] - 1, 0, -1)  # other resamples, so that it is independent
+        return np.append(0, (draws - draws[:, :1])[later % len(draws), later])
 
     def curve(self, log_odds: Floats, ratios: Floats) -> Floats:
         """False alarms per row, for each resample and each of some rising ratios FN:FP."""

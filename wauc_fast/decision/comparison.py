@@ -10,7 +10,7 @@ from scipy.special import logit
 from wauc_fast.arrays import Floats
 from wauc_fast.costs import Costs, costs_or_law, mean_cost
 from wauc_fast.decision.bootstrap import Bootstrap, interval, surely_negative
-from wauc_fast.decision.crossfit import Ranked, cross_fitted, stratified_folds
+from wauc_fast.decision.crossfit import Ranked, cross_fitted, half_fitted, stratified_folds
 from wauc_fast.decision.results import (
     CANNOT_TELL,
     NO_MODEL,
@@ -27,15 +27,19 @@ from wauc_fast.metrics.cost import expected_cost
 LAW_NODES, CURVE_POINTS = 2000, 49
 
 
-def _row_costs(log_odds: Floats, positive: np.ndarray, costs: Costs) -> Floats:
-    """A row is missed at the costs below its break-even c, and flagged at those above."""
+def _row_costs(log_odds: Floats, costs: Costs) -> Floats:
+    """If negative, then if positive. A row is flagged at the costs above its break-even c."""
     order = np.argsort(costs.values)
     unflagged = np.searchsorted(logit(costs.values[order]), -log_odds, "right")
     missed, spared = (
         np.append(0, (costs.weights * price)[order].cumsum())
         for price in (costs.cost_fn, costs.cost_fp)
     )
-    return np.where(positive, missed[unflagged], spared[-1] - spared[unflagged])
+    return np.stack([spared[-1] - spared[unflagged], missed[unflagged]])
+
+
+def _own(by_class: Floats, positive: np.ndarray) -> Floats:
+    return np.where(positive, by_class[1], by_class[0])
 
 
 def _typical_ratios(costs: Costs, prior: float) -> Floats:
@@ -59,8 +63,11 @@ def _one_threshold(decided: Ranking, costs: Costs, prior: float) -> tuple[float,
     return float(costs.weights @ one), float((one - each)[costs.weights > 0].max(initial=0))
 
 
-def _operating_point(decided: Ranking, ratio: float, cutoff: float, prior: float) -> OperatingPoint:
-    fnr, fpr = (float(rate[0]) for rate in decided.error_rates(-np.log([ratio])))
+def operating_point(
+    ranking: Ranking, threshold: float, ratio: float, cutoff: float, prior: float
+) -> OperatingPoint:
+    """`threshold` is in the units of `ranking`, and `cutoff` in those that the user sees."""
+    fnr, fpr = (float(rate[0]) for rate in ranking.error_rates(np.array([threshold])))
     saving = 1 - (ratio * prior * fnr + (1 - prior) * fpr) / min(ratio * prior, 1 - prior)
     return OperatingPoint(ratio, cutoff, prior * (1 - fnr) + (1 - prior) * fpr, 1 - fnr, saving)
 
@@ -127,19 +134,23 @@ def compare(
     for name, values in read.items():
         ranked = Ranked.of(positive, values, weights)
         odds = cross_fitted(ranked, positive, weights, fold, rate)
-        totals[name], curves[name] = (
-            bootstrap.mean(_row_costs(odds, positive, nodes)),
-            bootstrap.curve(odds, ratios),
-        )
-        decided = rank(positive, odds, options["sample_weight"], None, False)
         fitted = ranked.log_odds(ranked.counts(positive, weights), rate)
+        paid = _row_costs(fitted, nodes)
+        refits = (
+            _row_costs(each, nodes) - paid
+            for each in half_fitted(ranked, positive, weights, fold, rate)
+        )
+        totals[name] = bootstrap.mean(_own(_row_costs(odds, nodes), positive))
+        totals[name] += bootstrap.noise(_own(each[:, ranked.level], positive) for each in refits)
+        curves[name] = bootstrap.curve(odds, ratios)
+        decided = rank(positive, odds, options["sample_weight"], None, False)
         models[name] = ModelCost(
             float(totals[name][0]),
             tuple(interval(totals[name], level).tolist()),
             expected_cost(positive, values, costs, **options),
             *_one_threshold(decided, nodes, rate),
             [
-                _operating_point(decided, r, ranked.cutoff(fitted, -np.log(r)), rate)
+                operating_point(decided, -np.log(r), r, ranked.cutoff(fitted, -np.log(r)), rate)
                 for r in typical.tolist()
             ],
             curves[name][0],
@@ -147,10 +158,8 @@ def compare(
         )
     if len(models) == 1:
         blind = np.full(len(positive), logit(rate))
-        totals[NO_MODEL], curves[NO_MODEL] = (
-            bootstrap.mean(_row_costs(blind, positive, nodes)),
-            bootstrap.curve(blind, ratios),
-        )
+        totals[NO_MODEL] = bootstrap.mean(_own(_row_costs(blind, nodes), positive))
+        curves[NO_MODEL] = bootstrap.curve(blind, ratios)
 
     differences, cheaper = [], {}
     for a, b in combinations(totals, 2):

@@ -1,5 +1,6 @@
 """Decisions for each row from a rule that never saw it."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -83,3 +84,12 @@ def cross_fitted(
         ranked.log_odds(ranked.counts(positive, weights * (fold != k)), prior) for k in range(FOLDS)
     ]
     return np.array(by_fold)[fold, ranked.level]
+
+
+def half_fitted(
+    ranked: Ranked, positive: np.ndarray, weights: Floats, fold: np.ndarray, prior: float | None
+) -> Iterator[Floats]:
+    """Each level's log-odds from half the rows, which stray as far as a new sample's would."""
+    for half in fold % 2 == 0, np.isin(fold, [0, 3, 4, 7, 9]):  # folds 0 and 1 have both classes
+        for rows in half, ~half:
+            yield ranked.log_odds(ranked.counts(positive, weights * rows), prior)

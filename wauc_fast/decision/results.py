@@ -87,16 +87,18 @@ class Comparison:
         sizes = width, 14, 24, 12, 15, 12
         lines = [f"Expected cost, in {self.unit} per row"]
         lines += ["".join(map(str.ljust, row, sizes)).rstrip() for row in rows]
-        lines += [
-            "",
+        return "\n".join([*lines, "", *self.verdict()])
+
+    def verdict(self) -> list[str]:
+        """The differences and the winners, as lines of text."""
+        return [
             *(
                 f"{d.first} minus {d.second}: {d.difference:+.4g} ({_between(d.interval)})"
                 for d in self.differences
             ),
+            f"Cheapest overall: {self.winner}",
+            *(f"  FN:FP {s.low:.3g} to {s.high:.3g}: {s.winner}" for s in self.stretches),
         ]
-        lines.append(f"Cheapest overall: {self.winner}")
-        lines += [f"  FN:FP {s.low:.3g} to {s.high:.3g}: {s.winner}" for s in self.stretches]
-        return "\n".join(lines)
 
     __repr__ = __str__
 

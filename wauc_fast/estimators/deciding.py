@@ -8,7 +8,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wauc_fast.arrays import Floats
-from wauc_fast.costs import Costs, as_costs, costs_or_law, mean_cost
+from wauc_fast.costs import Costs, as_costs, single_cost
 from wauc_fast.decision.rule import DecisionRule, row_thresholds
 from wauc_fast.laws import is_distribution
 
@@ -30,8 +30,7 @@ class DecidesByCost(ClassifierMixin, BaseEstimator):
         raise NotImplementedError
 
     def _read_costs(self) -> Costs:
-        law = costs_or_law(self.costs)
-        self.default_cost_ = mean_cost(law) if isinstance(law, Costs) else float(law.law.mean())
+        self.default_cost_ = single_cost(self.costs)
         self.costs_ = as_costs(self.costs)
         return self.costs_
 

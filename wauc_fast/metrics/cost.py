@@ -10,11 +10,20 @@ from wauc_fast.costs import Costs, as_costs, costs_or_law
 from wauc_fast.inputs import as_amounts, as_choice, as_positive_number, as_reals, as_weights
 from wauc_fast.kernels import KERNELS
 from wauc_fast.laws import Distribution
-from wauc_fast.metrics.core import Ranking, finite_scores, positive_beside, rank, working_copy
+from wauc_fast.metrics.core import (
+    Ranking,
+    Sorted,
+    finite_scores,
+    positive_beside,
+    rank,
+    working_copy,
+)
 from wauc_fast.metrics.search import Rules, break_even, candidates, cheapest, corners
 
 # The paper's WAUC evaluates this many kernel values at a time.
 BLOCK = 2**20
+# Over a bin this narrow, a kernel differs from a cubic by under 1e-15 of its peak.
+BINS_PER_BANDWIDTH = 1024
 
 
 class Plan(NamedTuple):
@@ -67,6 +76,19 @@ def _given_plan(ranking: Ranking, costs: Any, thresholds: Any, validate: bool) -
         )
     given = beside(given, ranking.positives.scores)
     return _plan(Rules(given, *ranking.error_rates(given)), read)
+
+
+def _condensed(rising: Array, weights: Array | None, step: float) -> Sorted:
+    """Four weighted points for each bin, with the same first four moments as its rows."""
+    bins = np.floor(place := rising / step)
+    starts = np.append(0, np.flatnonzero(bins[1:] != bins[:-1]) + 1)
+    within, power, moments = place - bins, np.ones(len(rising)) if weights is None else weights, []
+    for _ in range(4):
+        moments.append(np.add.reduceat(power, starts))
+        power = power * within
+    nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
+    shares = np.linalg.solve(np.vander(nodes, increasing=True).T, moments)
+    return Sorted((step * (bins[starts, None] + nodes)).ravel(), shares.T.ravel())
 
 
 def optimal_thresholds(
@@ -166,9 +188,13 @@ def wauc(
     centres, xp = float64(centres).clip(0, 1), library(centres)
     # Many costs share a threshold, but on a device finding out which would mean waiting for it.
     centres, spread = np.unique(centres, return_inverse=True) if xp is np else (centres, ...)
+    negatives = ranking.negatives
+    if xp is np and len(scores[1]) * width > 16 * BINS_PER_BANDWIDTH:
+        negatives = _condensed(scores[1], negatives.weights, width / BINS_PER_BANDWIDTH)
+        scores[1] = negatives.scores
     step = math.ceil(BLOCK / len(scores[1]))
     blocks = (centres[start : start + step, None] for start in range(0, len(centres), step))
-    density = [ranking.negatives.mean(shape.density((scores[1] - at) / width)) for at in blocks]
+    density = [negatives.mean(shape.density((scores[1] - at) / width)) for at in blocks]
     terms = plan.probability * (1 - plan.rules.misses) * xp.concatenate(density)[spread]
     return returned(terms.sum() / width, y_score, y_true)
 

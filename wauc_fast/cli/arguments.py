@@ -1,0 +1,166 @@
+"""The arguments of every command. Nothing heavy is imported, so that help is quick."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+from wauc_fast.cli.messages import BadInput
+
+COSTS = (
+    "the cost of a missed positive (FN) against a false alarm (FP): ratio:10, or ratio:5,20 for "
+    "any ratio in that range; or the law of c = FN / (FN + FP): 0.9, beta:2,4, uniform:0.5,1, "
+    "normal:0.5,1 (clipped); or a file with a column c or ratio, or cost_fn and cost_fp"
+)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise BadInput(f"{message}. See {self.prog} --help.")
+
+
+def _checked(read: Callable[[str], Any], fine: Callable[[Any], bool], what: str) -> Any:
+    def convert(text: str) -> Any:
+        try:
+            if fine(value := read(text)):
+                return value
+        except ValueError:
+            pass
+        raise argparse.ArgumentTypeError(f"{text!r} is not {what}")
+
+    return convert
+
+
+def _share(text: str) -> float:
+    return float(text[:-1]) / 100 if text.endswith("%") else float(text)
+
+
+RATE = _checked(_share, lambda x: 0 < x < 1, "between 0 and 1")
+HOLDOUT = _checked(_share, lambda x: 0 <= x < 1, "from 0 to under 1")
+COUNT = _checked(int, lambda n: 0 <= n < 2**32, "a whole number from 0")
+RANGE = _checked(
+    lambda text: tuple(map(float, text.split(","))),
+    lambda r: len(r) == 2 and 0 <= r[0] < r[1] <= 1,
+    "LOW,HIGH within 0 to 1",
+)
+SEPARATOR = _checked(
+    lambda text: "\t" if text in ("tab", "\\t") else text,
+    lambda s: len(s) == 1 and s.isascii() and s not in '"\r\n',
+    "one character, or tab",
+)
+
+
+def _reading(command: argparse.ArgumentParser) -> None:
+    command.add_argument(
+        "file",
+        metavar="FILE",
+        help="CSV, TSV, Parquet or xlsx, gzipped or not; - is standard input",
+    )
+    add = command.add_argument_group("reading the file, where that cannot be detected").add_argument
+    add("--sep", type=SEPARATOR, help="the separator")
+    add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
+    add("--encoding", help="such as cp1250")
+    add("--skip", type=COUNT, metavar="N", help="how many rows stand above the table")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether its first row is names")
+    add("--sheet", help="the sheet of a workbook")
+    add("--date-format", metavar="FORMAT", help="of dates that are not ISO, such as %%d/%%m/%%Y")
+    add = command.add_argument_group("each row's own costs: a column, or one number").add_argument
+    add("--cost-fn", metavar="COL", help="of missing it, if it is positive")
+    add("--cost-fp", metavar="COL", help="of flagging it, if it is negative")
+
+
+def _judging(command: argparse.ArgumentParser) -> None:
+    _reading(command)
+    add = command.add_argument
+    add("--label", required=True, metavar="COL", help="a name, a position from 1, or last")
+    add("--costs", required=True, metavar="SPEC", help=COSTS)
+    add("--positive", metavar="VALUE", help="the positive label, unless it is 1, yes or true")
+    add("--skip-bad-labels", action="store_true", help="leave out rows with neither label")
+    add(
+        "--fpr-range",
+        type=RANGE,
+        default=(0.0, 0.1),
+        metavar="LOW,HIGH",
+        help="for partial AUC (0,0.1)",
+    )
+    add("--seed", type=COUNT, default=0, help="of all random choices (0)")
+    add("--json", action="store_true", help="print one JSON object")
+    add("--report", metavar="FILE.html", help="write a page for a manager")
+
+
+def parser() -> argparse.ArgumentParser:
+    made = _Parser(
+        prog="wauc", description="Classification when the cost of a mistake is a distribution."
+    )
+    commands = made.add_subparsers(dest="command", required=True)
+
+    def command(name: str, module: str, purpose: str) -> argparse.ArgumentParser:
+        # Abbreviations would stop working whenever a flag was added.
+        added = commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False)
+        added.set_defaults(module=module)
+        return added
+
+    demo = command("demo", "demo", "train on real data, and check against the oracle")
+    demo.add_argument("--picture", default="cost_curves.png", help="where to save the cost curves")
+
+    _judging(train := command("train", "train", "train a model on a table, and save it"))
+    add = train.add_argument
+    add("-o", "--output", required=True, metavar="MODEL", help="where to save it")
+    add("--model", choices=["auto", "linear", "network"], default="auto", help="(auto)")
+    add("--loss", choices=["cost_space", "wauc"], default="cost_space", help="(cost_space)")
+    add("--inner", choices=["penalized", "softplus", "sigmoid"], help="the inner problem of wauc")
+    add("--device", default="cpu", help="where torch trains, such as cuda (cpu)")
+    add(
+        "--drop",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COL",
+        help="columns not to learn from",
+    )
+    add(
+        "--category",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="COL",
+        help="columns to read as text",
+    )
+    add(
+        "--holdout",
+        type=HOLDOUT,
+        default=0.25,
+        metavar="SHARE",
+        help="of rows, to judge it on (0.25)",
+    )
+    train.set_defaults(prior=None, intervals=True)
+
+    predict = command("predict", "predict", "add a probability and a decision to each row")
+    predict.add_argument("model_file", metavar="MODEL", help="from wauc train")
+    _reading(predict)
+    add = predict.add_argument
+    add("--cost", metavar="SPEC", help="c, such as 0.9, or ratio:10 (the mean costs of training)")
+    add("--prior", type=RATE, help="the positive rate now, if it is not that of training")
+    add("-o", "--output", default="-", help=".csv, .tsv, .gz, .parquet or .xlsx (standard output)")
+
+    for name, purpose in (
+        ("evaluate", "what one model's scores cost"),
+        ("compare", "which model's scores cost least"),
+    ):
+        _judging(scored := command(name, "evaluate", purpose))
+        add = scored.add_argument
+        add(
+            "--score",
+            action="extend",
+            nargs="+",
+            required=True,
+            metavar="COL",
+            help="higher is more likely positive",
+        )
+        add("--prior", type=RATE, help="the positive rate in use, if it is not the file's")
+        add(
+            "--no-intervals",
+            dest="intervals",
+            action="store_false",
+            help="skip cross-fitting and the bootstrap",
+        )
+    return made

@@ -1,0 +1,120 @@
+"""How `wauc train` reads each column, and what it says about it."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from wauc_fast import auc
+from wauc_fast.cli.messages import BadInput, notice, quoted, some
+from wauc_fast.cli.tables import cells
+from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.layout import name_key
+from wauc_fast.cli.tables.table import Table
+
+#: Where this share of the cells are numbers or dates, the others are more likely slips than text.
+MOSTLY = 0.8
+LEAKING_AUC = 0.99
+ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|__index_level_\d+__|row ?names?|#", re.I)
+ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[Dd]$")
+
+
+def _category(table: Table, batch: Batch, k: int) -> pd.Series:
+    codes, found = cells.levels(table.text(batch, k))
+    keys = np.array([*map(cells.level_key, found), None], object)
+    return pd.Series(keys[codes], dtype="category")
+
+
+def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
+    values, unread = table.parsed(batch, k)
+    filled, kind = (unread | ~np.isnan(values)).sum(), "number"
+    remedy = f" Mend it, or read the column as text with --category {quoted(table.names[k])}."
+    if unread.sum() > (1 - MOSTLY) * filled:
+        text = cells.tidy(table.text(batch, k))
+        if cells.matches(
+            text, cells.OTHER_DATE + "|" + cells.ISO_DATE
+        ).sum() < MOSTLY * filled and (
+            table.options.date_format is None
+            or np.isnan(cells.as_dates(text, table.options.date_format)).all()
+        ):
+            return "category", _category(table, batch, k)
+        kind, remedy = (
+            "date",
+            " If it is a date, give its order, as in --date-format %d/%m/%Y." + remedy,
+        )
+    elif not unread.any() and not np.isinf(values).any():
+        return "date" if hasattr(batch.columns[k].type, "unit") else kind, pd.Series(values)
+    return kind, pd.Series(table.numbers(batch, k, needed=False, remedy=remedy))
+
+
+def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str | None:
+    distinct, known = values.nunique(), values.count()
+    if distinct + (known < len(values)) < 2:
+        return "the same in every row" if known else "empty"
+    if distinct == len(values) and is_index and ROW_NUMBERS.fullmatch(written):
+        return "row numbers"
+    return (
+        "text that differs in every row, like an id"
+        if kind == "category" and distinct == known
+        else None
+    )
+
+
+def _warnings(name: str, values: pd.Series, kind: str, positive: np.ndarray) -> list[str]:
+    found, known = [], values.dropna()
+    if known.nunique() > max(0.95 * len(known), 10):
+        whole = kind == "number" and (known % 1 == 0).all()
+        counts = whole and (
+            known.is_monotonic_increasing or np.ptp(known.to_numpy()) < 2 * len(known)
+        )
+        if kind == "category" or counts or (whole and ID_NAME.search(name)):
+            found.append("looks like an id")
+    codes = pd.factorize(values)[0] + 1
+    rankings = [] if kind == "category" else [values.fillna(values.median()).to_numpy()]
+    if codes.max() * 10 > len(codes):
+        codes = np.sign(codes)  # too many values to rate each one, but a gap may still tell
+    rankings.append((np.bincount(codes, positive) / np.bincount(codes).clip(1))[codes])
+    if (best := max(abs(auc(positive, each) - 0.5) + 0.5 for each in rankings)) >= LEAKING_AUC:
+        found.append(f"may leak the label: alone it has an AUC of {best:.3f}")
+    return found
+
+
+def read_features(
+    table: Table, batch: Batch, positive: np.ndarray, left_out: dict[int, str]
+) -> pd.DataFrame:
+    as_text, features, warnings = table.find_all(table.options.category, "--category"), {}, []
+    notice(f"{table.name}: {len(batch.rows):,} rows. Its columns are read as:")
+    width = min(max(map(len, table.names)), 40)
+    for k, name in enumerate(table.names):
+        if not (reading := left_out.get(k)):
+            kind, values = (
+                ("category", _category(table, batch, k))
+                if k in as_text
+                else _typed(table, batch, k)
+            )
+            written = table.layout.names[k]
+            is_index = (k == 0 and table.layout.has_header) or written.startswith("__index")
+            if reason := _unusable(written, values, kind, is_index):
+                reading = f"not used: {reason}"
+            else:
+                features[k], gaps = values, values.isna().sum()
+                detail = (
+                    f"of {values.nunique():,} levels" if kind == "category" else "in time order"
+                )
+                detail = (
+                    f"from {values.min():g} to {values.max():g}" if kind == "number" else detail
+                )
+                reading = f"{kind} {detail}" + f", {gaps:,} missing" * bool(gaps)
+                warnings += [(name, each) for each in _warnings(name, values, kind, positive)]
+        notice(f"  {name:<{width}}  {reading}")
+    for name, warning in warnings:
+        notice(f"Warning: {quoted(name)} {warning}. To leave it out, use --drop {quoted(name)}.")
+    keys = pd.Series({k: name_key(table.names[k]) for k in features}, dtype=object)
+    if (twins := keys[keys.duplicated(keep=False)]).size:
+        places = some([f"{k + 1} ({quoted(table.names[k])})" for k in twins.index])
+        raise BadInput(
+            f"{table.name}: columns {places} share a name. Rename one, or --drop its position."
+        )
+    if not features:
+        raise BadInput(f"{table.name} has no column to learn from.")
+    return pd.DataFrame({table.names[k]: values for k, values in features.items()}, copy=False)

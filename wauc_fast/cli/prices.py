@@ -1,0 +1,48 @@
+"""`--cost-fn` and `--cost-fp`: each row's own prices, from a column or as one number."""
+
+import math
+from argparse import Namespace
+
+import numpy as np
+
+from wauc_fast.arrays import Floats
+from wauc_fast.cli.messages import BadInput
+from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.table import Table
+
+
+def price_names(options: Namespace) -> list[str]:
+    if (options.cost_fn is None) != (options.cost_fp is None):
+        raise BadInput("--cost-fn and --cost-fp go together. Each is a column, or one number.")
+    return [] if options.cost_fn is None else [options.cost_fn, options.cost_fp]
+
+
+class Prices:
+    def __init__(self, table: Table, options: Namespace) -> None:
+        self.table = table
+        self._sources = list(map(self._source, price_names(options), ["--cost-fn", "--cost-fp"]))
+        self.columns = [each for each in self._sources if isinstance(each, int)]
+
+    def _source(self, given: str, flag: str) -> int | float:
+        """Here a number is a price, so a column with no name is called "column 3"."""
+        try:
+            price = float(given)
+        except ValueError:
+            return self.table.find(given, flag)
+        if not 0 <= price < math.inf:
+            raise BadInput(f"{flag} {given}: a cost must be finite and not negative.")
+        return price
+
+    def read(self, batch: Batch) -> list[Floats]:
+        """The prices of a miss and of a false alarm, or nothing if none were asked for."""
+        return [
+            self.table.prices(batch, each)
+            if isinstance(each, int)
+            else np.full(len(batch.rows), each)
+            for each in self._sources
+        ]
+
+
+def cost_shares(cost_fn: Floats, cost_fp: Floats) -> Floats:
+    """Each row's c. Where nothing is at stake it is 0, which flags nobody."""
+    return cost_fn / np.where(cost_fn > 0, cost_fn + cost_fp, 1)

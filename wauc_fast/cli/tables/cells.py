@@ -1,0 +1,122 @@
+"""What a column's text means: missing values, numbers, dates and categories."""
+
+import re
+import unicodedata
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wauc_fast.arrays import Floats
+
+MISSING = {
+    *("", "na", "n/a", "n.a.", "nan", "nat", "null", "none", "nil", "missing", "<na>", "\\n"),
+    *(
+        "?",
+        "-",
+        "--",
+        ".",
+        "\u2013",
+        "\u2014",
+        "#n/a",
+        "#na",
+        "#nv",
+        "#div/0!",
+        "#value!",
+        "#num!",
+        "#ref!",
+    ),
+}
+PADDING = " \t\r\n\xa0\u202f\u200b\ufeff'\""
+#: With one mark and three digits after it, a number may be a thousand times what it seems.
+EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
+ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
+OTHER_DATE = r"^\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.](\d{4}|\d\d?)( \d\d?:\d\d.*)?$"
+REWRITES = (
+    (r'^="(.*)"?$', r"\1"),
+    (r"[\x{2212}\x{2013}]", "-"),
+    (r"^([-+(]?)[$€£¥]\s?|[\s\x{a0}]?[$€£¥]$", r"\1"),
+    (r"^\((.*\d.*)\)$", r"-\1"),
+    (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1_\2"),
+    (r"(_\d{3})[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1_\2"),
+    (r"[\s\x{a0}\x{202f}]?%$", "e-2"),  # exact, where a division would round
+)
+
+
+def _pattern(mark: str) -> str:
+    group = "[_,]" if mark == "." else "[_.]"
+    whole = rf"([1-9]\d{{0,2}}({group}\d{{2,3}})*{group}\d{{3}}|\d+)"
+    return rf"^[-+]?({whole}([{mark}]\d*)?|[{mark}]\d+)([eE][-+]?\d+)?$"
+
+
+def matches(text: pa.Array, pattern: str) -> np.ndarray:
+    return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
+
+
+def is_text(column: pa.Array) -> bool:
+    return bool(pa.types.is_string(column.type) or pa.types.is_large_string(column.type))
+
+
+def tidy(column: pa.Array) -> pa.Array:
+    """Text without its padding, and null where it spells a missing value."""
+    text = pc.utf8_trim(column.cast(pa.string()), PADDING)
+    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+
+
+def numerals(text: pa.Array) -> pa.Array:
+    """Without currency signs, per cent signs and the like; decimal marks are still as written."""
+    if pc.any(pc.match_substring_regex(text, r"[^-+.,\deE]")).as_py():
+        for pattern, replacement in REWRITES:
+            text = pc.replace_substring_regex(text, pattern, replacement)
+    return text
+
+
+def mark_of(text: pa.Array) -> str | None:
+    """The decimal mark that more of these numerals can only be read with."""
+    point, comma = (matches(text, _pattern(mark)) for mark in ".,")
+    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
+    return None if not points + commas else "." if points >= commas else ","
+
+
+def as_numbers(text: pa.Array, mark: str) -> Floats:
+    """NaN where a numeral is missing or is none."""
+    valid = pc.if_else(pa.array(matches(text, _pattern(mark))), text, None)
+    plain = pc.replace_substring_regex(valid, "[_,]" if mark == "." else "[_.]", "")
+    return np.array(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
+
+
+def seconds(moments: pa.Array) -> Floats:
+    """Since 1970, as the classifier counts a date."""
+    if pa.types.is_date(moments.type):
+        moments = moments.cast(pa.timestamp("s"))
+    per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[moments.type.unit]
+    return np.array(moments.cast(pa.int64()).cast(pa.float64(), safe=False)) / per_second
+
+
+def as_dates(text: pa.Array, date_format: str | None) -> Floats:
+    """NaN where the text is neither an ISO date nor one in `date_format`."""
+    import pandas as pd
+
+    cells: Any = pc.if_else(pa.array(matches(text, ISO_DATE)), text, None).to_pandas()
+    found = seconds(pa.array(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)))
+    if date_format is not None:
+        other = pd.to_datetime(text.to_pandas(), format=date_format, errors="coerce", utc=True)
+        found = np.where(np.isnan(found), seconds(pa.array(other)), found)
+    return found
+
+
+def level_key(cell: str) -> str:
+    """Spellings that are one category: "Yes" and " yes", or "1", "1.0" and "1,00"."""
+    key = " ".join(unicodedata.normalize("NFC", cell).strip(PADDING).split()).casefold()
+    return whole[1] if (whole := re.fullmatch(r"\+?(-?\d+)(?:[.,]0+(?:e\+?0+)?)?", key)) else key
+
+
+def levels(column: pa.Array) -> tuple[np.ndarray, list[str]]:
+    """Each row's index into the spellings found, or -1 if it is missing."""
+    coded = column.cast(pa.string()).dictionary_encode()
+    found = tidy(coded.dictionary).to_pylist()
+    known = np.array(
+        [*(k if cell is not None else -1 for k, cell in enumerate(found)), -1], np.int32
+    )
+    return known[np.asarray(coded.indices.fill_null(-1))], [cell or "" for cell in found]

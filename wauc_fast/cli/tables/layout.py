@@ -1,0 +1,122 @@
+"""Where a table starts and what its columns are called, judged from its first rows."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections import Counter
+from itertools import islice
+from typing import NamedTuple
+
+from wauc_fast.cli.tables.cells import MISSING
+
+Rows = list[list[str]]
+#: In the order that settles a tie, since a comma may also be a decimal mark.
+SEPARATORS = "\t;|,"
+SAMPLED_ROWS, TITLE_ROWS = 300, 50
+NUMBER_LIKE = re.compile(
+    r"""['"]?[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)? ?[%€)]?['"]?""", re.I
+)
+
+
+class Layout(NamedTuple):
+    #: Each column's name as written; "" if it has none.
+    names: list[str]
+    #: How many rows come before the data, and how many of those are titles.
+    skipped: int
+    titles: int
+    has_header: bool
+
+
+def name_key(name: str) -> str:
+    """Names match whatever their case, quotes, spaces and underscores."""
+    return re.sub(
+        r"""[\s_'"\ufeff\u200b]+|(?<=\w)-""", "", unicodedata.normalize("NFKC", name)
+    ).casefold()
+
+
+def first_rows(text: str, separator: str) -> Rows:
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    return list(islice(reader, SAMPLED_ROWS))
+
+
+def hits(row: list[str], wanted: list[str]) -> int:
+    """How many of the names that the user asked for are in this row. A number is a position."""
+    return len(
+        {name_key(n) for n in wanted if not n.lstrip("-").isdigit()} & set(map(name_key, row))
+    )
+
+
+def _usual_width(rows: Rows) -> tuple[int, int]:
+    widths = Counter(len(row) for row in rows if any(cell.strip() for cell in row))
+    return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
+
+
+def separator_of(text: str, wanted: list[str]) -> str:
+    if declared := re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.I):
+        return declared[1]
+
+    def merit(separator: str) -> tuple[int, int]:
+        rows = first_rows(text, separator)
+        width, count = _usual_width(rows)
+        return max((hits(row, wanted) for row in rows[:TITLE_ROWS]), default=0), count * (width > 1)
+
+    best = max(SEPARATORS, key=merit)
+    if not any(merit(best)) and merit(" ")[0]:
+        return " "
+    return best
+
+
+def _is_number(cell: str) -> bool:
+    return len(cell) < 100 and bool(NUMBER_LIKE.fullmatch(cell.strip()))
+
+
+def _is_title(row: list[str], width: int) -> bool:
+    filled = [cell for cell in row if cell.strip()]
+    if not filled or row[0].lower().startswith("sep="):
+        return True
+    few = len(filled) == 1 < width or len(filled) * 2 < width
+    return few and (len(row) < width - 1 or not any(map(_is_number, filled)))
+
+
+def _is_header(first: list[str], below: Rows) -> bool:
+    if len(first) > 2 and first[1:] in (
+        [str(k + s) for k in range(len(first) - 1)] for s in (0, 1)
+    ):
+        return first[0] in ("", "0")  # as pandas writes columns that have no names
+    repeated = False
+    for k, cell in enumerate(first):
+        column = [row[k] for row in below if k < len(row) and row[k].strip().lower() not in MISSING]
+        if cell.strip().lower() not in MISSING and not _is_number(cell):
+            if sum(map(_is_number, column)) * 2 > len(column):
+                return True
+            repeated |= cell in column
+    return not repeated and not any(map(_is_number, first))
+
+
+def layout_of(
+    rows: Rows, wanted: list[str], skip: int | None, header: bool | None
+) -> Layout | None:
+    """None if there is no row at all."""
+    width = _usual_width(rows[skip:])[0]
+    filled = [k for k in range(skip or 0, len(rows)) if any(cell.strip() for cell in rows[k])]
+    if not filled:
+        return None
+    start = filled[0]
+    if skip is None:
+        start = next((k for k in filled if not _is_title(rows[k], width)), start)
+        named = max(filled[:TITLE_ROWS], key=lambda k: (hits(rows[k], wanted), k >= start))
+        start = named if header is not False and hits(rows[named], wanted) else start
+    names, below = [cell.strip() for cell in rows[start]], rows[start + 1 :]
+    if header is None:
+        header = bool(hits(names, wanted)) or _is_header(names, below)
+    titles = sum(k < start and not rows[k][0].lower().startswith("sep=") for k in filled)
+    if not header:
+        return Layout([""] * width, start, titles, False)
+    full = [row for row in below if len(row) == width]
+    if (
+        width == len(names) + 1
+        and len({row[0] for row in full if row[-1].strip()}) == len(full) > 1
+    ):
+        names.insert(0, "")  # R leaves its row names out of the header
+    return Layout(names, start + 1, titles, True)

@@ -1,0 +1,107 @@
+"""From a path or standard input to bytes or text, whatever the packing and the encoding."""
+
+import codecs
+import gzip
+import io
+import sys
+import tempfile
+from contextlib import ExitStack
+from typing import IO, Any
+
+from wauc_fast.cli.messages import BadInput, notice
+from wauc_fast.cli.tables import limits
+
+PEEKED = 4096
+FOREIGN = {
+    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
+    b"BZh91AY": "packed with bzip2",
+    b"\xfd7zXZ": "packed with xz",
+    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
+    b"%PDF-": "a PDF",
+}
+MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+
+class _Peeked(io.RawIOBase):
+    """A stream whose first bytes are known, even if it is a pipe, and whose bytes are counted."""
+
+    def __init__(self, stream: Any, name: str, packed: "_Peeked | None" = None) -> None:
+        self.stream, self.name, self.packed, self.count = stream, name, packed, 0
+        self.start = stream.read(PEEKED)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        data = self.start[self.count : self.count + len(buffer)] or self.stream.read(len(buffer))
+        buffer[: len(data)] = data
+        self.count += len(data)
+        if self.packed is not None:
+            require_modest(self.name, self.count, self.packed.count)
+        return len(data)
+
+
+def require_modest(name: str, unpacked: int, packed: int) -> None:
+    if unpacked > max(limits.FREE_BYTES, limits.PACKING * packed):
+        raise BadInput(
+            f"{name} unpacks to more than the limit of {limits.PACKING} times its size. If it is "
+            "real data, save it as plain CSV."
+        )
+
+
+class Source:
+    """`kind` is "text", "parquet" or "xlsx", by content: a file's name can be wrong."""
+
+    def __init__(self, path: str, stack: ExitStack) -> None:
+        self.name, self._stack = "standard input" if path == "-" else path, stack
+        self._file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
+        self._bytes = _Peeked(self._file, self.name)
+        if self._bytes.start.startswith(b"\x1f\x8b"):
+            self._bytes = _Peeked(gzip.open(self._bytes), self.name, self._bytes)  # noqa: SIM115
+        start = self._bytes.start
+        for magic, what in FOREIGN.items():
+            if start.startswith(magic):
+                raise BadInput(f"{self.name} is {what}. Save it as CSV, xlsx or Parquet.")
+        self.kind = {b"PAR1\x15": "parquet"}.get(start[:5], "text")
+        self.kind = "xlsx" if start.startswith(b"PK\x03\x04") else self.kind
+
+    def seekable(self) -> IO[bytes]:
+        if self._bytes.packed is None and self._file.seekable():
+            self._file.seek(0)
+            return self._file
+        copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        while block := self._bytes.read(2**20):
+            copy.write(block)
+            if copy.tell() > limits.WHOLE_BYTES:
+                raise BadInput(f"{self.name} is over {limits.WHOLE_BYTES:,} bytes. Give its path.")
+        return copy
+
+    def text(self, encoding: str | None) -> io.TextIOWrapper:
+        errors, start = "strict", self._bytes.start
+        encoding = encoding or next(
+            (e for mark, e in MARKS.items() if start.startswith(mark)), None
+        )
+        if encoding is None and b"\0" in start:
+            even, odd = start[::2].count(0), start[1::2].count(0)
+            if min(even, odd) * 10 > max(even, odd) or max(even, odd) * 8 < len(start):
+                raise BadInput(f"{self.name} is not text, xlsx or Parquet: it holds NUL bytes.")
+            encoding = "utf-16-le" if odd > even else "utf-16-be"
+        if encoding is None:
+            encoding, errors, self._told = "utf-8", f"wauc-{id(self)}", False
+            codecs.register_error(errors, self._as_windows)
+        try:
+            return io.TextIOWrapper(io.BufferedReader(self._bytes, 2**16), encoding, errors, "")
+        except LookupError:
+            raise BadInput(f"--encoding {encoding} is unknown. Try utf-8 or cp1250.") from None
+
+    def _as_windows(self, error: Any) -> tuple[str, int]:
+        if not self._told:
+            notice(f"{self.name} is not UTF-8: read as Windows-1252. --encoding names another.")
+            self._told = True
+        byte = error.object[error.start : error.start + 1]
+        return byte.decode("cp1252", "ignore") or byte.decode("latin-1"), error.start + 1
