@@ -8,7 +8,7 @@ from benchmarks.experiment import Results, Row, parser, show
 from wauc_fast import Costs, compare
 
 COSTS = Costs.from_ratio_range(5, 20)
-SETTINGS = [(500, 0.1), (2000, 0.1), (5000, 0.02), (20_000, 0.1)]
+SETTINGS = [(500, 0.1), (2000, 0.1), (10_000, 0.02)]
 
 
 def least_cost(gap: float, prior: float) -> float:
@@ -30,7 +30,7 @@ def trial(rows: int, prior: float, seed: int) -> Row:
         "equal": noise[1] + 1.8 * y,
         "worse": noise[2] + 1.4 * y,
     }
-    found = compare(y, scores, COSTS, resamples=1000, random_state=seed)
+    found = compare(y, scores, COSTS, random_state=seed)
     good, (equal, worse, _) = found.models["good"], found.differences
     truth = least_cost(1.8, prior)
     return {

@@ -109,3 +109,17 @@ def test_unvalidated_metrics_never_read_the_device(name, weighted):
     y, s = (torch.tensor(each).to("meta") for each in unit_scores())
     options = {"validate": False, "sample_weight": s if weighted else None}
     assert METRICS[name](wauc_fast, y, s, [0.2, 0.7], **options).device.type == "meta"
+
+
+@pytest.mark.parametrize("kernel", ["gaussian", "logistic"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_wauc_on_many_rows_is_the_plain_sum(kernel, weighted):
+    """From about 80,000 negatives on, the fast package sums the kernel over condensed points."""
+    rng = np.random.default_rng(0)
+    s, weights = rng.beta(2, 5, 100_001), rng.random(100_001) if weighted else np.ones(100_001)
+    s[0], law = 1, {"gaussian": stats.norm, "logistic": stats.logistic}[kernel]
+    options = {"kernel": kernel, "sample_weight": weights if weighted else None}
+    found = wauc_fast.wauc(s == 1, s, 0.5, thresholds=0.3, **options)
+    assert found == pytest.approx(
+        np.average(law.pdf(s[1:], 0.3, 0.2), weights=weights[1:]), rel=1e-13
+    )

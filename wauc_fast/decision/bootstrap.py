@@ -39,7 +39,7 @@ class Bootstrap:
         """What to add to `mean` for thresholds that are fitted, given how refits change row costs.
 
         The folds' rules share rows, so their errors are correlated in a way that resampling fixed
-        decisions cannot see. Without this term the 95% intervals hold the truth 92% of the time.
+        decisions cannot see.
         """
         draws = np.array([self.mean(change) for change in changes])
         later = np.arange(draws.shape[1] - 1, 0, -1)  # other resamples, so that it is independent
@@ -57,6 +57,12 @@ class Bootstrap:
 def interval(draws: Floats, level: float) -> Floats:
     """Percentiles of the resamples, along the first axis."""
     return np.quantile(draws[1:], [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+def centred_interval(draws: Floats, level: float) -> tuple[float, float]:
+    """For a difference, whose resamples are skewed by chance, and away from the truth."""
+    reach = np.quantile(np.abs(draws[1:] - draws[0]), level)
+    return float(draws[0] - reach), float(draws[0] + reach)
 
 
 def surely_negative(draws: Floats, level: float) -> np.ndarray:

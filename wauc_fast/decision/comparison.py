@@ -9,7 +9,7 @@ from scipy.special import logit
 
 from wauc_fast.arrays import Floats
 from wauc_fast.costs import Costs, costs_or_law, mean_cost
-from wauc_fast.decision.bootstrap import Bootstrap, interval, surely_negative
+from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval, surely_negative
 from wauc_fast.decision.crossfit import Ranked, cross_fitted, half_fitted, stratified_folds
 from wauc_fast.decision.results import (
     CANNOT_TELL,
@@ -163,7 +163,7 @@ def compare(
 
     differences, cheaper = [], {}
     for a, b in combinations(totals, 2):
-        low, high = interval(totals[a] - totals[b], level).tolist()
+        low, high = centred_interval(totals[a] - totals[b], level)
         differences.append(Difference(a, b, float(totals[a][0] - totals[b][0]), (low, high)))
         cheaper[a, b], cheaper[b, a] = high < 0, low > 0
     return Comparison(

@@ -1,0 +1,1 @@
+"""The image experiments of the WAUC paper."""

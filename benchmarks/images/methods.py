@@ -1,0 +1,115 @@
+"""Every loss of the image experiments.
+
+The paper gives only its competitors' names, so those marked * are reconstructions, and those marked
+** are guesses. AdaCOS is left out: the cited paper chooses which features to buy, and how it was
+adapted is not stated.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from scipy.special import logit
+from torch import Tensor, nn
+
+from wauc_fast import Costs, CostSpaceLoss, WAUCLoss
+
+OnClasses = Callable[[Tensor, Tensor], Tensor]
+WARM_UP_STEPS, FPR_CAP = 40, 0.3
+
+
+class Entropy(nn.BCEWithLogitsLoss):
+    def __init__(self, positive_weight: float) -> None:
+        super().__init__(pos_weight=torch.tensor(float(positive_weight)))
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        return super().forward(logits.flatten(), target.float())
+
+
+class ByClass(nn.Module):
+    """A function of each class's logits. A batch of one class is passed over."""
+
+    def __init__(self, function: OnClasses | None = None) -> None:
+        super().__init__()
+        self.function = function or self.on_classes
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        sides = logits.flatten()[target], logits.flatten()[~target]
+        return self.function(*sides) if all(map(len, sides)) else 0 * logits.sum()
+
+
+def _gaps(positives: Tensor, negatives: Tensor) -> Tensor:
+    return positives.sigmoid()[:, None] - negatives.sigmoid()
+
+
+class WeightedPairs(ByClass):
+    """The squared loss on pairs, weighted by the negative's score after a warm-up."""
+
+    def __init__(self, weight: Callable[[Tensor], Tensor]) -> None:
+        super().__init__()
+        self.weight, self.steps = weight, 0
+
+    def on_classes(self, positives: Tensor, negatives: Tensor) -> Tensor:
+        self.steps += 1
+        weight = self.weight(negatives.sigmoid()) if self.steps > WARM_UP_STEPS else 1
+        return (weight * (1 - _gaps(positives, negatives)) ** 2).mean()
+
+
+def _pauci(positives: Tensor, negatives: Tensor) -> Tensor:
+    """Its auxiliary variables are set to their saddle point on the batch."""
+    up, down = (
+        positives.sigmoid(),
+        negatives.sigmoid().topk(max(1, int(FPR_CAP * len(negatives))))[0],
+    )
+    a, b = up.mean().detach(), down.mean().detach()
+    lift = 2 * (1 + b - a)
+    return ((up - a) ** 2 - lift * up).mean() + ((down - b) ** 2 + lift * down).mean()
+
+
+def _class_balanced(costs: Costs, prior: float, rows: int) -> nn.Module:
+    weights = 1 / (1 - 0.99995 ** (rows * torch.tensor([1 - prior, prior]).double()))
+    return Entropy(float(weights[1] / weights[0]))
+
+
+def _priced(costs: Costs, prior: float, miss: Callable[[Tensor], Tensor]) -> nn.Module:
+    a, b = costs.weights @ costs.cost_fn * prior, costs.weights @ costs.cost_fp * (1 - prior)
+    return ByClass(lambda up, down: (a * miss(up).mean() + b * miss(-down).mean()) / (a + b))
+
+
+class FixedThresholds(nn.Module):
+    """`CostSpaceLoss` with no inner problem: each threshold stays at -logit(c)."""
+
+    def __init__(self, costs: Costs, prior: float, rows: int) -> None:
+        super().__init__()
+        inside = (costs.values > 0) & (costs.values < 1)
+        prices = (costs.weights * [costs.cost_fp, costs.cost_fn]).T[inside]
+        self.prices = nn.Buffer(
+            torch.tensor(prices / (prices * [1 - prior, prior]).min(1).sum()).float()
+        )
+        self.cuts = nn.Buffer(torch.tensor(-logit(costs.values[inside])).float())
+        self.blend = Entropy(1)
+        self.entropy = -prior * np.log(prior) - (1 - prior) * np.log1p(-prior)
+
+    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+        flagged = (2.5 * (logits - self.cuts)).sigmoid()
+        paid = torch.where(target, (1 - flagged) @ self.prices[:, 1], flagged @ self.prices[:, 0])
+        return 0.8 * paid.mean() + 0.2 * self.blend(logits, target) / self.entropy
+
+
+#: Each is called with the costs, the prior and the number of training rows.
+METHODS: dict[str, Callable[..., nn.Module]] = {
+    "plain BCE": lambda *_: Entropy(1),
+    "BCE*": _class_balanced,
+    "ExAUC*": lambda *_: ByClass(lambda up, down: (-2 * _gaps(up, down)).exp().mean()),
+    "SqAUC*": lambda *_: WeightedPairs(torch.ones_like),
+    "NWAUC**": lambda *_: WeightedPairs(lambda s: (-((s.detach() - 0.5) ** 2) / 2).exp()),
+    "PAUC-exp*": lambda *_: WeightedPairs(lambda s: 1 - (-10 * s).exp()),
+    "PAUC-poly*": lambda *_: WeightedPairs(lambda s: (s + 0.05) ** 0.5),
+    "PAUCI*": lambda *_: ByClass(_pauci),
+    "CS-hinge**": lambda costs, prior, _: _priced(costs, prior, lambda z: (1 - z).relu()),
+    "ECL**": lambda costs, prior, _: _priced(costs, prior, lambda z: (-z).sigmoid()),
+    "WAUC-Gau": lambda costs, prior, _, **options: WAUCLoss(costs, prior, **options),
+    "WAUC-Log": lambda costs, prior, _: WAUCLoss(costs, prior, kernel="logistic"),
+    "fixed thresholds": FixedThresholds,
+    "CostSpaceLoss": lambda costs, prior, _: CostSpaceLoss(costs, prior),
+}

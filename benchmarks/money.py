@@ -1,0 +1,54 @@
+"""Money lost on tables whose rows have their own costs, in place of the paper's Table 3."""
+
+import numpy as np
+from scipy.special import logit
+
+from benchmarks import rivals
+from benchmarks.experiment import Results, Row, parser, show
+from benchmarks.tables import PRICES, Split, split, tables
+from wauc_fast import Costs, CostSpaceClassifier, realised_cost
+
+OURS = {
+    "linear": {"model": "linear"},
+    "linear, WAUCLoss": {"model": "linear", "loss": "wauc"},
+    "auto": {},
+}
+
+
+def measure(data: Split, costs: Costs, seed: int) -> list[Row]:
+    (train, test), (fn, fp) = data.standardised(), data.prices.to_numpy().T
+    c = fn / np.where(fn > 0, fn + fp, 1)
+    boosted = rivals.boosting(train, data.y_train, test)
+    flags = {
+        "no model": logit(data.y_train.mean()) > -logit(c),
+        "boosting at 0.5": boosted > 0,
+        "logistic": rivals.logistic(train, data.y_train, test) > -logit(c),
+        "boosting": boosted > -logit(c),
+    }
+    for name, settings in OURS.items():
+        model = CostSpaceClassifier(costs, random_state=seed, **settings).fit(
+            data.train, data.y_train
+        )
+        flags[name] = model.predict(data.test, cost=c)
+    flags["auto, one threshold"] = model.predict(data.test)
+    return [{"method": k, "lost": realised_cost(data.y_test, f, fn, fp)} for k, f in flags.items()]
+
+
+def main(arguments: list[str] | None = None) -> None:
+    options = parser(__doc__).parse_args(arguments)
+    results = Results("money", options)
+    for name, table in tables(options.data):
+        for seed in range(options.seeds * set(PRICES).issubset(table)):
+            data = split(table, seed)
+            prices = table.loc[data.train.index, PRICES].query("cost_fn + cost_fp > 0")
+            costs = Costs.from_amounts(prices.cost_fn, prices.cost_fp)
+            results.run({"table": name, "seed": seed}, measure, data, costs, seed)
+    lost = results.frame().pivot_table("lost", ["table", "seed"], "method", sort=False)
+    show("Money lost per row", lost.groupby("table").mean().T)
+    ratios = lost.div(lost["boosting"], axis=0).groupby("table")
+    show("Over that of boosting", ratios.mean().T)
+    show("Its standard error over splits", ratios.sem().T)
+
+
+if __name__ == "__main__":
+    main()
