@@ -18,7 +18,8 @@ from wauc_fast.estimators.task import Task
 
 TARGETS = [("linear", "logistic"), ("linear", "weighted logistic"), ("auto", "boosting")]
 ABLATION = {
-    "loss, on the scorecard": ("linear", "linear before SACCL"),
+    "loss, on the scorecard": ("linear", "both starts"),
+    "model: a second, weighted start": ("both starts", "linear before SACCL"),
     "loss, on the network": ("network", "network before SACCL"),
     "model: our logistic start": ("linear before SACCL, Bayes", "logistic"),
     "model: network": ("network before SACCL", "boosting"),
@@ -48,6 +49,7 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     }
     models = members | {
         "linear before SACCL": (Scorecard(weights[0].mean(0)), linear.held_out(task, weights[0])),
+        "both starts": linear.shrunk(task, weights[:: len(weights) // len(linear.tilts(task))]),
         "network before SACCL": (networks[0], network.held_out(task, networks[0])),
         "no trees": blending.blend(task, {name: members[name] for name in ("linear", "network")}),
         "auto": blending.blend(task, members),

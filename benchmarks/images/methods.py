@@ -12,7 +12,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from wauc_fast import Costs, CostSpaceLoss, WAUCLoss
+from wauc_fast import Costs, CostSpaceLoss, Softplus, WAUCLoss
 
 OnClasses = Callable[[Tensor, Tensor], Tensor]
 WARM_UP_STEPS, FPR_CAP = 40, 0.3
@@ -110,6 +110,7 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
     "ECL**": lambda costs, prior, _: _priced(costs, prior, lambda z: (-z).sigmoid()),
     "WAUC-Gau": lambda costs, prior, _, **options: WAUCLoss(costs, prior, **options),
     "WAUC-Log": lambda costs, prior, _: WAUCLoss(costs, prior, kernel="logistic"),
+    "WAUC-Gau, Softplus": lambda costs, prior, _: WAUCLoss(costs, prior, inner=Softplus()),
     "fixed thresholds": FixedThresholds,
     "CostSpaceLoss": lambda costs, prior, _: CostSpaceLoss(costs, prior),
 }

@@ -132,7 +132,7 @@ class Runs:
             product(rates, DECAYS) if key["tuned"] and not self.small else [(rates[1], DECAYS[1])]
         )
         tried = (each for trial in grid for each in self._epochs(key, settings, y, *trial))
-        finite = (each for each in tried if np.isfinite(np.concatenate(each)).all())
+        finite = [each for each in tried if np.isfinite(np.concatenate(each)).all()]
         validation, z = min(finite, key=lambda each: expected_cost(y_val, each[0], costs))
         rule = DecisionRule().fit(y_val, validation)
         row = {
@@ -140,6 +140,8 @@ class Runs:
             "AUC": auc(y_test, z),
             "optimistic": expected_cost(y_test, z, costs),
         }
+        _, other = max(finite, key=lambda each: wauc(y_val, expit(each[0]), costs))
+        row["WAUC if tuned for"] = wauc(y_test, expit(other), costs)
         for name, law in LAWS.items():
             row[f"cost {name}"] = expected_cost(y_test, z, law, thresholds=rule.threshold(law))
             row[f"trivial {name}"] = expected_cost(y_test, 0 * z, law)

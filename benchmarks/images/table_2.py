@@ -33,7 +33,9 @@ def main(arguments: list[str] | None = None) -> None:
     for k, task in enumerate(runs.tasks):
         own = frame[frame.task == task].groupby("method", sort=False)
         table = (
-            own[["WAUC", "cost", "optimistic", "AUC"]].mean().assign(**{"cost sd": own.cost.std()})
+            own[["WAUC", "WAUC if tuned for", "cost", "optimistic", "AUC"]]
+            .mean()
+            .assign(**{"cost sd": own.cost.std()})
         )
         if options.dataset == "cifar10":
             printed = pd.DataFrame(PAPER).T.iloc[:, 3 * k : 3 * k + 3]

@@ -145,16 +145,19 @@ def test_blocks_may_end_anywhere(wauc, clean, monkeypatch):
 def test_dates_are_the_same_however_they_are_stored(wauc, clean):
     table = clean.assign(day=pd.Timestamp("2026-01-01") + pd.to_timedelta(clean.age.round(), "D"))
     table.to_csv("iso.csv", index=False), table.to_parquet("t.parquet"), table.to_excel("t.xlsx")
-    table.to_csv("local.csv", index=False, date_format="%d/%m/%Y")
-    assert re.search("column 'day'.*--date-format", wauc("train", "local.csv", *TRAIN).err)
-    assert re.search(
-        "day +date", wauc("train", "local.csv", *TRAIN, "--date-format", "%d/%m/%Y").err
-    )
-    assert (
-        chances(wauc, "m", "iso.csv")
-        == chances(wauc, "m", "t.parquet")
-        == chances(wauc, "m", "t.xlsx")
-    )
+    assert re.search("day +date from 2026-01-21", wauc("train", "iso.csv", *TRAIN).err)
+    expected = chances(wauc, "m", "iso.csv")
+    assert expected == chances(wauc, "m", "t.parquet") == chances(wauc, "m", "t.xlsx")
+    for form in "%d.%m.%Y", "%m/%d/%Y %H:%M", "%Y/%m/%d", "%d %b %Y":
+        table.to_csv("local.csv", index=False, date_format=form)
+        assert chances(wauc, "m", "local.csv") == expected
+    for day in "03/02/2026", 46056:  # either month, and a spreadsheet's count of days
+        table.assign(day=day).to_csv("f", index=False)
+        assert re.search("row 2, column 'day'.*--date-format", wauc("predict", "m", "f").err)
+    table.to_csv("f", index=False, date_format="%d/%m/%y")
+    assert wauc("predict", "m", "f", "--date-format", "%d/%m/%y").status == 0
+    table.assign(age=table.day).to_parquet("f")
+    assert re.search("column 'age'.*not a number", wauc("predict", "m", "f").err)
 
 
 @pytest.mark.parametrize(("mark", "expected"), [(",", 0.0), (".", 1.0)])

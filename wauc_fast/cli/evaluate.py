@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 
@@ -45,4 +46,4 @@ def run(options: Namespace) -> None:
     del parts, reader
     scores = dict(zip(names, columns, strict=False))
     found = assess(labels.positive, scores, columns[len(used) :], law, options)
-    present(found, table.name, labels.names[1], options)
+    present(found, Path(table.name).name, labels.names[1], options)

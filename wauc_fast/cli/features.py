@@ -8,6 +8,7 @@ import pandas as pd
 from wauc_fast import auc
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
+from wauc_fast.cli.tables.dates import ANY_DATE, DateReader
 from wauc_fast.cli.tables.formats import Batch
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
@@ -27,24 +28,15 @@ def _category(table: Table, batch: Batch, k: int) -> pd.Series:
 
 def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
     values, unread = table.parsed(batch, k)
-    filled, kind = (unread | ~np.isnan(values)).sum(), "number"
+    filled = (unread | ~np.isnan(values)).sum()
     remedy = f" Mend it, or read the column as text with --category {quoted(table.names[k])}."
-    if unread.sum() > (1 - MOSTLY) * filled:
-        text = cells.tidy(table.text(batch, k))
-        if cells.matches(
-            text, cells.OTHER_DATE + "|" + cells.ISO_DATE
-        ).sum() < MOSTLY * filled and (
-            table.options.date_format is None
-            or np.isnan(cells.as_dates(text, table.options.date_format)).all()
-        ):
-            return "category", _category(table, batch, k)
-        kind, remedy = (
-            "date",
-            " If it is a date, give its order, as in --date-format %d/%m/%Y." + remedy,
-        )
-    elif not unread.any() and not np.isinf(values).any():
-        return "date" if hasattr(batch.columns[k].type, "unit") else kind, pd.Series(values)
-    return kind, pd.Series(table.numbers(batch, k, needed=False, remedy=remedy))
+    if unread.sum() <= (1 - MOSTLY) * filled:
+        return "number", pd.Series(table.numbers(batch, k, needed=False, remedy=remedy))
+    text, form = cells.tidy(table.text(batch, k)), table.options.date_format
+    dated = DateReader(form).read(text).count() if form else 0
+    if max(dated, cells.matches(text, ANY_DATE).sum()) >= MOSTLY * filled:
+        return "date", table.dates(batch, k, remedy)
+    return "category", _category(table, batch, k)
 
 
 def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str | None:
@@ -61,6 +53,7 @@ def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str
 
 
 def _warnings(name: str, values: pd.Series, kind: str, positive: np.ndarray) -> list[str]:
+    values = values.rank() if kind == "date" else values
     found, known = [], values.dropna()
     if known.nunique() > max(0.95 * len(known), 10):
         whole = kind == "number" and (known % 1 == 0).all()
@@ -77,6 +70,13 @@ def _warnings(name: str, values: pd.Series, kind: str, positive: np.ndarray) -> 
     if (best := max(abs(auc(positive, each) - 0.5) + 0.5 for each in rankings)) >= LEAKING_AUC:
         found.append(f"may leak the label: alone it has an AUC of {best:.3f}")
     return found
+
+
+def _extent(values: pd.Series, kind: str) -> str:
+    if kind == "category":
+        return f"of {values.nunique():,} levels"
+    form = "%Y-%m-%d" if kind == "date" else "g"
+    return f"from {values.min():{form}} to {values.max():{form}}"
 
 
 def read_features(
@@ -98,13 +98,7 @@ def read_features(
                 reading = f"not used: {reason}"
             else:
                 features[k], gaps = values, values.isna().sum()
-                detail = (
-                    f"of {values.nunique():,} levels" if kind == "category" else "in time order"
-                )
-                detail = (
-                    f"from {values.min():g} to {values.max():g}" if kind == "number" else detail
-                )
-                reading = f"{kind} {detail}" + f", {gaps:,} missing" * bool(gaps)
+                reading = f"{kind} {_extent(values, kind)}" + f", {gaps:,} missing" * bool(gaps)
                 warnings += [(name, each) for each in _warnings(name, values, kind, positive)]
         notice(f"  {name:<{width}}  {reading}")
     for name, warning in warnings:

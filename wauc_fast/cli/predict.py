@@ -36,10 +36,10 @@ def _places(model: CostSpaceClassifier, table: Table) -> list[int]:
 
 
 def _values(table: Table, batch: Batch, k: int, column: Column, new: dict[str, int]) -> Any:
+    if column.dated:
+        return table.dates(batch, k)
     if column.levels is None:
-        return table.numbers(
-            batch, k, needed=False, remedy=" The model needs numbers or dates here."
-        )
+        return table.numbers(batch, k, needed=False, remedy=" The model needs numbers here.")
     codes, found = cells.levels(table.text(batch, k))
     known = {cells.level_key(level): level for level in column.levels} | {
         v: v for v in column.levels

@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -114,6 +115,6 @@ def run(options: Namespace) -> None:
     blend = ", ".join(f"{name} {share:.0%}" for name, share in model.blend_.items())
     notice(f"Saved {options.output} ({blend})." + " Held-out results:" * bool(found))
     if found:
-        present(found, f"held-out rows of {source}", labels.names[1], options)
+        present(found, f"held-out rows of {Path(source).name}", labels.names[1], options)
     else:
         print(law.words)

@@ -26,7 +26,7 @@ def member_names(task: Task, model: str) -> list[str]:
 
 def total_steps(task: Task, names: list[str]) -> int:
     steps = {
-        "linear": linear.steps(task),
+        "linear": linear.steps(task) * len(linear.tilts(task)),
         "network": network.warm_up_steps(task) + network.tuning_steps(task),
         "trees": trees.TICKS * task.folds,
     }

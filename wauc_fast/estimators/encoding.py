@@ -67,6 +67,8 @@ class Column:
     #: What stands in for a missing number, and whether a second column says that it did.
     median: float = 0.0
     flags_missing: bool = False
+    #: Whether the numbers are dates, in seconds since 1970.
+    dated: bool = False
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, rows: np.ndarray) -> Self:
@@ -78,6 +80,7 @@ class Column:
                 None,
                 float(np.median(known)) if len(known) else 0.0,
                 len(known) < len(numbers),
+                values.dtype.kind == "M",
             )
         codes, names = _levels(values.iloc[rows], name)
         counts = pd.Series(np.bincount(codes, minlength=len(names)), names).groupby(level=0).sum()
@@ -92,6 +95,9 @@ class Column:
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         """Numbers go in less their median, so that float32 keeps their detail."""
         if self.levels is None:
+            if self.dated != (values.dtype.kind == "M") and values.notna().any():
+                kind = "dates" if self.dated else "numbers"
+                raise ValueError(f"Column {self.name!r} must hold {kind}, as it did in fit.")
             numbers = _numbers(values, self.name)
             out[:, 0] = np.nan_to_num(numbers - self.median)
             out[:, 1:] = np.isnan(numbers)[:, None]

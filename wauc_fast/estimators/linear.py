@@ -1,4 +1,4 @@
-"""The scorecard: a logistic fit, moved by SACCL as far as cross-validation bears out."""
+"""The scorecard: logistic fits, moved by SACCL as far as cross-validation bears out."""
 
 import warnings
 from typing import Any
@@ -6,12 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.linalg import cholesky, solve_triangular
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
 from wauc_fast.arrays import Floats
+from wauc_fast.costs import mean_cost
 from wauc_fast.estimators.scorers import REACH, Scorecard
 from wauc_fast.estimators.task import Task, trust
 from wauc_fast.training.saccl import SACCL
@@ -51,18 +52,25 @@ def _tamed(X: np.ndarray) -> tuple[Floats, Floats, Floats]:
     return low - width, high + width, np.where(spread > 0, spread, 1)
 
 
-def _logistic(task: Task, limits: tuple[Floats, Floats], scale: Floats) -> tuple[Floats, Floats]:
+def _logistic(
+    task: Task, limits: tuple[Floats, Floats], scale: Floats, tilt: float
+) -> tuple[Floats, Floats]:
     """Each fold's weights, bias last, at the ridge of least held-out log-loss; and a Hessian."""
 
     def standard(rows: np.ndarray) -> Floats:
         return task.X[rows].clip(*limits) / scale
 
-    samples = [task.thinned(task.training_rows(fold)) for fold in range(task.folds)]
+    def tilted(rows: np.ndarray, weights: Floats) -> tuple[np.ndarray, Floats]:
+        return rows, weights * np.where(task.positive[rows], tilt, 1) / mean_weight
+
+    mean_weight = 1 + (tilt - 1) * task.prior
+    prior = tilt * task.prior / mean_weight
+    samples = [tilted(*task.thinned(task.training_rows(fold))) for fold in range(task.folds)]
     solver = "newton-cholesky" if task.X.shape[1] <= 64 else "lbfgs"
     models = [
         LogisticRegression(solver=solver, warm_start=True, tol=3e-4, max_iter=200) for _ in samples
     ]
-    rows, weights = task.judged
+    rows, weights = tilted(*task.judged)
     best: tuple[Any, Floats, float] = np.inf, np.empty(0), 0.0
     for ridge in RIDGES:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only a start
@@ -77,23 +85,33 @@ def _logistic(task: Task, limits: tuple[Floats, Floats], scale: Floats) -> tuple
         best = loss, np.array([np.append(m.coef_, m.intercept_) for m in models]), ridge
     design = np.column_stack([standard(rows), np.ones(len(rows))])
     chance = expit(design @ best[1].mean(axis=0))
-    design *= np.sqrt(weights * (chance * (1 - chance) + task.prior * (1 - task.prior) / 10))[
-        :, None
-    ]
+    design *= np.sqrt(weights * (chance * (1 - chance) + prior * (1 - prior) / 10))[:, None]
     hessian = design.T @ design + np.diag(np.append(np.full(len(scale), best[2]), 0))
+    best[1][:, -1] -= np.log(tilt)
     return best[1], hessian / hessian[-1, -1]
 
 
+def tilts(task: Task) -> list[float]:
+    """The weights of a positive in the logistic fits: 1, and most of the way to the mean cost's."""
+    balance = -logit(task.prior)
+    wanted = 0.7 * np.clip(logit(mean_cost(task.costs)), min(balance, 0), max(balance, 0))
+    return [1.0, float(np.exp(wanted))] if abs(wanted) > 0.3 else [1.0]
+
+
 def linear_path(task: Task) -> list[Floats]:
-    """Each fold's weights at the logistic fit, and at each of STOPS."""
+    """Each fold's weights at each logistic fit, and at each of STOPS from there."""
     low, high, scale = _tamed(task.X[task.judged[0]])
-    start, hessian = _logistic(task, (low, high), scale)
+    starts = (_logistic(task, (low, high), scale, tilt) for tilt in tilts(task))
+    return [weights for start in starts for weights in _path_from(task, *start, scale)]
+
+
+def _path_from(task: Task, start: Floats, hessian: Floats, scale: Floats) -> list[Floats]:
     root = cholesky(hessian + 1e-8 * np.eye(len(hessian)), lower=True)
     model = _Moved(start, solve_triangular(root, np.eye(len(root)), lower=True), scale).to(
         task.device
     )
     optimizer = torch.optim.SGD(model.parameters(), RATE * task.folds, momentum=0.7)
-    trainer = SACCL(model, task.criterion(0.5), optimizer, 1, max_grad_norm=1.0)
+    trainer = SACCL(model, task.criterion(0.5, bce_weight=0.05), optimizer, 1, max_grad_norm=1.0)
     size = 2 * min(BATCH // 2, len(task.X))
     batches = task.batches(size, size // 2)
     path, recent = [model.weights().detach().clone()], []

@@ -132,11 +132,17 @@ class Task:
             ]
             yield torch.from_numpy(self.X[np.concatenate(drawn).reshape(self.folds, size)]), target
 
-    def criterion(self, sampling_prior: float) -> torch.nn.Module:
+    def criterion(self, sampling_prior: float, bce_weight: float = 0.2) -> torch.nn.Module:
         if self.loss == "wauc":
             return WAUCLoss(self.costs, self.prior, inner=self.inner, distributed=False)
-        options = {"sampling_prior": sampling_prior, "inner_step_size": 0.2, "distributed": False}
-        return CostSpaceLoss(self.costs, self.prior, **options)  # type: ignore[arg-type]
+        return CostSpaceLoss(
+            self.costs,
+            self.prior,
+            sampling_prior=sampling_prior,
+            bce_weight=bce_weight,
+            inner_step_size=0.2,
+            distributed=False,
+        )
 
 
 def trust(row_costs: list[Floats]) -> Floats:

@@ -18,9 +18,9 @@ class BilevelLoss(nn.Module):
     def __init__(self, **settings: Any) -> None:
         super().__init__()
         for name, value in settings.items():
-            self.keep(f"fitted_{name}", value)
+            self._keep(f"fitted_{name}", value)
 
-    def keep(self, name: str, value: Any, *, saved: bool = True) -> None:
+    def _keep(self, name: str, value: Any, *, saved: bool = True) -> None:
         self.register_buffer(name, torch.tensor(value, dtype=torch.float64), persistent=saved)
 
     def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
@@ -66,7 +66,7 @@ class BilevelLoss(nn.Module):
         with torch.inference_mode(False):  # or a move during validation would freeze the state
             return super()._apply(move, recurse)
 
-    def require_same_problem(self, state_dict: dict[str, Any], prefix: str = "") -> None:
+    def _require_same_problem(self, state_dict: dict[str, Any], prefix: str = "") -> None:
         """Refuse a state that was learned for other settings, before any of it is loaded."""
         for key, ours in self.named_buffers():
             theirs = state_dict.get(prefix + key)
@@ -81,7 +81,7 @@ class BilevelLoss(nn.Module):
                 )
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        self.require_same_problem(state_dict, prefix)
+        self._require_same_problem(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
 

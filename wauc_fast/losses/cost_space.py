@@ -122,7 +122,7 @@ class CostSpaceLoss(BilevelLoss):
         self._grid, self._bins, self._step = grid, size + 2 * extra, float(step)
         centres = grid[0] + step * (np.arange(self._bins) - extra)
         self._span = float(centres[0]), float(centres[-1] - step / 100)
-        self.keep("histograms", np.zeros((2, self._bins)))  # negatives, then positives
+        self._keep("histograms", np.zeros((2, self._bins)))  # negatives, then positives
 
         # For each threshold and bin: how far a row there is flagged, and the derivative. A miss is
         # one minus that, so the same tables serve the positives if their prices change sign.
@@ -146,7 +146,7 @@ class CostSpaceLoss(BilevelLoss):
             "bayes": row_prices @ np.maximum(0, 1 - np.abs(bayes[:, None] - grid) / step),
         }
         for name, value in constants.items():
-            self.keep(name, np.ascontiguousarray(value), saved=False)
+            self._keep(name, np.ascontiguousarray(value), saved=False)
 
     def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
         """Move the score histograms toward this batch's, unless it holds a NaN or an infinity."""

@@ -71,11 +71,11 @@ class WAUCLoss(BilevelLoss):
         self.damping = as_positive_number(damping, "damping", or_zero=True)
         step_size = 1 / self._problem.lipschitz if inner_step_size is None else inner_step_size
         self.inner_step_size = as_positive_number(step_size, "inner_step_size")
-        self.keep("thresholds", np.full(len(read), 0.5))
-        self.keep("histograms", np.full((2, BINS), 1e-9))  # uniform until a row is seen
+        self._keep("thresholds", np.full(len(read), 0.5))
+        self._keep("histograms", np.full((2, BINS), 1e-9))  # uniform until a row is seen
         prices = np.stack([(read.values - 1) * (1 - pi), read.values * pi])
-        self.keep("prices", prices, saved=False)
-        self.keep("weights", read.weights, saved=False)
+        self._keep("prices", prices, saved=False)
+        self._keep("weights", read.weights, saved=False)
         # Until glibc has seen one large block freed, it hands each step's temporaries back to the
         # system, and faulting them in again doubles the time of a step.
         torch.empty(2**22)

@@ -138,7 +138,7 @@ class SACCL:
                 owner = "The saved state" if name in state else "This SACCL"
                 raise ValueError(f"{owner} has a {name}, but the other has none.")
         if isinstance(parts["criterion"], BilevelLoss):
-            parts["criterion"].require_same_problem(state["criterion"])
+            parts["criterion"]._require_same_problem(state["criterion"])
         before = self.state_dict()
         try:
             self._load(state)

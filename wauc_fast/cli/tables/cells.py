@@ -1,8 +1,7 @@
-"""What a column's text means: missing values, numbers, dates and categories."""
+"""What a column's text means: missing values, numbers and categories."""
 
 import re
 import unicodedata
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -31,12 +30,11 @@ MISSING = {
 PADDING = " \t\r\n\xa0\u202f\u200b\ufeff'\""
 #: With one mark and three digits after it, a number may be a thousand times what it seems.
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
-ISO_DATE = r"^\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d(\.\d{1,6})?)?(Z|[-+]\d\d(:?\d\d)?)?)?$"
-OTHER_DATE = r"^\d{1,4}[-/.](\d\d?|[A-Za-z]{3})[-/.](\d{4}|\d\d?)( \d\d?:\d\d.*)?$"
 REWRITES = (
     (r'^="(.*)"?$', r"\1"),
     (r"[\x{2212}\x{2013}]", "-"),
     (r"^([-+(]?)[$€£¥]\s?|[\s\x{a0}]?[$€£¥]$", r"\1"),
+    (r"^(\d[\d.,]*)-$", r"-\1"),
     (r"^\((.*\d.*)\)$", r"-\1"),
     (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1_\2"),
     (r"(_\d{3})[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1_\2"),
@@ -66,7 +64,7 @@ def tidy(column: pa.Array) -> pa.Array:
 
 def numerals(text: pa.Array) -> pa.Array:
     """Without currency signs, per cent signs and the like; decimal marks are still as written."""
-    if pc.any(pc.match_substring_regex(text, r"[^-+.,\deE]")).as_py():
+    if pc.any(pc.match_substring_regex(text, r"[^-+.,\deE]|-$")).as_py():
         for pattern, replacement in REWRITES:
             text = pc.replace_substring_regex(text, pattern, replacement)
     return text
@@ -86,24 +84,8 @@ def as_numbers(text: pa.Array, mark: str) -> Floats:
     return np.array(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
 
 
-def seconds(moments: pa.Array) -> Floats:
-    """Since 1970, as the classifier counts a date."""
-    if pa.types.is_date(moments.type):
-        moments = moments.cast(pa.timestamp("s"))
-    per_second = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}[moments.type.unit]
-    return np.array(moments.cast(pa.int64()).cast(pa.float64(), safe=False)) / per_second
-
-
-def as_dates(text: pa.Array, date_format: str | None) -> Floats:
-    """NaN where the text is neither an ISO date nor one in `date_format`."""
-    import pandas as pd
-
-    cells: Any = pc.if_else(pa.array(matches(text, ISO_DATE)), text, None).to_pandas()
-    found = seconds(pa.array(pd.to_datetime(cells, format="ISO8601", errors="coerce", utc=True)))
-    if date_format is not None:
-        other = pd.to_datetime(text.to_pandas(), format=date_format, errors="coerce", utc=True)
-        found = np.where(np.isnan(found), seconds(pa.array(other)), found)
-    return found
+def is_date(column: pa.Array) -> bool:
+    return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
 def level_key(cell: str) -> str:

@@ -86,7 +86,7 @@ class Source:
         encoding = encoding or next(
             (e for mark, e in MARKS.items() if start.startswith(mark)), None
         )
-        if encoding is None and b"\0" in start:
+        if encoding is None and start.count(0) * 20 > len(start):
             even, odd = start[::2].count(0), start[1::2].count(0)
             if min(even, odd) * 10 > max(even, odd) or max(even, odd) * 8 < len(start):
                 raise BadInput(f"{self.name} is not text, xlsx or Parquet: it holds NUL bytes.")

@@ -5,6 +5,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -54,6 +55,7 @@ class Table:
         self.names = [name or f"column {k}" for k, name in enumerate(self.layout.names, 1)]
         self._keys = [name_key(name) for name in self.names]
         self._marks: dict[int | None, str | None] = {}
+        self._dates: dict[int, Any] = {}
         if self.layout.titles:
             notice(f"{self.name}: title rows left out: {self.layout.titles}. --skip sets how many.")
         if not self.layout.has_header:
@@ -129,8 +131,6 @@ class Table:
     def parsed(self, batch: Batch, k: int) -> tuple[Floats, np.ndarray]:
         """The numbers, and which cells are neither a number nor missing. Both kinds are NaN."""
         column, none = batch.columns[k], np.zeros(len(batch.rows), bool)
-        if pa.types.is_timestamp(column.type) or pa.types.is_date(column.type):
-            return cells.seconds(column), none
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return np.array(column.cast(pa.float64(), safe=False)), none
         text = self.text(batch, k)
@@ -144,12 +144,12 @@ class Table:
         return values, np.isnan(values) & np.asarray(numerals.is_valid())
 
     def numbers(self, batch: Batch, k: int, *, needed: bool = True, remedy: str = "") -> Floats:
-        """Finite numbers. A date counts in seconds, and true and false as 1 and 0."""
+        """Finite numbers. True and false count as 1 and 0."""
         values, unread = self.parsed(batch, k)
         if unread.any():
             text = cells.tidy(self.text(batch, k))
             words = [cells.matches(text, f"(?i)^({word})$") for word in ("true|yes", "false|no")]
-            others = np.select(words, [1, 0], cells.as_dates(text, self.options.date_format))
+            others = np.select(words, [1, 0], np.nan)
             values = np.where(unread, others, values)
             self.refuse(batch, k, unread & np.isnan(values), f"is not a number.{remedy}")
         self.refuse(batch, k, np.abs(values) > 1e30, "is infinite, or too large.")
@@ -157,6 +157,22 @@ class Table:
             batch, k, np.isnan(values) & needed, "is missing, but every row needs a number."
         )
         return values
+
+    def dates(self, batch: Batch, k: int, remedy: str = "") -> Any:
+        """A pandas Series."""
+        from wauc_fast.cli.tables.dates import DateReader
+
+        if cells.is_date(column := batch.columns[k]):
+            return (
+                column.cast(pa.timestamp("s")) if pa.types.is_date(column.type) else column
+            ).to_pandas()
+        text = cells.tidy(self.text(batch, k))
+        found = self._dates.setdefault(k, DateReader(self.options.date_format)).read(text)
+        problem = "is no date, or could be two. Give its form, as in --date-format %d/%m/%Y."
+        self.refuse(
+            batch, k, found.isna().to_numpy() & np.asarray(text.is_valid()), problem + remedy
+        )
+        return found
 
     def prices(self, batch: Batch, k: int) -> Floats:
         self.refuse(batch, k, (values := self.numbers(batch, k)) < 0, "is a negative cost.")
