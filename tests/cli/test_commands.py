@@ -177,3 +177,17 @@ def test_the_report_in_a_browser(wauc):
         assert "5 to 20 false alarms" in page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
         browser.close()
+
+
+def test_a_model_from_python_scores_alike_on_every_kind_of_column(wauc, clean):
+    waited = pd.to_timedelta(clean.age, "D")
+    tier = np.where(clean.age > 50, "None", "Gold")
+    X = pd.DataFrame(
+        {"tier": tier, "north": pd.Categorical(clean.region == "north"), "waited": waited}
+    )
+    X["day"] = (pd.Timestamp("2026-01-01") + waited).dt.date
+    model = CostSpaceClassifier(COSTS, model="linear").fit(X, clean.bad)
+    model.save("m")
+    X.assign(note="a\rb").to_parquet("f")
+    assert wauc("predict", "m", "f", "-o", "o.csv").status == 0
+    np.testing.assert_allclose(pd.read_csv("o.csv").probability, model.predict_proba(X)[:, 1])

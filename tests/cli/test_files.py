@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import re
+from contextlib import ExitStack
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,7 @@ import pytest
 
 from wauc_fast import Costs, auc, expected_cost
 from wauc_fast.cli.tables import formats
+from wauc_fast.cli.tables.table import DETECTED, Table
 
 EVALUATE = (
     "--label",
@@ -148,7 +150,7 @@ def test_dates_are_the_same_however_they_are_stored(wauc, clean):
     assert re.search("day +date from 2026-01-21", wauc("train", "iso.csv", *TRAIN).err)
     expected = chances(wauc, "m", "iso.csv")
     assert expected == chances(wauc, "m", "t.parquet") == chances(wauc, "m", "t.xlsx")
-    for form in "%d.%m.%Y", "%m/%d/%Y %H:%M", "%Y/%m/%d", "%d %b %Y":
+    for form in "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%Y/%m/%d %H:%M UTC", "%d %b %Y", "%d-%b-%y":
         table.to_csv("local.csv", index=False, date_format=form)
         assert chances(wauc, "m", "local.csv") == expected
     for day in "03/02/2026", 46056:  # either month, and a spreadsheet's count of days
@@ -167,3 +169,53 @@ def test_an_ambiguous_number_waits_for_its_flag(wauc, tmp_path, mark, expected):
         "row 2, column 'risk score': '1,234'.*--decimal", wauc("evaluate", "f", *EVALUATE).err
     )
     assert json.loads(wauc("evaluate", "f", *EVALUATE, "--decimal", mark).out)["auc"] == expected
+
+
+def test_decimal_commas_mean_the_same_after_predict(wauc, clean, model, tmp_path):
+    (tmp_path / "f").write_text(WAYS["thousands with points"](clean))
+    for name, read in ("o.csv", pd.read_csv), ("o.xlsx", pd.read_excel):
+        assert wauc("predict", model, "f", "-o", name).status == 0
+        pd.testing.assert_frame_equal(read(name)[list(clean)], clean)
+
+
+def test_a_workbook_keeps_its_types(wauc, clean, model):
+    extra = {"code": "1.10", "day": pd.Timestamp("2026-03-01 12:00"), "flag": True}
+    clean.assign(**extra).to_excel("f.xlsx", index=False)
+    assert wauc("predict", model, "f.xlsx", "--decimal", ",", "-o", "o.xlsx").status == 0
+    assert pd.read_excel("o.xlsx", dtype=object).loc[0, list(extra)].to_dict() == extra
+
+
+@pytest.mark.parametrize(
+    ("content", "scores"),
+    [
+        ("s\n1,5\n2,25\n", [1.5, 2.25]),
+        (",a\n0.5,b\n0.7,b\n", [np.nan, 0.5, 0.7]),
+        ("NA,a\n0.5,b\n", [np.nan, 0.5]),
+        ("s,t\n $-   ,a\n$  (3),b\n4.5-,c\n", [0, -3, -4.5]),
+        ('s,tags\n1.125,"1,2"\n', "--decimal"),
+        ("s\tt\n45.000\ta\n", "--decimal"),
+    ],
+)
+def test_the_first_column(tmp_path, content, scores):
+    (tmp_path / "f").write_text(content)
+    with ExitStack() as stack:
+        table = Table(str(tmp_path / "f"), ["s"], DETECTED, stack)
+    if isinstance(scores, str):
+        with pytest.raises(ValueError, match=scores):
+            table.numbers(table.first, 0)
+    else:
+        np.testing.assert_equal(table.numbers(table.first, 0, needed=False), scores)
+
+
+def test_a_price_is_not_looked_for_as_a_header(wauc, tmp_path):
+    (tmp_path / "f").write_text("0.1,0\n0.5,1\n0.3,0\n0.9,1\n")
+    flags = "--label last --score 1 --costs 0.9 --cost-fn 5 --cost-fp 0.3 --json"
+    assert json.loads(wauc("evaluate", "f", *flags.split()).out)["rows"] == 4
+
+
+def test_a_third_label_may_outnumber_the_positives(wauc, tmp_path):
+    (tmp_path / "f").write_text(
+        "bad,risk score\n" + "no,1\n" * 5 + "open,3\n" * 4 + ",\t7\nyes,2\n"
+    )
+    found = json.loads(wauc("evaluate", "f", *EVALUATE, "--skip-bad-labels").out)
+    assert (found["rows"], found["positives"], found["auc"]) == (6, 1, 1)

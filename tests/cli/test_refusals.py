@@ -137,6 +137,7 @@ def test_an_interrupt_leaves_no_file(clean, model, tmp_path, stop):
         while not list(tmp_path.iterdir()) and process.poll() is None:
             time.sleep(0.02)
         process.send_signal(stop)
+        process.stdin.close()  # a run that ignored the signal would now finish its file
         assert process.wait(60) == 130 and process.stderr.read().endswith(b"wauc: interrupted.\n")
     assert not list(tmp_path.iterdir())
 

@@ -187,3 +187,14 @@ def test_bad_cells_are_named_and_a_failed_refit_leaves_no_model(table):
         model.fit(table.X.assign(age=np.where(table.X.index == 3, np.inf, 1)), table.y)
     with pytest.raises(NotFittedError):
         model.predict(table.X)
+
+
+def test_every_kind_of_date_is_a_number_and_labels_keep_their_type(table):
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(table.X.income // 100, "D")
+    expected = fitted(days.to_frame(), table.y).decision_function(days.to_frame())
+    for given in days.dt.date, days.dt.to_period("D"), days.dt.date.astype("date32[pyarrow]"):
+        model = fitted(given.to_frame(), pd.Series(table.y, dtype="boolean"))
+        np.testing.assert_allclose(model.decision_function(given.to_frame()), expected)
+    assert model.classes_.dtype == bool
+    with pytest.raises(ValueError, match="'income' must hold dates"):
+        model.predict(table.X[["income"]])

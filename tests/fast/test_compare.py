@@ -110,3 +110,12 @@ def test_the_plots_draw_the_figures_and_keep_names_as_text(tmp_path):
     fpr, tpr = roc.collections[0].get_offsets().T
     paid = COSTS.cost_fn[:, None] * y.mean() * (1 - tpr) + (1 - y.mean()) * fpr
     assert paid.min(axis=1).mean() == pytest.approx(expected_cost(y, good, COSTS))
+
+
+def test_weights_that_undo_sampling_are_a_change_of_prior():
+    y, good, _ = sample(1000)
+    costs, weights = Costs.from_ratios(500), np.where(y, 1e-3, 0.1)
+    weighted = compare(y, {"m": good}, costs, sample_weight=weights)
+    told = compare(y, {"m": good}, costs, prior=np.average(y, weights=weights)).models["m"]
+    assert abs(weighted.models["m"].cost - told.cost) < np.ptp(told.interval) / 4
+    assert weighted.winner == "m"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wauc_fast.cli.messages import BadInput
+from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables.table import DETECTED, Table
 from wauc_fast.costs import Costs
 
@@ -46,6 +46,8 @@ def _from_file(path: str) -> Law:
             [table.find(n, "--costs") for n in form + ["weight"] * bool(table.named("weight"))],
             [],
         )
+        if unused := [quoted(name) for k, name in enumerate(table.names) if k not in used]:
+            notice(f"{path}: columns not used: {some(unused)}. Probabilities go in 'weight'.")
         for batch in table.held(len(used)):
             parts.append([table.prices(batch, k) for k in used])
             if len(form) == 2:

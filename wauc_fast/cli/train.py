@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 from sklearn.model_selection import train_test_split
 
 from wauc_fast import (
@@ -46,10 +45,8 @@ def _read(options: Namespace) -> tuple[str, pd.DataFrame, Labels, list[Floats]]:
         left_out |= dict.fromkeys(prices.columns, "each row's cost")
         batches = [batch.where(reader.add(batch)) for batch in table.held(len(table.names))]
     labels = reader.finish()
-    rows, columns = zip(*batches, strict=True)
-    joined = [pa.concat_arrays(each) for each in zip(*columns, strict=True)]
-    del batches, columns
-    whole = Batch(np.concatenate(rows), joined).where(labels.kept)
+    whole = Batch.joined(batches).where(labels.kept)
+    del batches
     left_out[reader.column] = (
         f"the label: {quoted(labels.names[1])} is positive, in {labels.positive.mean():.1%} of rows"
     )

@@ -20,6 +20,7 @@ from wauc_fast.decision.results import (
     OperatingPoint,
     Stretch,
 )
+from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.inputs import as_count, as_rate, labelled_scores
 from wauc_fast.metrics.core import Ranking, rank
 from wauc_fast.metrics.cost import expected_cost
@@ -115,7 +116,7 @@ def compare(
         positive, read[str(name)], weights = labelled_scores(
             y_true, given, sample_weight, pos_label, f"scores[{name!r}]"
         )
-    weights = weights / weights.mean()
+    weights = weights / lighter_mean(positive, weights)
     rate = (
         float(np.average(positive, weights=weights)) if prior is None else as_rate(prior, "prior")
     )
@@ -146,7 +147,7 @@ def compare(
         decided = rank(positive, odds, options["sample_weight"], None, False)
         models[name] = ModelCost(
             float(totals[name][0]),
-            tuple(interval(totals[name], level).tolist()),
+            tuple(interval(totals[name], level).clip(0).tolist()),
             expected_cost(positive, values, costs, **options),
             *_one_threshold(decided, nodes, rate),
             [

@@ -25,9 +25,9 @@ class DecisionRule:
     def fit(
         self, y_true: Any, logits: Any, *, sample_weight: Any = None, pos_label: object = None
     ) -> Self:
-        """A weight counts as that many repeats of its row; small ones are scaled to a mean of 1."""
+        """A weight counts as that many repeats, once neither class's mean weight is under 1."""
         positive, z, weights = labelled_scores(y_true, logits, sample_weight, pos_label, "logits")
-        self.curve_ = fit_curve(positive, z, weights / min(weights.mean(), 1))
+        self.curve_ = fit_curve(positive, z, weights / min(lighter_mean(positive, weights), 1))
         self.prior_ = float(weights[positive].sum() / weights.sum())
         return self
 
@@ -62,6 +62,11 @@ class DecisionRule:
 
     def _logits(self, logits: Any) -> Array:
         return require_finite(float64(as_reals(working_copy(logits), "logits")), "logits")
+
+
+def lighter_mean(positive: np.ndarray, weights: Floats) -> float:
+    """Smoothing counts rows, so no class may weigh less than its number of them."""
+    return float(min(weights[positive].mean(), weights[~positive].mean()))
 
 
 def row_thresholds(rule: DecisionRule, cost: Any, prior: float | None, rows: int) -> Floats:

@@ -16,6 +16,24 @@ MISSING = "(missing)"
 LARGEST = 1e30
 
 
+def _with_plain_times(values: pd.Series) -> pd.Series:
+    """Python's, Arrow's and periodic dates as NumPy's."""
+    if isinstance(values.dtype, pd.PeriodDtype):
+        return values.dt.to_timestamp()
+    if values.dtype == object or (
+        isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM"
+    ):
+        objects = values.astype(object)
+        if (kind := types.infer_dtype(objects.dropna())) in ("date", "datetime", "timedelta"):
+            objects = objects.where(objects.notna(), None)
+            return (
+                pd.to_timedelta(objects)
+                if kind == "timedelta"
+                else pd.to_datetime(objects, utc=True)
+            )
+    return values
+
+
 def _is_numeric(values: pd.Series) -> bool:
     if values.dtype == object:
         kinds = "floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"
@@ -25,7 +43,7 @@ def _is_numeric(values: pd.Series) -> bool:
 
 def _numbers(values: pd.Series, name: str) -> Floats:
     if values.dtype.kind == "M":
-        values = values - pd.Timestamp(0, tz=values.dt.tz)
+        values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
     if values.dtype.kind == "c":
         raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
     try:
@@ -72,7 +90,7 @@ class Column:
 
     @classmethod
     def fit(cls, name: str, values: pd.Series, rows: np.ndarray) -> Self:
-        if _is_numeric(values):
+        if _is_numeric(values := _with_plain_times(values)):
             numbers = _numbers(values.reset_index(drop=True), name)[rows]
             known = numbers[~np.isnan(numbers)]
             return cls(
@@ -95,6 +113,7 @@ class Column:
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         """Numbers go in less their median, so that float32 keeps their detail."""
         if self.levels is None:
+            values = _with_plain_times(values)
             if self.dated != (values.dtype.kind == "M") and values.notna().any():
                 kind = "dates" if self.dated else "numbers"
                 raise ValueError(f"Column {self.name!r} must hold {kind}, as it did in fit.")

@@ -10,6 +10,8 @@ from sklearn.utils.validation import check_array, column_or_1d
 def as_labels(y: Any) -> np.ndarray:
     if y is None:
         raise ValueError("This classifier requires y to be passed, but the target y is None.")
+    if hasattr(y, "isna") and not y.isna().to_numpy().any():
+        y = y.to_numpy()  # or nullable integers and bools would come back as floats
     return column_or_1d(check_array(y, ensure_2d=False, dtype=None, input_name="y"), warn=True)
 
 

@@ -32,8 +32,9 @@ PADDING = " \t\r\n\xa0\u202f\u200b\ufeff'\""
 EITHER_WAY = r"^[-+]?[1-9]\d{0,2}[.,]\d{3}(e-2)?$"
 REWRITES = (
     (r'^="(.*)"?$', r"\1"),
+    (r"^[$€£¥]\s*-$|^-\s*[$€£¥]$", "0"),  # the zero of Excel's accounting format
     (r"[\x{2212}\x{2013}]", "-"),
-    (r"^([-+(]?)[$€£¥]\s?|[\s\x{a0}]?[$€£¥]$", r"\1"),
+    (r"^([-+(]?)[$€£¥]\s*|[\s\x{a0}]?[$€£¥]$", r"\1"),
     (r"^(\d[\d.,]*)-$", r"-\1"),
     (r"^\((.*\d.*)\)$", r"-\1"),
     (r"(\d)[ '\x{a0}\x{202f}\x{2019}](\d{3})\b", r"\1_\2"),
@@ -82,6 +83,12 @@ def as_numbers(text: pa.Array, mark: str) -> Floats:
     valid = pc.if_else(pa.array(matches(text, _pattern(mark))), text, None)
     plain = pc.replace_substring_regex(valid, "[_,]" if mark == "." else "[_.]", "")
     return np.array(pc.replace_substring(plain, ",", ".").cast(pa.float64()))
+
+
+def with_points(column: pa.Array) -> pa.Array:
+    """Its numbers rewritten from decimal commas to points, and all else as it is."""
+    swapped = pc.replace_substring(pc.replace_substring(column, ".", ""), ",", ".")
+    return pc.if_else(matches(numerals(tidy(column)), _pattern(",")), swapped, column)
 
 
 def is_date(column: pa.Array) -> bool:

@@ -2,7 +2,6 @@
 
 import csv
 import io
-import re
 import warnings
 import zipfile
 from argparse import Namespace
@@ -17,7 +16,7 @@ import pyarrow.csv
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.cells import EITHER_WAY, PADDING
+from wauc_fast.cli.tables.cells import PADDING
 from wauc_fast.cli.tables.source import Source, require_modest
 
 BLOCK_CHARACTERS, BATCH_CELLS = 2**21, 2**18
@@ -27,11 +26,20 @@ class Batch(NamedTuple):
     #: Each row's number, as a spreadsheet would show it.
     rows: np.ndarray
     columns: list[pa.Array]
+    #: A workbook's cells as it stores them, with one row for each column.
+    stored: np.ndarray | None = None
 
     def where(self, kept: np.ndarray) -> "Batch":
-        return (
-            self if kept.all() else Batch(self.rows[kept], [c.filter(kept) for c in self.columns])
-        )
+        if kept.all():
+            return self
+        stored = None if self.stored is None else self.stored[:, kept]
+        return Batch(self.rows[kept], [column.filter(kept) for column in self.columns], stored)
+
+    @classmethod
+    def joined(cls, batches: list["Batch"]) -> "Batch":
+        rows, columns, stored = zip(*batches, strict=True)
+        whole = [pa.concat_arrays(each) for each in zip(*columns, strict=True)]
+        return cls(np.concatenate(rows), whole, None if stored[0] is None else np.hstack(stored))
 
 
 class Opened(NamedTuple):
@@ -51,10 +59,11 @@ def _layout(name: str, rows: layout.Rows, wanted: list[str], options: Namespace)
 class _Records:
     """Rows of text into batches. It counts every row, and leaves out the empty ones."""
 
-    def __init__(self, name: str, found: layout.Layout, short_rows: bool) -> None:
+    def __init__(self, name: str, found: layout.Layout, sheet: bool) -> None:
         self.name, self.width, self.row, self.empty = name, len(found.names), found.skipped, 0
         named = [k + 1 for k, each in enumerate(found.names) if each]
-        self.least = 0 if short_rows else max(named, default=self.width)
+        self.sheet = sheet
+        self.least = 0 if sheet else max(named, default=self.width)
 
     def _left_out(self, count: int) -> None:
         self.empty += count
@@ -77,8 +86,16 @@ class _Records:
         held: dict[int, list[str]] = {}
         for cells in chain(records, [None]):
             if held and (cells is None or len(held) * self.width > BATCH_CELLS):
-                columns = zip(*held.values(), strict=True)
-                yield Batch(np.array(list(held)), [pa.array(each, pa.string()) for each in columns])
+                columns = list(zip(*held.values(), strict=True))
+                stored = (
+                    [[getattr(c, "value", None) for c in each] for each in columns]
+                    if self.sheet
+                    else None
+                )
+                text = [pa.array(each, pa.string()) for each in columns]
+                yield Batch(
+                    np.array(list(held)), text, np.array(stored, object) if stored else None
+                )
                 held = {}
             if cells is None:
                 return
@@ -166,10 +183,16 @@ def open_text(source: Source, wanted: list[str], options: Namespace) -> Opened:
     return Opened(found, batches(), separator)
 
 
+class _Cell(str):
+    """A cell's text, which remembers its value."""
+
+    value: Any
+
+
 def _cell_text(value: Any) -> str:
-    text = "" if value is None else str(value)
-    # A stored number has a decimal point, whatever the text around it uses.
-    return text + "0" if isinstance(value, float) and re.match(EITHER_WAY, text) else text
+    text = _Cell("" if value is None else value)
+    text.value = value
+    return text
 
 
 def _sheet_rows(sheet: Any) -> Iterator[list[str]]:

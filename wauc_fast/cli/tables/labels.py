@@ -55,7 +55,13 @@ class LabelReader:
         listed = some([f"{quoted(names[k])} ({counts[k]:,} rows)" for k in ranked], 5)
         if len(ranked) < 2:
             raise BadInput(f"{where}: two classes are needed, but it has only {listed or 'gaps'}.")
-        pair = ranked[:2]
+        asked = self.options.positive
+        wanted = POSITIVE if asked is None else {cells.level_key(asked)}
+        first = next((k for k in ranked if keys[k] in wanted), ranked[0])
+        others = [k for k in ranked if k != first]
+        pair = sorted(
+            [first, next((k for k in others if keys[k] in NEGATIVE), others[0])], key=ranked.index
+        )
         if (bad := ~np.isin(codes, pair)).any():
             code, usual = codes[bad][0], " or ".join(quoted(names[k]) for k in pair)
             if not self.options.skip_bad_labels:
@@ -70,7 +76,6 @@ class LabelReader:
                 f"{where}: left out {bad.sum():,} row(s) with no {usual}: "
                 f"{some(list(map(str, rows[bad].tolist())))}."
             )
-        asked = self.options.positive
         for negative, positive in pair, pair[::-1]:
             known = keys[positive] in POSITIVE and keys[negative] in NEGATIVE
             if known if asked is None else keys[positive] == cells.level_key(asked):

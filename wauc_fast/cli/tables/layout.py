@@ -41,10 +41,8 @@ def first_rows(text: str, separator: str) -> Rows:
 
 
 def hits(row: list[str], wanted: list[str]) -> int:
-    """How many of the names that the user asked for are in this row. A number is a position."""
-    return len(
-        {name_key(n) for n in wanted if not n.lstrip("-").isdigit()} & set(map(name_key, row))
-    )
+    """How many of the names that the user asked for are in this row. Numbers are not names."""
+    return len({name_key(n) for n in wanted if not _is_number(n)} & set(map(name_key, row)))
 
 
 def _usual_width(rows: Rows) -> tuple[int, int]:
@@ -59,7 +57,9 @@ def separator_of(text: str, wanted: list[str]) -> str:
     def merit(separator: str) -> tuple[int, int]:
         rows = first_rows(text, separator)
         width, count = _usual_width(rows)
-        return max((hits(row, wanted) for row in rows[:TITLE_ROWS]), default=0), count * (width > 1)
+        named = max(rows[:TITLE_ROWS], key=lambda row: hits(row, wanted), default=[])
+        alone = len(named) == hits(named, wanted) == 1  # one column, perhaps with decimal commas
+        return hits(named, wanted), count * (width > 1 and not alone)
 
     best = max(SEPARATORS, key=merit)
     if not any(merit(best)) and merit(" ")[0]:
@@ -75,7 +75,7 @@ def _is_title(row: list[str], width: int) -> bool:
     filled = [cell for cell in row if cell.strip()]
     if not filled or row[0].lower().startswith("sep="):
         return True
-    few = len(filled) == 1 < width or len(filled) * 2 < width
+    few = len(filled) * 2 < width or len(row) == 1 < width
     return few and (len(row) < width - 1 or not any(map(_is_number, filled)))
 
 
@@ -91,7 +91,7 @@ def _is_header(first: list[str], below: Rows) -> bool:
             if sum(map(_is_number, column)) * 2 > len(column):
                 return True
             repeated |= cell in column
-    return not repeated and not any(map(_is_number, first))
+    return not repeated and not any(_is_number(c) or c.strip().lower() in MISSING for c in first)
 
 
 def layout_of(

@@ -38,7 +38,8 @@ class _Peeked(io.RawIOBase):
         return True
 
     def readinto(self, buffer: Any) -> int:
-        data = self.start[self.count : self.count + len(buffer)] or self.stream.read(len(buffer))
+        # `read` would wait on a stalled pipe for the rest, with a Ctrl-C still unanswered.
+        data = self.start[self.count : self.count + len(buffer)] or self.stream.read1(len(buffer))
         buffer[: len(data)] = data
         self.count += len(data)
         if self.packed is not None:

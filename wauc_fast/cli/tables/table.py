@@ -38,6 +38,18 @@ def _reading(name: str) -> Iterator[None]:
         raise BadInput(f"{name} cannot be read: {reason}.") from error
 
 
+def _stored_numbers(stored: np.ndarray) -> np.ndarray:
+    return np.array([type(value) in (int, float) for value in stored], bool)
+
+
+def _written(batch: Batch, k: int) -> pa.Array:
+    """The cells that are text in the file, since only they can have a decimal mark."""
+    text = batch.columns[k].cast(pa.string())
+    return (
+        text if batch.stored is None else pc.if_else(_stored_numbers(batch.stored[k]), None, text)
+    )
+
+
 class Table:
     """Iterating gives its batches, once. `wanted` are column names, which help find the header."""
 
@@ -48,7 +60,7 @@ class Table:
             self.layout, self._batches, self._separator = OPENERS[source.kind](
                 source, wanted, options
             )
-            first = next(self._batches, None)
+            self.kind, first = source.kind, next(self._batches, None)
         if first is None:
             raise BadInput(f"{self.name} has no rows of data.")
         self.first = first
@@ -131,16 +143,23 @@ class Table:
     def parsed(self, batch: Batch, k: int) -> tuple[Floats, np.ndarray]:
         """The numbers, and which cells are neither a number nor missing. Both kinds are NaN."""
         column, none = batch.columns[k], np.zeros(len(batch.rows), bool)
+        if pa.types.is_duration(column.type):
+            return column.to_pandas().dt.total_seconds().to_numpy(), none
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return np.array(column.cast(pa.float64(), safe=False)), none
         text = self.text(batch, k)
+        if pa.types.is_decimal(column.type):
+            return np.array(text.cast(pa.float64())), none
         if self._separator == "," and self.options.decimal is None and self._file_mark() != ",":
             try:
                 return np.array(pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())), none
             except pa.ArrowInvalid:
                 pass
-        numerals = cells.numerals(cells.tidy(text))
+        numerals = cells.numerals(cells.tidy(_written(batch, k)))
         values = cells.as_numbers(numerals, self._mark(batch, k, numerals))
+        if batch.stored is not None:
+            own = _stored_numbers(batch.stored[k])
+            values[own] = batch.stored[k, own]
         return values, np.isnan(values) & np.asarray(numerals.is_valid())
 
     def numbers(self, batch: Batch, k: int, *, needed: bool = True, remedy: str = "") -> Floats:
@@ -178,9 +197,19 @@ class Table:
         self.refuse(batch, k, (values := self.numbers(batch, k)) < 0, "is a negative cost.")
         return values
 
+    def has_decimal_commas(self, batch: Batch, k: int) -> bool:
+        if not cells.is_text(batch.columns[k]) or batch.stored is not None:
+            return False
+        if mark := self.options.decimal or self._marks.get(k):
+            return bool(mark == ",")
+        if self._separator == "," or self._file_mark() != ",":
+            return False
+        return cells.mark_of(cells.numerals(cells.tidy(batch.columns[k]))) != "."
+
     def _file_mark(self) -> str | None:
         if None not in self._marks:
-            sample = [c[:500].cast(pa.string()) for c in self.first.columns if cells.is_text(c)]
+            texts = [k for k, column in enumerate(self.first.columns) if cells.is_text(column)]
+            sample = [_written(self.first, k)[:500] for k in texts]
             found = (
                 cells.mark_of(cells.numerals(cells.tidy(pa.concat_arrays(sample))))
                 if sample
@@ -194,10 +223,16 @@ class Table:
         if self.options.decimal is not None:
             return str(self.options.decimal)
         self._marks[k] = self._marks.get(k) or cells.mark_of(numerals)
-        if mark := self._marks[k] or self._file_mark():
-            return mark
-        unsure = cells.matches(numerals, cells.EITHER_WAY)
-        unsure &= cells.matches(numerals, "[.,]" if self._separator == ";" else ",")
+        if own := self._marks[k]:
+            return own
+        # Between commas, a point is a decimal mark unless another column casts doubt on it.
+        usual = self._file_mark()
+        doubted: dict[str | None, str] = (
+            {".": "", ",": "[.]", None: ","} if self._separator == "," else {None: "[.,]"}
+        )
+        if not (marks := doubted.get(usual)):
+            return usual or "."
+        unsure = cells.matches(numerals, cells.EITHER_WAY) & cells.matches(numerals, marks)
         self.refuse(
             batch,
             k,
@@ -205,4 +240,4 @@ class Table:
             "may have a decimal mark or a thousands mark. Use --decimal , or --decimal . to say "
             "which.",
         )
-        return "."
+        return usual or "."
