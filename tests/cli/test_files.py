@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 
 from wauc_fast import Costs, auc, expected_cost
-from wauc_fast.cli.tables import formats
+from wauc_fast.cli.tables import delimited
 from wauc_fast.cli.tables.table import DETECTED, Table
 
 EVALUATE = (
@@ -130,7 +130,7 @@ def test_with_no_header_columns_go_by_position(wauc, clean):
 
 
 def test_blocks_may_end_anywhere(wauc, clean, monkeypatch):
-    monkeypatch.setattr(formats, "BLOCK_CHARACTERS", 333)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 333)
     notes = np.resize(['two\nlines, "quoted"', "plain", "\r\n\r\n."], len(clean))
     with open("notes.csv", "w", newline="") as stream:
         stream.write(

@@ -8,8 +8,8 @@ import pandas as pd
 from wauc_fast import auc
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
+from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.dates import ANY_DATE, DateReader
-from wauc_fast.cli.tables.formats import Batch
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
 

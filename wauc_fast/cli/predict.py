@@ -16,7 +16,7 @@ from wauc_fast.cli.cost_spec import read_costs
 from wauc_fast.cli.messages import BadInput, notice, quoted
 from wauc_fast.cli.prices import Prices, cost_shares, price_names
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.cli.tables.writing import format_of, write_table
 from wauc_fast.costs import single_cost

@@ -7,7 +7,7 @@ import numpy as np
 
 from wauc_fast.arrays import Floats
 from wauc_fast.cli.messages import BadInput
-from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
 
 

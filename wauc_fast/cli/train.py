@@ -24,7 +24,7 @@ from wauc_fast.cli.evaluate import present
 from wauc_fast.cli.features import read_features
 from wauc_fast.cli.messages import BadInput, notice, quoted
 from wauc_fast.cli.prices import Prices, cost_shares, price_names
-from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.decision.comparison import operating_point

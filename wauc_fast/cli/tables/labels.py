@@ -7,7 +7,7 @@ import numpy as np
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.formats import Batch
+from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
 
 POSITIVE, NEGATIVE = {"1", "true", "yes", "y", "t"}, {"0", "-1", "false", "no", "n", "f"}

@@ -14,10 +14,14 @@ import pyarrow.compute as pc
 from wauc_fast.arrays import Floats
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells, limits
-from wauc_fast.cli.tables.formats import OPENERS, Batch
+from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.delimited import open_text
 from wauc_fast.cli.tables.layout import name_key
+from wauc_fast.cli.tables.parquet import open_parquet
 from wauc_fast.cli.tables.source import Source
+from wauc_fast.cli.tables.workbook import open_workbook
 
+OPENERS = {"text": open_text, "xlsx": open_workbook, "parquet": open_parquet}
 #: How to read a file that no flag describes.
 DETECTED = Namespace(
     sep=None, encoding=None, skip=None, header=None, sheet=None, decimal=None, date_format=None

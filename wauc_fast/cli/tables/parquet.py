@@ -1,0 +1,31 @@
+"""Parquet, whose columns keep their types."""
+
+from argparse import Namespace
+from collections.abc import Iterator
+
+import numpy as np
+
+from wauc_fast.cli.messages import BadInput
+from wauc_fast.cli.tables import layout, limits
+from wauc_fast.cli.tables.batches import BATCH_CELLS, Batch, Opened
+from wauc_fast.cli.tables.source import Source
+
+
+def open_parquet(source: Source, wanted: list[str], options: Namespace) -> Opened:
+    import pyarrow.parquet
+
+    file = pyarrow.parquet.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)
+    names = file.schema_arrow.names
+    if len(names) > limits.COLUMNS:
+        raise BadInput(f"{source.name} has more than the limit of {limits.COLUMNS:,} columns.")
+
+    def batches() -> Iterator[Batch]:
+        row = 1
+        for batch in file.iter_batches(max(256, BATCH_CELLS // len(names)), use_threads=False):
+            plain = [
+                c.dictionary_decode() if hasattr(c, "dictionary") else c for c in batch.columns
+            ]
+            yield Batch(row + np.arange(len(batch)), plain)
+            row += len(batch)
+
+    return Opened(layout.Layout(names, 0, 0, True), batches())
