@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -29,6 +30,12 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         if "ExpectedCostMetric" in block:
             pytest.importorskip("torchmetrics")
         exec(block, names)
+
+
+@pytest.mark.slow
+def test_the_image_example():
+    found = runpy.run_path(str(ROOT / "examples" / "images.py"))
+    assert found["cost"] < found["trivial"] / 2
 
 
 def test_the_commands_run(tmp_path, monkeypatch):

@@ -22,7 +22,8 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
         "eps-stationary point within O(eps^-4) iterations."
     ),
     corrected="""The exponent follows from Theorem 6.3 for fixed constants. But at fixed M the
-    factor in Eq. (16) grows like e^(2 kappa) / kappa^2, so a large kappa makes the bound empty.""",
+    factor in Eq. (16) grows like e^(2 kappa) / kappa^2, so a large kappa leaves no usable
+    bound.""",
 )
 def check() -> Iterator[Finding]:
     K, C, eps = sp.symbols("K C epsilon", positive=True)

@@ -15,7 +15,7 @@ from wauc_ref.inner import entropic
     "Ours",
     "Its thresholds are within eta ln G of the best",
     Verdict.HOLDS,
-    statement="The mean cost under p exceeds the best of G candidates by at most eta ln G.",
+    statement="The expected cost under p exceeds that of the best candidate by at most eta ln G.",
     corrected="""The comparison is with the smoothed cost on the grid, not with Eq. (6) itself. A
     point mass on the best candidate has the value min C, so the optimum is no higher; and the
     entropy is at most ln G.""",

@@ -31,6 +31,7 @@ def test_the_oracle_passes_and_refuses_what_it_must():
     assert report.ok and not report.not_checked, report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PLANTED)
 def test_planted_bugs(name):
     implementation, cause = PLANTED[name]
