@@ -77,18 +77,22 @@ def test_the_state_stays_in_the_same_memory(make_bilevel):
 def test_compiled_gradients_equal_eager_ones(make_loss, backend):
     torch.compiler.reset()
     (model, criterion), (twin, twin_criterion) = ((network(), make_loss()) for _ in range(2))
-    compiled = torch.compile(lambda x, y: criterion(model(x), y), fullgraph=True, backend=backend)
+    compiled = torch.compile(
+        lambda x, y, shift: criterion(model(x) + shift, y), fullgraph=True, backend=backend
+    )
+    shift = torch.zeros_like(model(dataset(64, 0).tensors[0]))
     for seed, prior in enumerate([0.3, 0.5, 0.0, 0.3]):
         X, y = dataset(64, seed).tensors
         y = y * (prior > 0)
         with torch.compiler.set_stance("fail_on_recompile" if seed > 1 else "default"):
-            found, expected = compiled(X, y), twin_criterion(twin(X), y)
+            found, expected = compiled(X, y, shift), twin_criterion(twin(X), y)
         (found + expected).backward()
         assert_close(found, expected)
         assert_close(gradients_of(model), gradients_of(twin))
     before = state_of(criterion)
-    compiled(X.index_fill(0, torch.tensor([3]), math.nan), y)
-    assert same_state(criterion, before)
+    for bad in math.nan, math.inf, -math.inf:
+        compiled(X, y, shift.index_fill(0, torch.tensor([3]), bad))
+        assert same_state(criterion, before), bad
 
 
 @cuda

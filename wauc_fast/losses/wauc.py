@@ -171,7 +171,8 @@ class WAUCLoss(BilevelLoss):
         z = logits.to(self.histograms.dtype)
         place = z.sigmoid().nan_to_num_().mul_(BINS - 1.0001)
         index, upper = place.long().add_(positive.long(), alpha=BINS), place.frac()
-        counts = (z.sum() * 0).expand(2 * BINS).scatter_add(0, index, 1 - upper)
+        start = torch.where(z.sum().isfinite(), z.new_zeros(2 * BINS), torch.nan)
+        counts = start.scatter_add_(0, index, 1 - upper)
         return counts.scatter_add_(0, index + 1, upper).view(2, BINS)
 
     def _inverse(self, curvature: Tensor, neumann: Neumann | None, world: int) -> Tensor:
