@@ -10,7 +10,16 @@ from sklearn.exceptions import NotFittedError
 from sklearn.linear_model import LogisticRegression
 
 from tests.tables import COSTS, loans
-from wauc_fast import CostSpaceClassifier, Sigmoid, Softplus, auc, compare, realised_cost
+from wauc_fast import (
+    Costs,
+    CostSpaceClassifier,
+    Sigmoid,
+    Softplus,
+    WAUCLoss,
+    auc,
+    compare,
+    realised_cost,
+)
 from wauc_fast.estimators import task, trees
 
 
@@ -38,6 +47,17 @@ def test_the_papers_loss_trains_both_models(table, unseen, model, inner):
     ours = fitted(table.X, table.y, model=model)
     assert unseen.cost_of(found) == pytest.approx(unseen.cost_of(ours), rel=0.05)
     assert unseen.cost_of(found) != unseen.cost_of(ours)
+
+
+def test_the_papers_loss_takes_a_large_sample_of_costs_as_its_quantiles(table, monkeypatch):
+    made = []
+    monkeypatch.setattr(
+        task, "WAUCLoss", lambda *a, **k: made.append(WAUCLoss(*a, **k)) or made[-1]
+    )
+    values = np.linspace(0, 1, 1001)
+    costs = Costs(values, weights=values)  # the density is 2c, so the quantile at p is sqrt(p)
+    CostSpaceClassifier(costs, model="linear", loss="wauc").fit(table.X[:200], table.y[:200])
+    assert made[0].costs.values == pytest.approx(np.sqrt(np.arange(0.01, 1, 0.02)), abs=1e-3)
 
 
 def test_the_loss_beats_logistic_regression_where_a_line_is_misled():

@@ -18,6 +18,8 @@ from wauc_fast.losses.wauc import WAUCLoss
 FOLDS = 5
 #: Of each class, at most this many rows train the models, and this many choose their settings.
 TRAINED_ROWS, JUDGED_ROWS = 250_000, 20_000
+#: A step of `WAUCLoss` grows with its costs, so a larger sample gives way to this many quantiles.
+WAUC_COSTS = 50
 
 
 def thinned(
@@ -134,7 +136,13 @@ class Task:
 
     def criterion(self, sampling_prior: float, bce_weight: float = 0.2) -> torch.nn.Module:
         if self.loss == "wauc":
-            return WAUCLoss(self.costs, self.prior, inner=self.inner, distributed=False)
+            costs = self.costs
+            if len(costs) > WAUC_COSTS:
+                levels = np.arange(0.5, WAUC_COSTS) / WAUC_COSTS
+                costs = Costs(
+                    np.quantile(costs.values, levels, weights=costs.weights, method="inverted_cdf")
+                )
+            return WAUCLoss(costs, self.prior, inner=self.inner, distributed=False)
         return CostSpaceLoss(
             self.costs,
             self.prior,
