@@ -73,14 +73,14 @@ def test_step(race, device, model, loop, loss):
         *steps,
         "the step with BCE",
         TARGETS.get((model, loss)) if device == "cpu" else None,
-        rounds=40,
+        rounds=150,
     )
 
 
 @OURS
 def test_ten_times_the_batch(race, note, loss):
     large, small = step_of("line", loss, 40960), step_of("line", loss, 4096)
-    race(large, small, "the time")
+    race(large, small, "the time", 10)
     note(peak_tensor_bytes(large) / peak_tensor_bytes(small), "x the memory", 10)
 
 

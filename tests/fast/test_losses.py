@@ -9,8 +9,17 @@ import torch
 
 from tests.samples import binormal
 from tests.tolerances import SINGLE, assert_close
-from tests.training import BILEVEL, LOSSES, same_state, state_of, tensors, value_and_gradient
-from wauc_fast import CostSpaceLoss, Penalized, WAUCLoss
+from tests.training import (
+    BILEVEL,
+    LOSSES,
+    linear_model,
+    same_state,
+    state_of,
+    tensors,
+    value_and_gradient,
+)
+from wauc_fast import SACCL, CostSpaceLoss, Penalized, WAUCLoss
+from wauc_fast.losses import rows
 
 Y, Z = binormal(64)
 
@@ -33,6 +42,28 @@ def test_a_missing_class_is_replaced_by_its_running_means():
     for label in 0, 1:
         part = value_and_gradient(criterion.outer_loss, Z[Y == label], Y[Y == label])[0]
         assert_close(part, whole, (1 / 64 / 0.2) ** 2 / 8)  # a chord's error on the kernel
+
+
+@pytest.mark.parametrize("target", [Y, 0 * Y])
+def test_blocks_of_rows_give_what_the_whole_batch_does(target, monkeypatch):
+    whole, blocked = LOSSES["wauc"](), LOSSES["wauc"]()
+    expected = value_and_gradient(whole, Z, target)
+    monkeypatch.setattr(rows, "BLOCK", 7 * len(whole.costs))
+    for found, each in zip(value_and_gradient(blocked, Z, target), expected, strict=True):
+        assert_close(found, each)
+    assert_close(blocked.thresholds, whole.thresholds)
+
+
+@pytest.mark.parametrize("name", BILEVEL)
+@pytest.mark.parametrize("target", [Y, 0 * Y])
+def test_saccl_on_reused_logits_equals_separate_inner_steps(name, target):
+    model, together, apart = linear_model([1.0, 0.0]), LOSSES[name](), LOSSES[name]()
+    trainer = SACCL(model, together, torch.optim.SGD(model.parameters(), 0), inner_steps=4)
+    trainer.step(tensors(Z[:, None], target))
+    for _ in range(4):
+        apart.inner_step(*tensors(Z, target))
+    for key, value in state_of(apart).items():
+        assert_close(together.state_dict()[key], value)
 
 
 @pytest.mark.parametrize("name", LOSSES)

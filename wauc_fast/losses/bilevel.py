@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class BilevelLoss(nn.Module):
-    """`inner_step` is the only change of state, and `outer_loss` is pure.
+    """An inner step is the only change of state, and `outer_loss` is pure.
 
     Its saved buffers are the state, and the settings that the state belongs to.
     """
@@ -24,6 +24,12 @@ class BilevelLoss(nn.Module):
         self.register_buffer(name, torch.tensor(value, dtype=torch.float64), persistent=saved)
 
     def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
+        raise NotImplementedError
+
+    def _inner_steps(
+        self, logits: Tensor, target: Tensor, count: int, step_size: float | None = None
+    ) -> None:
+        """The same as `count` calls of `inner_step`, but the batch is read once."""
         raise NotImplementedError
 
     def outer_loss(self, logits: Tensor, target: Tensor) -> Tensor:

@@ -150,9 +150,15 @@ class CostSpaceLoss(BilevelLoss):
 
     def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
         """Move the score histograms toward this batch's, unless it holds a NaN or an infinity."""
+        self._inner_steps(logits, target, 1, step_size)
+
+    def _inner_steps(
+        self, logits: Tensor, target: Tensor, count: int, step_size: float | None = None
+    ) -> None:
         logits, positive = read_batch(logits, target)
         self._follow(logits)
-        self._average_in(self._bin(logits, positive), step_size)
+        with untracked():
+            self._average_in(self._bin(logits, positive), step_size, count)
 
     def outer_loss(self, logits: Tensor, target: Tensor) -> Tensor:
         """The loss at the present state. Its gradient is the whole hypergradient."""
@@ -187,7 +193,7 @@ class CostSpaceLoss(BilevelLoss):
         counts[1:].scatter_add_(0, index, upper)
         return Binned(clamped, index, fraction, counts.view(2, bins))
 
-    def _average_in(self, batch: Binned, step_size: float | None) -> None:
+    def _average_in(self, batch: Binned, step_size: float | None, times: int = 1) -> None:
         world, per_row = ranks(self.distributed), min(self.sampling_prior, 1 - self.sampling_prior)
         counts = batch.counts if world == 1 else summed(batch.counts.clone(), world)
         rate: Any = _checked_rate(step_size) or self.inner_step_size
@@ -195,7 +201,7 @@ class CostSpaceLoss(BilevelLoss):
             rate = min(MAX_RATE, batch.bin.shape[0] * per_row / REMEMBERED_ROWS)
         elif rate is None:
             rate = (counts.sum() * per_row / REMEMBERED_ROWS).clamp(max=MAX_RATE)
-        total = counts.sum()
+        rate, total = rate if times == 1 else 1 - (1 - rate) ** times, counts.sum()
         self._store("histograms", self.histograms.lerp(counts, rate), total == total)
 
     def _mixtures(self) -> Tensor:

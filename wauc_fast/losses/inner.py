@@ -27,8 +27,10 @@ class InnerProblem(Protocol):
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor: ...
 
-    def own(self, threshold: Tensor) -> tuple[Tensor | float, Tensor | float]:
-        """The slope and curvature of the term in the threshold alone."""
+    def own_slope(self, threshold: Tensor) -> Tensor | float:
+        """Of the term in the threshold alone."""
+
+    def own_curvature(self, threshold: Tensor) -> Tensor | float: ...
 
 
 def _tamed(x: Tensor) -> Tensor:
@@ -78,9 +80,11 @@ class PenalizedProblem:
         from_gap = bell(margin * self.kappa).mul_(self.gap * self.kappa)
         return from_gap.sub_(response, alpha=self.rho**2 / (self.kappa * self.bound))
 
-    def own(self, threshold: Tensor) -> tuple[Tensor, Tensor]:
-        over = self.kappa * (threshold - 1)
-        return self.bound * over.sigmoid(), self.bound * self.kappa * bell(over)
+    def own_slope(self, threshold: Tensor) -> Tensor:
+        return self.bound * (self.kappa * (threshold - 1)).sigmoid()
+
+    def own_curvature(self, threshold: Tensor) -> Tensor:
+        return self.bound * self.kappa * bell(self.kappa * (threshold - 1))
 
 
 class SoftplusProblem:
@@ -97,8 +101,11 @@ class SoftplusProblem:
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         return bell(margin * self.kappa).mul_(price.abs()).mul_(self.kappa)
 
-    def own(self, threshold: Tensor) -> tuple[Tensor, float]:
-        return self.ridge * (threshold - 0.5), self.ridge
+    def own_slope(self, threshold: Tensor) -> Tensor:
+        return self.ridge * (threshold - 0.5)
+
+    def own_curvature(self, threshold: Tensor) -> float:
+        return self.ridge
 
 
 class SigmoidProblem:
@@ -115,8 +122,11 @@ class SigmoidProblem:
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         return self.slopes(margin, price).mul_((margin * (self.beta / 2)).tanh_()).mul_(self.beta)
 
-    def own(self, threshold: Tensor) -> tuple[float, float]:
-        return 0.0, 0.0
+    def own_slope(self, threshold: Tensor) -> float:
+        return 0.0
+
+    def own_curvature(self, threshold: Tensor) -> float:
+        return 0.0
 
 
 def inner_problem(settings: Any, dearest_miss: float) -> InnerProblem:

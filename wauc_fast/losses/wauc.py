@@ -1,6 +1,6 @@
 """The paper's objective, Eq. (13), with its implicit term worked out in score space."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -9,24 +9,17 @@ from torch import Tensor
 from wauc_fast.costs import as_costs
 from wauc_fast.inputs import as_choice, as_positive_number, as_rate
 from wauc_fast.kernels import KERNELS
-from wauc_fast.losses.batch import full_precision, ranks, read_batch, summed, with_gradient
+from wauc_fast.losses.batch import (
+    full_precision,
+    ranks,
+    read_batch,
+    untracked,
+    with_gradient,
+)
 from wauc_fast.losses.bilevel import BilevelLoss
 from wauc_fast.losses.inner import bell, inner_problem
+from wauc_fast.losses.rows import BINS, REMEMBERED_ROWS, Rows, histograms_of
 from wauc_fast.settings import Neumann, Penalized
-
-# Running means are taken over a histogram of each class's scores, which holds about this many of
-# its latest rows. Means stored as numbers would belong to thresholds that have since moved.
-BINS, REMEMBERED_ROWS = 65, 200
-
-
-class Rows(NamedTuple):
-    """The batch's rows, then the histograms' bins as stand-ins; one column for each cost."""
-
-    positive: Tensor
-    margin: Tensor
-    price: Tensor
-    #: Four rows of weights: the negatives, the positives, and the stand-ins for each.
-    members: Tensor
 
 
 class WAUCLoss(BilevelLoss):
@@ -84,18 +77,28 @@ class WAUCLoss(BilevelLoss):
         """One projected gradient step for each threshold, unless a logit is NaN or infinite."""
         if step_size is not None and not step_size > 0:
             raise ValueError(f"step_size must be positive, but is {step_size}.")
+        self._inner_steps(logits, target, 1, step_size)
+
+    def _inner_steps(
+        self, logits: Tensor, target: Tensor, count: int, step_size: float | None = None
+    ) -> None:
         logits, positive = read_batch(logits, target)
-        with full_precision(logits):
-            rows, problem = self._rows(logits, positive), self._problem
-            seen = self._histograms_of(logits.detach(), positive)
-            slopes = problem.slopes(rows.margin, rows.price)
-            (slope,), counts, seen = self._means(rows, [slopes], ranks(self.distributed), seen)
-        slope = slope.sum(0) + problem.own(self.thresholds)[0]
-        moved = self.thresholds - (step_size or self.inner_step_size) * slope
-        usable = seen.sum().isfinite()
-        self._store("thresholds", moved.clamp(problem.low, problem.high), usable)
-        kept = (counts / -REMEMBERED_ROWS).exp()
-        self._store("histograms", kept * self.histograms + seen, usable)
+        self._follow(logits)
+        problem, world = self._problem, ranks(self.distributed)
+        with full_precision(logits), untracked():
+            rows = Rows(logits, positive, self.prices)
+            own = histograms_of(logits.detach().to(self.histograms.dtype), positive)
+            thresholds, histograms = self.thresholds, self.histograms
+            for _ in range(count):
+                slopes = ([problem.slopes(m, price)] for m, price, _ in rows.blocks(thresholds))
+                (slope,), counts, seen = rows.means(slopes, histograms, world, own)
+                slope = slope.sum(0).add_(problem.own_slope(thresholds))
+                moved = thresholds.sub(slope, alpha=step_size or self.inner_step_size)
+                thresholds = moved.clamp_(problem.low, problem.high)
+                histograms = seen.addcmul((counts / -REMEMBERED_ROWS).exp_(), histograms)
+            usable = histograms.sum().isfinite()
+            self._store("thresholds", thresholds, usable)
+            self._store("histograms", histograms, usable)
 
     def outer_loss(
         self, logits: Tensor, target: Tensor, *, neumann: Neumann | None = None
@@ -106,74 +109,47 @@ class WAUCLoss(BilevelLoss):
         """
         logits, positive = read_batch(logits, target)
         world = ranks(self.distributed and self.training)
+        self._follow(logits)
         with full_precision(logits):
-            rows, problem = self._rows(logits, positive), self._problem
-            factors, factor_slopes = self._factors(rows)
-            bends = problem.curvatures(rows.margin, rows.price)
-            means, counts, _ = self._means(rows, [factors, factor_slopes, bends], world)
-            mean, mean_slope, mean_bend = means
-            value = 1 - self.weights.dot(mean[0] * mean[1])
-
-            direct = -self.weights * mean.flip(0)  # each class's factor times the other's mean
-            by_threshold = -(direct * mean_slope).sum(0)
-            curvature = mean_bend.sum(0) + problem.own(self.thresholds)[1]
-            free = (problem.low < self.thresholds) & (self.thresholds < problem.high)
-            implicit = torch.where(free, by_threshold * self._inverse(curvature, neumann, world), 0)
-
-            n, dtype = len(logits), logits.dtype
-            share = world / counts.clamp(min=1)  # DistributedDataParallel divides by `world`
-            by_class = factor_slopes[:n].mm((direct * share).T.to(dtype))
-            by_class += bends[:n].mm((implicit * share).T.to(dtype))
-            by_score = by_class[:, 0].lerp(by_class[:, 1], positive)
+            with untracked():
+                value, by_score = self._outer(logits, positive, neumann, world)
             return with_gradient(value, logits, by_score * bell(logits.detach()))
 
-    def _rows(self, logits: Tensor, positive: Tensor) -> Rows:
-        self._follow(logits)
-        n, dtype = len(logits), logits.dtype
-        centres = torch.linspace(0, 1, BINS, dtype=dtype, device=logits.device)
-        scores = torch.cat([logits.detach().sigmoid(), centres, centres])
-        members = scores.new_zeros(4, len(scores))
-        members[0, :n], members[1, :n] = 1 - positive, positive
-        shares = self.histograms / self.histograms.sum(1, keepdim=True)
-        members[2, n : n + BINS], members[3, n + BINS :] = shares[0], shares[1]
-        kind = torch.cat([positive, torch.zeros_like(centres), torch.ones_like(centres)])
-        margin = scores[:, None] - self.thresholds.to(dtype)
-        price = self.prices.to(dtype).index_select(0, kind.long())
-        return Rows(kind[:, None], margin, price, members)
+    def _outer(
+        self, logits: Tensor, positive: Tensor, neumann: Neumann | None, world: int
+    ) -> tuple[Tensor, Tensor]:
+        """The loss, and its hypergradient by each score."""
+        rows, problem = Rows(logits, positive, self.prices), self._problem
+        terms = [
+            [*self._factors(margin, kind), problem.curvatures(margin, price)]
+            for margin, price, kind in rows.blocks(self.thresholds)
+        ]
+        means, counts, _ = rows.means(terms, self.histograms, world)
+        mean, mean_slope, mean_bend = means
+        value = 1 - self.weights.dot(mean[0] * mean[1])
 
-    def _factors(self, rows: Rows) -> tuple[Tensor, Tensor]:
+        direct = -self.weights * mean.flip(0)  # each class's factor times the other's mean
+        by_threshold = -(direct * mean_slope).sum(0)
+        curvature = mean_bend.sum(0) + problem.own_curvature(self.thresholds)
+        free = (problem.low < self.thresholds) & (self.thresholds < problem.high)
+        implicit = torch.where(free, by_threshold * self._inverse(curvature, neumann, world), 0)
+
+        share = world / counts.clamp(min=1)  # DistributedDataParallel divides by `world`
+        direct, implicit = ((each * share).T.to(logits.dtype) for each in (direct, implicit))
+        parts = [slopes.mm(direct).addmm_(bends, implicit) for _, slopes, bends in terms]
+        by_class = torch.cat(parts)[: len(logits)]
+        return value, by_class[:, 0].lerp(by_class[:, 1], positive)
+
+    def _factors(self, margin: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
         """Each row's factor in Eq. (9), and its derivative by the score."""
         kernel, beta, m = KERNELS[self.kernel], self.sigmoid_slope, self.bandwidth
-        steep, wide = rows.margin * beta, rows.margin / m
+        steep, wide = margin * beta, margin / m
         density = kernel.density(wide).div_(m)
         density_slope = kernel.log_slope(wide).mul_(density).div_(m)
         return (
-            density.lerp_(steep.sigmoid(), rows.positive),
-            density_slope.lerp_(bell(steep).mul_(beta), rows.positive),
+            density.lerp_(steep.sigmoid(), positive),
+            density_slope.lerp_(bell(steep).mul_(beta), positive),
         )
-
-    def _means(
-        self, rows: Rows, terms: list[Tensor], world: int, extra: Tensor | None = None
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """Each term's mean in each class, the classes' sizes, and `extra`, in one all-reduce."""
-        sums = torch.stack([rows.members.mm(term) for term in terms]).to(self.thresholds.dtype)
-        own, counts = sums[:, :2], rows.members[:2].sum(1, keepdim=True, dtype=sums.dtype)
-        extra = counts[:0] if extra is None else extra
-        if world > 1:
-            parts = own, counts, extra
-            joined = summed(torch.cat([part.flatten() for part in parts]), world)
-            pieces = joined.split([part.numel() for part in parts])
-            own, counts, extra = (a.view_as(b) for a, b in zip(pieces, parts, strict=True))
-        return torch.where(counts > 0, own / counts, sums[:, 2:]), counts, extra
-
-    def _histograms_of(self, logits: Tensor, positive: Tensor) -> Tensor:
-        """All NaN if any logit is not finite."""
-        z = logits.to(self.histograms.dtype)
-        place = z.sigmoid().nan_to_num_().mul_(BINS - 1.0001)
-        index, upper = place.long().add_(positive.long(), alpha=BINS), place.frac()
-        start = torch.where(z.sum().isfinite(), z.new_zeros(2 * BINS), torch.nan)
-        counts = start.scatter_add_(0, index, 1 - upper)
-        return counts.scatter_add_(0, index + 1, upper).view(2, BINS)
 
     def _inverse(self, curvature: Tensor, neumann: Neumann | None, world: int) -> Tensor:
         if neumann is None:
@@ -184,9 +160,11 @@ class WAUCLoss(BilevelLoss):
         product, total = torch.ones_like(curvature), torch.ones_like(curvature)
         for n in range(neumann.terms - 1 if neumann.depth is None else neumann.depth):
             if neumann.batches is not None:
-                rows = self._rows(*read_batch(*neumann.batches[n]))
-                (bend,) = self._means(rows, [problem.curvatures(rows.margin, rows.price)], world)[0]
-                curvature = bend.sum(0) + problem.own(self.thresholds)[1]
+                rows = Rows(*read_batch(*neumann.batches[n]), self.prices)
+                blocks = rows.blocks(self.thresholds)
+                bends = ([problem.curvatures(margin, price)] for margin, price, _ in blocks)
+                (bend,) = rows.means(bends, self.histograms, world)[0]
+                curvature = bend.sum(0) + problem.own_curvature(self.thresholds)
             product = product * (1 - curvature / lipschitz)
             total = total + product
         return (total if neumann.depth is None else neumann.terms * product) / lipschitz

@@ -81,8 +81,11 @@ class SACCL:
             nonlocal reuse
             self.optimizer.zero_grad()
             logits, target = scored(self.model, batch, self.autocast)
-            for _ in range(reuse):
-                criterion.inner_step(logits, target)
+            if reuse and isinstance(criterion, BilevelLoss):
+                criterion._inner_steps(logits, target, reuse)
+            else:
+                for _ in range(reuse):
+                    criterion.inner_step(logits, target)
             reuse = 0  # L-BFGS evaluates the loss several times in one step
             loss = (criterion.outer_loss if bilevel else criterion)(logits, target, **options)
             self._backward(loss)
