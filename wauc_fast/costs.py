@@ -97,6 +97,14 @@ def as_costs(costs: Any) -> Costs:
     return read if isinstance(read, Costs) else Costs.from_distribution(costs)
 
 
+def at_most(costs: Costs, size: int) -> Costs:
+    """A larger sample gives way to `size` of its quantiles, which carry no prices."""
+    if len(costs) <= size:
+        return costs
+    levels = _centres(size)
+    return Costs(np.quantile(costs.values, levels, weights=costs.weights, method="inverted_cdf"))
+
+
 def mean_cost(costs: Costs) -> float:
     """The one c to decide by when no decision's own cost is known: that of the mean prices."""
     cost_fn, cost_fp = costs.weights @ costs.cost_fn, costs.weights @ costs.cost_fp

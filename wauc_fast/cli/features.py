@@ -31,7 +31,8 @@ def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
     filled = (unread | ~np.isnan(values)).sum()
     remedy = f" Mend it, or read the column as text with --category {quoted(table.names[k])}."
     if unread.sum() <= (1 - MOSTLY) * filled:
-        return "number", pd.Series(table.numbers(batch, k, needed=False, remedy=remedy))
+        numbers = table.checked(batch, k, values, unread, needed=False, remedy=remedy)
+        return "number", pd.Series(numbers)
     text, form = cells.tidy(table.text(batch, k)), table.options.date_format
     dated = DateReader(form).read(text).count() if form else 0
     if max(dated, cells.matches(text, ANY_DATE).sum()) >= MOSTLY * filled:

@@ -10,7 +10,7 @@ import torch
 from scipy.special import logit
 
 from wauc_fast.arrays import Floats
-from wauc_fast.costs import Costs
+from wauc_fast.costs import Costs, at_most
 from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.losses.cost_space import CostSpaceLoss
 from wauc_fast.losses.wauc import WAUCLoss
@@ -136,12 +136,7 @@ class Task:
 
     def criterion(self, sampling_prior: float, bce_weight: float = 0.2) -> torch.nn.Module:
         if self.loss == "wauc":
-            costs = self.costs
-            if len(costs) > WAUC_COSTS:
-                levels = np.arange(0.5, WAUC_COSTS) / WAUC_COSTS
-                costs = Costs(
-                    np.quantile(costs.values, levels, weights=costs.weights, method="inverted_cdf")
-                )
+            costs = at_most(self.costs, WAUC_COSTS)
             return WAUCLoss(costs, self.prior, inner=self.inner, distributed=False)
         return CostSpaceLoss(
             self.costs,

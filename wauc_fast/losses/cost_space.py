@@ -201,7 +201,9 @@ class CostSpaceLoss(BilevelLoss):
             rate = min(MAX_RATE, batch.bin.shape[0] * per_row / REMEMBERED_ROWS)
         elif rate is None:
             rate = (counts.sum() * per_row / REMEMBERED_ROWS).clamp(max=MAX_RATE)
-        rate, total = rate if times == 1 else 1 - (1 - rate) ** times, counts.sum()
+        if times > 1:
+            rate = 1 - (1 - rate) ** times
+        total = counts.sum()
         self._store("histograms", self.histograms.lerp(counts, rate), total == total)
 
     def _mixtures(self) -> Tensor:

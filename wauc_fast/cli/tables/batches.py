@@ -78,20 +78,19 @@ class Records:
         if not empty.all():
             yield Batch(rows, columns).where(~empty)
 
+    def _batch(self, held: dict[int, list[str]]) -> Batch:
+        rows, columns = np.array(list(held)), list(zip(*held.values(), strict=True))
+        text = [pa.array(each, pa.string()) for each in columns]
+        if not (self.sheet and columns):
+            return Batch(rows, text)
+        stored = [[getattr(cell, "value", None) for cell in each] for each in columns]
+        return Batch(rows, text, np.array(stored, object))
+
     def from_rows(self, records: Iterable[list[str]]) -> Iterator[Batch]:
         held: dict[int, list[str]] = {}
         for cells in chain(records, [None]):
             if held and (cells is None or len(held) * self.width > BATCH_CELLS):
-                columns = list(zip(*held.values(), strict=True))
-                stored = (
-                    [[getattr(c, "value", None) for c in each] for each in columns]
-                    if self.sheet
-                    else None
-                )
-                text = [pa.array(each, pa.string()) for each in columns]
-                yield Batch(
-                    np.array(list(held)), text, np.array(stored, object) if stored else None
-                )
+                yield self._batch(held)
                 held = {}
             if cells is None:
                 return

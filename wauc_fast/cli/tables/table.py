@@ -168,7 +168,12 @@ class Table:
 
     def numbers(self, batch: Batch, k: int, *, needed: bool = True, remedy: str = "") -> Floats:
         """Finite numbers. True and false count as 1 and 0."""
-        values, unread = self.parsed(batch, k)
+        return self.checked(batch, k, *self.parsed(batch, k), needed=needed, remedy=remedy)
+
+    def checked(
+        self, batch: Batch, k: int, values: Floats, unread: np.ndarray, *, needed: bool, remedy: str
+    ) -> Floats:
+        """`numbers`, for a caller that already has the column `parsed`."""
         if unread.any():
             text = cells.tidy(self.text(batch, k))
             words = [cells.matches(text, f"(?i)^({word})$") for word in ("true|yes", "false|no")]
