@@ -2,11 +2,17 @@ import os
 
 import pytest
 import torch
+
+# Before Triton is imported. Without a GPU, its interpreter runs the kernels on CPU tensors.
+if not torch.cuda.is_available():
+    os.environ.setdefault("TRITON_INTERPRET", "1")
+
 from hypothesis import HealthCheck, settings
 from threadpoolctl import threadpool_limits
 
 import wauc_fast
 import wauc_ref
+from wauc_fast.common import batches
 from wauc_fast.metrics import core
 
 COMMON = {"deadline": None, "database": None, "suppress_health_check": list(HealthCheck)}
@@ -28,6 +34,7 @@ def package(request):
 def device_path(monkeypatch):
     """Send CPU tensors down the code that serves accelerators."""
     monkeypatch.setattr(core, "HOST_DEVICES", set())
+    monkeypatch.setattr(batches, "is_compiling", lambda: True)  # so no value is looked at
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -33,8 +33,19 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_image_example():
-    found = runpy.run_path(str(ROOT / "examples" / "images.py"))
+@pytest.mark.parametrize(
+    ("name", "needs"),
+    [
+        ("images", "torch"),
+        ("multi_label", "torchmetrics"),
+        ("segmentation", "torchmetrics"),
+        ("fine_tuning", "transformers"),
+        ("boosted_trees", "lightgbm"),
+    ],
+)
+def test_an_example_beats_the_trivial_rule(name, needs):
+    pytest.importorskip(needs)
+    found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert found["cost"] < found["trivial"] / 2
 
 
@@ -73,8 +84,48 @@ def signatures():
     return found
 
 
-def test_the_public_surface_is_frozen():
-    assert signatures() == json.loads((ROOT / "tests" / "stored" / "signatures.json").read_text())
+def breaks(released, present):
+    """Why a call that worked with the `released` parameters might not with the `present` ones."""
+
+    def parts(written):
+        cut = written.index("*") if "*" in written else len(written)
+        return [each for each in written[:cut] if each[:2] != "**"], written[cut + 1 :]
+
+    (old_order, old_named), (order, named) = parts(released), parts(present)
+    added = set(present) - set(released)
+    yield from (
+        f"{each} is gone, or has another default" for each in old_named if each not in order + named
+    )
+    if order[: len(old_order)] != old_order:
+        yield f"the positional parameters were {old_order}"
+    yield from (
+        f"{each} is new and required" for each in added if "=" not in each and each[0] not in "*-"
+    )
+
+
+@pytest.mark.parametrize(
+    ("present", "fine"),
+    [
+        ("a b=1 * c=2", True),
+        ("a b=1 d=0 * e=0 c=2", True),
+        ("a b=1 c=2", True),
+        ("a d=0 b=1 * c=2", False),
+        ("a * b=1 c=2", False),
+        ("a b=1 * c=3", False),
+        ("a b=1 * c=2 d", False),
+    ],
+)
+def test_what_counts_as_compatible(present, fine):
+    assert any(breaks(["a", "b=1", "*", "c=2"], present.split())) != fine
+
+
+def test_every_released_call_still_works():
+    released, present = (
+        json.loads((ROOT / "tests/stored/signatures.json").read_text()),
+        signatures(),
+    )
+    assert released.keys() <= present.keys()
+    assert [(name, why) for name in released for why in breaks(released[name], present[name])] == []
 
 
 def test_the_reference_is_current():

@@ -10,6 +10,8 @@ SINGLE = 2e-5
 QUADRATURE = 1e-9
 #: Gradients of Eq. (12), where a sharpness in the hundreds multiplies the rounding twice over.
 SHARP = 1e-8
+#: The same in float32. Eq. (12)'s curvature has a pole where P or N leaves zero.
+SHARP_SINGLE = 1e-3
 #: Central differences with a step of 1e-5: the step squared, times third derivatives up to 1e3.
 FINITE_DIFFERENCE = 1e-6
 #: An interior-point solver's optimal value (Clarabel stops at 1e-8).
@@ -29,7 +31,7 @@ def binning(slope=2.5, grid_size=129, grid_limit=16.0):
 def assert_close(found, expected, tolerance=ROUNDING, *, floor=1.0):
     """Relative to the largest expected value, or to `floor`. NaN never passes."""
     found, expected = (
-        np.asarray(x.detach().double().numpy() if hasattr(x, "detach") else x, dtype=float)
+        np.asarray(x.detach().cpu().double().numpy() if hasattr(x, "detach") else x, dtype=float)
         for x in (found, expected)
     )
     assert found.shape == expected.shape

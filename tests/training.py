@@ -14,6 +14,12 @@ LOSSES = {
     "wauc": lambda **options: wauc_fast.WAUCLoss(COSTS, 0.3, **options),
     "partial_auc": lambda **options: wauc_fast.PartialAUCLoss((0.05, 0.4), **options),
 }
+#: The same for three labels.
+LABELLED = {
+    "cost_space": lambda **options: wauc_fast.CostSpaceLoss(COSTS, [0.3, 0.2, 0.4], **options),
+    "wauc": lambda **options: wauc_fast.WAUCLoss(COSTS, [0.3, 0.2, 0.4], **options),
+    "partial_auc": lambda **options: wauc_fast.PartialAUCLoss((0.05, 0.4), label_dim=1, **options),
+}
 BILEVEL = ["cost_space", "wauc"]
 
 
@@ -51,14 +57,23 @@ def same_state(module, state):
     return all(torch.equal(value, state[name]) for name, value in module.state_dict().items())
 
 
-def network(seed=0, *, normalised=False, dropout=0.0, dtype=torch.float64):
+def network(seed=0, *, normalised=False, dropout=0.0, outputs=1, dtype=torch.float64):
     torch.manual_seed(seed)
     middle = [nn.BatchNorm1d(8)] * normalised + [nn.Tanh(), nn.Dropout(dropout)]
-    return nn.Sequential(nn.Linear(3, 8), *middle, nn.Linear(8, 1)).to(dtype)
+    return nn.Sequential(nn.Linear(3, 8), *middle, nn.Linear(8, outputs)).to(dtype)
 
 
 def dataset(rows=256, seed=0, dtype=torch.float64, prior=0.3):
     return TensorDataset(*(each.to(dtype) for each in tensors(*linear_task(rows, seed, prior))))
+
+
+def labelled_batch(rows=64, seed=0):
+    """Three columns that serve as inputs or as logits, targets with some unknown, and weights."""
+    generator = torch.Generator().manual_seed(seed)
+    X, noise, weight = torch.randn(3, rows, 3, generator=generator, dtype=torch.float64)
+    y = (X + noise > 0.7).double()
+    y[::5, 0], y[2::7, 2] = torch.nan, -100
+    return X, y, weight.abs()
 
 
 def ranks_well(model):

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from wauc_fast.settings import Softplus as Softplus
     from wauc_fast.svm.estimator import PartialAUCSVM as PartialAUCSVM
     from wauc_fast.training.accumulation import accumulate_gradients as accumulate_gradients
+    from wauc_fast.training.hugging_face import CostTrainer as CostTrainer
     from wauc_fast.training.saccl import SACCL as SACCL
 
 _HOMES = {
@@ -57,6 +58,7 @@ _HOMES = {
     "Sigmoid": "settings",
     "Softplus": "settings",
     "SACCL": "training.saccl",
+    "CostTrainer": "training.hugging_face",
     "PartialAUCSVM": "svm.estimator",
     "PartialAUCLoss": "losses.partial_auc",
     "accumulate_gradients": "training.accumulation",
@@ -69,7 +71,7 @@ _HOMES = {
     "cost_scorer": "estimators.threshold",
     "CostSpaceClassifier": "estimators.classifier",
 }
-__all__ = sorted(_HOMES.keys() - {"ExpectedCostMetric"})  # it needs an optional package
+__all__ = sorted(_HOMES.keys() - {"CostTrainer", "ExpectedCostMetric"})  # they need extras
 
 
 def __getattr__(name: str) -> Any:

@@ -7,8 +7,9 @@ import sys
 from pathlib import Path
 
 from wauc_ref.conformance.case import DTYPES, Answer, Case
-from wauc_ref.conformance.catalogue import catalogue, named_operations, select
+from wauc_ref.conformance.catalogue import extended, named_operations, select
 from wauc_ref.conformance.exchange import ProtocolError, ask_program, read_answers, read_vectors
+from wauc_ref.conformance.extensions import EXTENSIONS
 from wauc_ref.conformance.operations import OPERATIONS
 from wauc_ref.conformance.report import Report, expected_of, report_on
 from wauc_ref.inputs import positive_number
@@ -36,6 +37,13 @@ def _parser() -> argparse.ArgumentParser:
             metavar="A,B",
             help="leave out the cases that use these: an argument's name, law or refusals",
         )
+        each.add_argument(
+            "--including",
+            type=names,
+            default=[],
+            metavar="A,B",
+            help=f"add the cases of these extensions: {', '.join(EXTENSIONS)}, or all",
+        )
     vectors.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
     )
@@ -47,7 +55,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _selected(options: argparse.Namespace, pool: list[Case] | None = None) -> list[Case]:
+def _selected(options: argparse.Namespace, pool: list[Case]) -> list[Case]:
     operations = named_operations(options.operations or OPERATIONS)
     return select(operations, options.dtype, options.without, pool)
 
@@ -55,7 +63,7 @@ def _selected(options: argparse.Namespace, pool: list[Case] | None = None) -> li
 def _vectors(options: argparse.Namespace) -> int:
     lines = (
         json.dumps(case.request() | {"exposes": case.exposes, "expected": expected_of(case)}) + "\n"
-        for case in _selected(options)
+        for case in _selected(options, extended(options.dtype, options.including))
     )
     if options.output:
         options.output.write_text("".join(lines))
@@ -65,7 +73,9 @@ def _vectors(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> Report:
-    pool = read_vectors(options.vectors) if options.vectors else catalogue(options.dtype)
+    pool = extended(options.dtype, options.including)
+    if options.vectors:
+        pool = read_vectors(options.vectors)
     cases = _selected(options, pool)
     if options.answers:
         answers = read_answers(options.answers, pool)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -92,8 +92,11 @@ def row_weights(sample_weight: ArrayLike | None, rows: int) -> Floats:
 
 def require_both_classes(positive: Mask) -> None:
     if positive.all() or not positive.any():
-        absent = "negative" if positive.all() else "positive"
-        raise ValueError(f"Only one class is present: no {absent} row has any weight.")
+        refuse_one_class("negative" if positive.all() else "positive")
+
+
+def refuse_one_class(absent: str) -> NoReturn:
+    raise ValueError(f"Only one class is present: no {absent} row has any weight.")
 
 
 @dataclass(frozen=True)
@@ -140,9 +143,38 @@ def read_sample(
     return Sample(scores[positive], scores[~positive], whole[positive], whole[~positive])
 
 
-def read_batch(logits: ArrayLike, target: ArrayLike) -> tuple[Floats, Mask]:
-    positive = positive_rows(target)
-    return numbers(logits, "logits", len(positive)).astype(np.float64), positive
+@dataclass(frozen=True)
+class Batch:
+    """The rows that have any weight. `positive` is a share if the targets are soft."""
+
+    logits: Floats
+    positive: NDArray[Any]
+    weights: Floats
+    #: Which of the caller's rows these are.
+    kept: Mask
+
+    def spread(self, values: Floats) -> Floats:
+        """One value for each of the caller's rows: 0 for those of no weight."""
+        every = np.zeros(len(self.kept))
+        every[self.kept] = values
+        return every
+
+
+def weighted_batch(
+    logits: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, soft: bool = False
+) -> Batch:
+    """A row of weight 0 is absent, whatever its logit and its target."""
+    z, y = column(logits, "logits"), column(target, "target")
+    if len(z) != len(y):
+        raise ValueError(f"logits has length {len(z)}, but there are {len(y)} labels.")
+    weights = amounts(1.0 if weight is None else weight, "weight", len(y))
+    kept = weights > 0
+    if not kept.any():
+        raise ValueError("weight is zero for every row.")
+    positive = numbers(y[kept], "target").astype(np.float64) if soft else positive_rows(y[kept])
+    if soft and not 0 <= positive.min() <= positive.max() <= 1:
+        raise ValueError(f"Soft targets must lie in [0, 1], but span [{y.min()}, {y.max()}].")
+    return Batch(numbers(z[kept], "logits").astype(np.float64), positive, weights[kept], kept)
 
 
 def open_unit(value: float, name: str) -> float:

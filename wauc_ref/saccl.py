@@ -12,7 +12,8 @@ from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
 
-Batch = tuple[ArrayLike, ArrayLike]
+#: (X, target), or (X, (target, weight)).
+Batch = tuple[ArrayLike, Any]
 
 
 class Model(Protocol):
@@ -62,23 +63,28 @@ def saccl_step(
 ) -> SACCLState:
     """One inner step for each of `inner_batches`, then one step of gradient descent.
 
-    A batch is a pair (X, target). Without `neumann` the implicit term divides by the outer batch's
-    curvature; an integer N stands for `Neumann(N)`. `CostSpaceProblem` has no implicit term.
+    A batch is (X, target) or (X, (target, weight)). Without `neumann` the implicit term divides by
+    the outer batch's curvature; an integer N stands for `Neumann(N)`. `CostSpaceProblem` has no
+    implicit term.
     """
     positive_number(step_size, "step_size")
     parameters, inner = np.asarray(state[0], dtype=np.float64), state[1]
 
-    def scored(batch: Batch) -> Batch:
-        return model.logits(parameters, batch[0]), batch[1]
+    def scored(batch: Batch) -> tuple[Floats, ArrayLike, dict[str, Any]]:
+        X, target = batch
+        if isinstance(target, tuple) and np.ndim(target[0]) > 0:
+            return model.logits(parameters, X), target[0], {"weight": target[1]}
+        return model.logits(parameters, X), target, {}
 
-    for batch in inner_batches:
-        inner = problem.inner_step(*scored(batch), inner, step_size=inner_step_size)
-    if neumann is None or isinstance(problem, CostSpaceProblem):
-        per_logit = problem.hypergradient(*scored(outer_batch), inner).total
-    else:
+    for logits, target, options in map(scored, inner_batches):
+        inner = problem.inner_step(logits, target, inner, step_size=inner_step_size, **options)
+    logits, target, options = scored(outer_batch)
+    if neumann is not None and not isinstance(problem, CostSpaceProblem):
         neumann = neumann if isinstance(neumann, Neumann) else Neumann(neumann)
         if neumann.batches is not None:
-            neumann = replace(neumann, batches=[scored(batch) for batch in neumann.batches])
-        per_logit = problem.hypergradient(*scored(outer_batch), inner, neumann=neumann).total
+            factors = [(z, y, *more.values()) for z, y, more in map(scored, neumann.batches)]
+            neumann = replace(neumann, batches=factors)
+        options["neumann"] = neumann
+    per_logit = problem.hypergradient(logits, target, inner, **options).total
     gradient = model.gradient(parameters, outer_batch[0], per_logit)
     return SACCLState(parameters - step_size * gradient, inner)

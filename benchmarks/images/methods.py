@@ -14,7 +14,7 @@ from torch import Tensor, nn
 
 from wauc_fast import Costs, CostSpaceLoss, Softplus, WAUCLoss
 
-OnClasses = Callable[[Tensor, Tensor], Tensor]
+OnClasses = Callable[[Tensor, Tensor, Tensor], Tensor]
 WARM_UP_STEPS, FPR_CAP = 40, 0.3
 
 
@@ -23,23 +23,26 @@ class Entropy(nn.BCEWithLogitsLoss):
         super().__init__(pos_weight=torch.tensor(float(positive_weight)))
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        return super().forward(logits.flatten(), target.float())
+        return super().forward(logits.flatten().float(), target.float())
 
 
 class ByClass(nn.Module):
-    """A function of each class's logits. A batch of one class is passed over."""
+    """A function of the logits and of each row's share of its class. One class alone gives 0.
+
+    No shape depends on the labels, so that a step can be a CUDA graph.
+    """
 
     def __init__(self, function: OnClasses | None = None) -> None:
         super().__init__()
         self.function = function or self.on_classes
 
     def forward(self, logits: Tensor, target: Tensor) -> Tensor:
-        sides = logits.flatten()[target], logits.flatten()[~target]
-        return self.function(*sides) if all(map(len, sides)) else 0 * logits.sum()
+        up, down = (side / side.sum().clamp(min=1) for side in (target, ~target))
+        return self.function(logits.flatten().float(), up, down) * (target.any() & ~target.all())
 
 
-def _gaps(positives: Tensor, negatives: Tensor) -> Tensor:
-    return positives.sigmoid()[:, None] - negatives.sigmoid()
+def _gaps(logits: Tensor) -> Tensor:
+    return logits.sigmoid()[:, None] - logits.sigmoid()
 
 
 class WeightedPairs(ByClass):
@@ -47,23 +50,23 @@ class WeightedPairs(ByClass):
 
     def __init__(self, weight: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.weight, self.steps = weight, 0
+        self.weight, self.steps = weight, nn.Buffer(torch.tensor(0))
 
-    def on_classes(self, positives: Tensor, negatives: Tensor) -> Tensor:
-        self.steps += 1
-        weight = self.weight(negatives.sigmoid()) if self.steps > WARM_UP_STEPS else 1
-        return (weight * (1 - _gaps(positives, negatives)) ** 2).mean()
+    def on_classes(self, logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
+        self.steps.add_(up.any() & down.any())
+        weight = torch.where(self.steps > WARM_UP_STEPS, self.weight(logits.sigmoid()), 1)
+        return up @ (1 - _gaps(logits)) ** 2 @ (weight * down)
 
 
-def _pauci(positives: Tensor, negatives: Tensor) -> Tensor:
+def _pauci(logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
     """Its auxiliary variables are set to their saddle point on the batch."""
-    up, down = (
-        positives.sigmoid(),
-        negatives.sigmoid().topk(max(1, int(FPR_CAP * len(negatives))))[0],
-    )
-    a, b = up.mean().detach(), down.mean().detach()
+    scores, negative = logits.sigmoid(), down > 0
+    place = scores.masked_fill(~negative, -1).argsort(descending=True).argsort()
+    top = place < (FPR_CAP * negative.sum().double()).floor().clamp(min=1)
+    down = top / top.sum()
+    a, b = (up @ scores).detach(), (down @ scores).detach()
     lift = 2 * (1 + b - a)
-    return ((up - a) ** 2 - lift * up).mean() + ((down - b) ** 2 + lift * down).mean()
+    return up @ ((scores - a) ** 2 - lift * scores) + down @ ((scores - b) ** 2 + lift * scores)
 
 
 def _class_balanced(costs: Costs, prior: float, rows: int) -> nn.Module:
@@ -73,7 +76,7 @@ def _class_balanced(costs: Costs, prior: float, rows: int) -> nn.Module:
 
 def _priced(costs: Costs, prior: float, miss: Callable[[Tensor], Tensor]) -> nn.Module:
     a, b = costs.weights @ costs.cost_fn * prior, costs.weights @ costs.cost_fp * (1 - prior)
-    return ByClass(lambda up, down: (a * miss(up).mean() + b * miss(-down).mean()) / (a + b))
+    return ByClass(lambda z, up, down: (a * (up @ miss(z)) + b * (down @ miss(-z))) / (a + b))
 
 
 class FixedThresholds(nn.Module):
@@ -100,7 +103,7 @@ class FixedThresholds(nn.Module):
 METHODS: dict[str, Callable[..., nn.Module]] = {
     "plain BCE": lambda *_: Entropy(1),
     "BCE*": _class_balanced,
-    "ExAUC*": lambda *_: ByClass(lambda up, down: (-2 * _gaps(up, down)).exp().mean()),
+    "ExAUC*": lambda *_: ByClass(lambda z, up, down: up @ (-2 * _gaps(z)).exp() @ down),
     "SqAUC*": lambda *_: WeightedPairs(torch.ones_like),
     "NWAUC**": lambda *_: WeightedPairs(lambda s: (-((s.detach() - 0.5) ** 2) / 2).exp()),
     "PAUC-exp*": lambda *_: WeightedPairs(lambda s: 1 - (-10 * s).exp()),

@@ -15,7 +15,9 @@ from benchmarks.experiment import Results, Row, parser
 from benchmarks.images import long_tail, resnet
 from benchmarks.images.methods import METHODS
 from wauc_fast import SACCL, Costs, DecisionRule, auc, expected_cost, wauc
+from wauc_fast.common.devices import as_device
 from wauc_fast.files import atomic_write
+from wauc_fast.training.models import evaluating
 
 #: The positive class of each task. For CIFAR-100 these superclasses are our own choice.
 TASKS = {
@@ -32,6 +34,7 @@ SHIFTS = 0.25, 3
 BATCH, DECAYS = 256, (1e-4, 1e-2)
 RATES = {"frozen": (3e-4, 1.5e-3, 7.5e-3), "resnet18": (0.003, 0.015, 0.075)}
 EPOCHS = {"frozen": 10, "resnet18": 50}
+PRECISIONS = {"float32": None, "bfloat16": torch.bfloat16}
 
 
 def image_parser(description: str | None) -> argparse.ArgumentParser:
@@ -44,7 +47,44 @@ def image_parser(description: str | None) -> argparse.ArgumentParser:
         help="a linear head on pretrained features, or the paper's ResNet-18 from scratch",
     )
     made.add_argument("--device", default="cpu")
+    made.add_argument(
+        "--precision", choices=list(PRECISIONS), help="default: bfloat16 for ResNet-18 on a GPU"
+    )
+    made.add_argument(
+        "--graph",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="on a GPU, replay each step as a CUDA graph",
+    )
     return made
+
+
+class SideBySide:
+    """Steps several trainers on one batch. On a GPU each has its own stream, so they overlap."""
+
+    def __init__(self, trainers: list[SACCL], device: torch.device) -> None:
+        self.trainers, self.device = trainers, device
+        self.streams = [torch.cuda.Stream(device) for _ in trainers if device.type == "cuda"]
+
+    def step(self, batch: Any, inner_batches: Any) -> None:
+        if not self.streams:
+            for trainer in self.trainers:
+                trainer.step(batch, inner_batches=inner_batches)
+            return
+        main = torch.cuda.current_stream(self.device)
+        for trainer, stream in zip(self.trainers, self.streams, strict=True):
+            stream.wait_stream(main)
+            with torch.cuda.stream(stream):
+                trainer.step(batch, inner_batches=inner_batches)
+        for stream in self.streams:
+            main.wait_stream(stream)
+
+
+def _logits(trainer: SACCL, x: Tensor) -> np.ndarray:
+    """In float32, since rounding them to bfloat16 would tie many rows."""
+    with evaluating(trainer.model):
+        logits = torch.cat([trainer.model(part) for part in x.split(1024)])
+    return logits.flatten().double().cpu().numpy()
 
 
 class Runs:
@@ -52,7 +92,10 @@ class Runs:
 
     def __init__(self, options: argparse.Namespace) -> None:
         self.options, self.small = options, options.data is None
-        self.results = Results(f"images-{options.dataset}-{options.network}", options)
+        heavy = options.network != "frozen" and as_device(options.device).type == "cuda"
+        self.precision = options.precision or ("bfloat16" if heavy else "float32")
+        suffix = "" if self.precision == "float32" else f"-{self.precision}"
+        self.results = Results(f"images-{options.dataset}-{options.network}{suffix}", options)
         self.tasks = dict(list(TASKS[options.dataset].items())[: 1 if self.small else None])
         self.data = (
             long_tail.generated()
@@ -87,43 +130,46 @@ class Runs:
             key = {"task": task, "seed": seed, "method": method, "law": law, "tuned": tuned}
             self.results.run(key | settings, self._measure, key, settings)
 
-    def _epochs(
-        self, key: Row, settings: dict[str, Any], y: np.ndarray, rate: float, decay: float
-    ) -> Any:
-        """After each epoch, the validation and the test logits."""
+    def _trainer(self, key: Row, settings: Row, y: np.ndarray, rate: float, decay: float) -> SACCL:
         torch.manual_seed(key["seed"])
-        (x, *held), device, frozen = (
-            self.inputs,
-            self.options.device,
-            self.options.network == "frozen",
-        )
-        model = (nn.Linear(x.shape[1], 1) if frozen else resnet.resnet18(1)).to(device)
-        descent: Any = (
-            torch.optim.Adam if frozen else lambda *a, **k: torch.optim.SGD(*a, momentum=0.9, **k)
-        )
+        options, device = self.options, torch.device(self.options.device)
+        fused = device.type == "cuda"
+        optimizer: torch.optim.Optimizer
+        if options.network == "frozen":
+            model: nn.Module = nn.Linear(self.inputs[0].shape[1], 1).to(device)
+            optimizer = torch.optim.Adam(model.parameters(), rate, weight_decay=decay, fused=fused)
+        else:
+            model = resnet.resnet18(1).to(device, memory_format=torch.channels_last)
+            optimizer = torch.optim.SGD(
+                model.parameters(), rate, 0.9, weight_decay=decay, fused=fused
+            )
         own = {name: value for name, value in settings.items() if name != "inner_steps"}
         criterion = METHODS[key["method"]](LAWS[key["law"]], y.mean(), len(y), **own).to(device)
-        trainer = SACCL(
-            model,
-            criterion,
-            descent(model.parameters(), rate, weight_decay=decay),
-            settings.get("inner_steps", 3),
-        )
-        target = torch.tensor(y, device=device)
+        steps, autocast = settings.get("inner_steps", 3), PRECISIONS[self.precision]
+        return SACCL(model, criterion, optimizer, steps, autocast=autocast, graph=options.graph)
+
+    def _trials(self, key: Row, settings: Row, y: np.ndarray, grid: Any) -> list[list[np.ndarray]]:
+        """The validation and the test logits, after each epoch of each trial.
+
+        The trials see the same batches. One would leave a GPU mostly idle, so they run together.
+        """
+        trainers = [self._trainer(key, settings, y, *trial) for trial in grid]
+        (x, *held), device = self.inputs, torch.device(self.options.device)
+        target, found = torch.tensor(y, device=device), [[] for _ in trainers]
+        side_by_side = SideBySide(trainers, device)
         # The paper's method draws fresh batches for its inner steps, as Algorithm 1 says.
-        draws = iter(lambda: [torch.randint(len(y), (BATCH,))], None)
-        fresh = (
-            ((x[rows], target[rows]) for (rows,) in draws)
-            if key["method"].startswith("WAUC")
-            else None
-        )
-        for _ in range(1 if self.small and not frozen else EPOCHS[self.options.network]):
-            model.train()
-            for rows in torch.randperm(len(y)).tensor_split(-(-len(y) // BATCH)):
-                trainer.step((x[rows], target[rows]), inner_batches=fresh)
-            with torch.no_grad():
-                logits = [torch.cat([model.eval()(b) for b in part.split(1024)]) for part in held]
-            yield [each.flatten().double().cpu().numpy() for each in logits]
+        draws = trainers[0].inner_steps * key["method"].startswith("WAUC")
+        small = self.small and self.options.network != "frozen"
+        for _ in range(1 if small else EPOCHS[self.options.network]):
+            batches = torch.randperm(len(y)).to(device).tensor_split(-(-len(y) // BATCH))
+            fresh = torch.randint(len(y), (len(batches), draws, BATCH)).to(device)
+            for rows, inner in zip(batches, fresh, strict=True):
+                side_by_side.step(
+                    (x[rows], target[rows]), [(x[r], target[r]) for r in inner] or None
+                )
+            for trainer, epochs in zip(trainers, found, strict=True):
+                epochs.append([_logits(trainer, part) for part in held])
+        return [each for epochs in found for each in epochs]
 
     def _measure(self, key: Row, settings: dict[str, Any]) -> list[Row]:
         y, y_val, y_test = (self.data[f"y_{p}"] == self.tasks[key["task"]] for p in long_tail.PARTS)
@@ -131,7 +177,7 @@ class Runs:
         grid = (
             product(rates, DECAYS) if key["tuned"] and not self.small else [(rates[1], DECAYS[1])]
         )
-        tried = (each for trial in grid for each in self._epochs(key, settings, y, *trial))
+        tried = self._trials(key, settings, y, grid)
         finite = [each for each in tried if np.isfinite(np.concatenate(each)).all()]
         validation, z = min(finite, key=lambda each: expected_cost(y_val, each[0], costs))
         rule = DecisionRule().fit(y_val, validation)

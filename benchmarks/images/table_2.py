@@ -24,9 +24,18 @@ PAPER = {
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = image_parser(__doc__).parse_args(arguments)
+    parser = image_parser(__doc__)
+    parser.add_argument(
+        "--methods",
+        nargs="+",
+        choices=list(METHODS),
+        default=list(METHODS),
+        metavar="NAME",
+        help=f"of: {'; '.join(METHODS)}",
+    )
+    options = parser.parse_args(arguments)
     runs = Runs(options)
-    for method in METHODS:
+    for method in options.methods:
         runs.run(method)
     frame = runs.results.frame().rename(columns={"cost normal": "cost"})
     print(f"{__doc__}\nNetwork: {options.network}. Thresholds are fitted on the validation set.")
@@ -43,6 +52,8 @@ def main(arguments: list[str] | None = None) -> None:
                 printed.set_axis(["paper's WAUC", "paper's cost", "paper's AUC"], axis=1)
             )
         show(f"{task}: the trivial rule costs {own['trivial normal'].mean().iloc[0]:.4f}", table, 4)
+    if "plain BCE" not in options.methods:
+        return
     logs = np.log(
         frame.pivot_table("cost", ["seed", "task"], "method", sort=False).clip(lower=1e-9)
     )

@@ -85,6 +85,7 @@ def test_cost_space_loss(batch, costs, prior, sampling_prior, learned):
     y, z = batch
     # A warm distribution, so that the state's own binning error is not magnified in the weights.
     options = {"sampling_prior": sampling_prior, "grid_size": 513, "temperature": 0.5}
+    options["shift_logits"] = False  # test_backends.py has the shift
     problem = wauc_ref.CostSpaceProblem(costs, prior, **options)
     criterion = wauc_fast.CostSpaceLoss(costs, prior, **options).train(learned)
     state = problem.inner_solution(z, y).state if learned else problem.initial_state()

@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,13 +12,33 @@ from scipy.optimize import brentq
 from scipy.special import logit
 
 import wauc_fast
+from tests.backends import placed
 from tests.training import linear_model, parameters_of, tensors, value_and_gradient
 from wauc_fast.inputs import as_fpr_range
 from wauc_fast.svm.oracle import Oracle
 
+#: The tests of the kernels replace this.
+BACKEND = "torch"
 
-def _loss(criterion, logits, target):
-    value, gradient = value_and_gradient(criterion.outer_loss, logits, target)
+
+def _batch(logits, target, weight):
+    batch = tensors(logits, target) if BACKEND == "torch" else placed(BACKEND, logits, target)
+    return batch, {
+        "weight": None if weight is None else torch.as_tensor(weight).to(batch[0].device)
+    }
+
+
+def _finite(values):
+    """A loss answers bad values with NaN, and does not wait for the device to raise."""
+    if not values.isfinite().all():
+        raise ValueError("The loss is not finite.")
+    return values
+
+
+def _loss(criterion, logits, target, weight):
+    batch, options = _batch(logits, target, weight)
+    value, gradient = value_and_gradient(partial(criterion.outer_loss, **options), *batch)
+    _finite(value)
     return SimpleNamespace(value=value, gradient=gradient)
 
 
@@ -25,24 +46,29 @@ class WAUCProblem:
     def __init__(self, costs, prior, **options):
         self.template, self.options = wauc_fast.WAUCLoss(costs, prior, **options), options
 
-    def at(self, state, damping=0.0):
+    def at(self, state, damping=0.0, backend=None):
         criterion = copy.deepcopy(self.template)
-        criterion.damping = damping
+        criterion.damping, criterion.backend = damping, backend or BACKEND
         criterion.thresholds.copy_(torch.as_tensor(state))
         return criterion
 
-    def inner_step(self, logits, target, state, *, step_size):
-        criterion = self.at(state)
-        criterion.inner_step(*tensors(logits, target), step_size=step_size)
+    def inner_step(self, logits, target, state, *, step_size, weight=None):
+        criterion, (batch, options) = self.at(state), _batch(logits, target, weight)
+        criterion.inner_step(*batch, step_size=step_size, **options)
+        _finite(criterion.outer_loss(*batch, **options))
         return criterion.thresholds
 
-    def inner_solution(self, logits, target):
+    def inner_solution(self, logits, target, *, weight=None):
         """`WAUCLoss` only takes steps. Their lengths are slopes, which add up to the objective."""
+        self.loss(logits, target, np.full(len(self.template.costs), 0.5), weight=weight)
+        options = {"step_size": 1e-5, "weight": None if weight is None else torch.tensor(weight)}
 
         def solved(cost):
             def slopes(at):
                 twin = WAUCProblem(np.full(np.size(at), cost), self.template.prior, **self.options)
-                return (at - twin.inner_step(logits, target, at, step_size=1e-5).numpy()) / 1e-5
+                criterion = twin.at(at, backend="torch")  # thousands of costs at once
+                criterion.inner_step(*tensors(logits, target), **options)
+                return (at - criterion.thresholds.numpy()) / 1e-5
 
             problem = self.template._problem
             grid = np.linspace(*((-6, 7) if problem.low < 0 else (0, min(problem.high, 2))), 8001)
@@ -53,32 +79,33 @@ class WAUCProblem:
 
         return SimpleNamespace(state=np.array([solved(c) for c in self.template.costs.values]))
 
-    def loss(self, logits, target, state):
-        return _loss(self.at(state, damping=1e30), logits, target)
+    def loss(self, logits, target, state, *, weight=None):
+        return _loss(self.at(state, damping=1e15), logits, target, weight)
 
-    def hypergradient(self, logits, target, state=None):
-        state = self.inner_solution(logits, target).state if state is None else state
-        return SimpleNamespace(total=_loss(self.at(state), logits, target).gradient)
+    def hypergradient(self, logits, target, state=None, *, weight=None):
+        state = self.inner_solution(logits, target, weight=weight).state if state is None else state
+        return SimpleNamespace(total=_loss(self.at(state), logits, target, weight).gradient)
 
 
 class CostSpaceProblem:
     def __init__(self, costs, prior, **options):
+        options = {"shift_logits": False, "backend": BACKEND} | options
         self.template = wauc_fast.CostSpaceLoss(costs, prior, **options)
 
     def at(self, state):
         return state  # the state is a whole loss
 
-    def inner_solution(self, logits, target):
-        criterion = copy.deepcopy(self.template)
-        criterion.inner_step(*tensors(logits, target), step_size=1)
+    def inner_solution(self, logits, target, *, weight=None):
+        criterion, (batch, options) = copy.deepcopy(self.template), _batch(logits, target, weight)
+        criterion.inner_step(*batch, step_size=1, **options)
         return SimpleNamespace(state=criterion)
 
-    def loss(self, logits, target, state):
-        return _loss(state, logits, target)
+    def loss(self, logits, target, state, *, weight=None):
+        return _loss(state, logits, target, weight)
 
-    def hypergradient(self, logits, target, state=None):
-        state = self.inner_solution(logits, target).state if state is None else state
-        return SimpleNamespace(total=_loss(state, logits, target).gradient)
+    def hypergradient(self, logits, target, state=None, *, weight=None):
+        state = self.inner_solution(logits, target, weight=weight).state if state is None else state
+        return SimpleNamespace(total=_loss(state, logits, target, weight).gradient)
 
 
 def solve_inner(y_true, y_score, cost, **constants):
@@ -90,7 +117,7 @@ def solve_inner(y_true, y_score, cost, **constants):
 def saccl_step(problem, model, state, inner_batches, outer_batch, **options):
     criterion, outer = problem.at(state.inner), tensors(*outer_batch)
     criterion.inner_step_size = options["inner_step_size"]
-    network = linear_model(state.parameters).to(outer[0].dtype)
+    network = linear_model(state.parameters).to(_batch(*outer_batch, None)[0][0])
     optimizer = torch.optim.SGD(
         network.parameters(), options["step_size"], weight_decay=model.weight_decay
     )

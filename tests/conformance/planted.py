@@ -68,7 +68,7 @@ def implicit_term(inverse):
 
     def hypergradient(self, z, y, state=None):
         state = self.inner_solution(z, y).state if state is None else state
-        loss, by_threshold = self._outer(z, y == 1, state)
+        loss, by_threshold = self._outer(ref.inputs.weighted_batch(z, y), state)
         by_score = np.zeros(len(z))
         for g, t, pull in zip(self.objectives(z, y), state, by_threshold, strict=True):
             if g.domain[0] < t < g.domain[1]:
@@ -85,8 +85,8 @@ class Frozen(PenalizedObjective):
         return tuple(-self.A * self.kappa * bend / len(bend) for bend in bends)
 
 
-def detached(self, z, y):
-    found = ref.WAUCProblem.objectives(self, z, y)
+def detached(self, z, y, weight=None):
+    found = ref.WAUCProblem.objectives(self, z, y, weight)
     return [Frozen(self.inner, g.task) if isinstance(g, PenalizedObjective) else g for g in found]
 
 

@@ -1,6 +1,7 @@
 """The checker passes what is right, fails what is wrong, and says why."""
 
 import json
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,25 +11,51 @@ from hypothesis import strategies as st
 
 import wauc_fast
 import wauc_ref
+from tests.backends import needs_triton
 from tests.conformance import fast_adapter
 from tests.conformance.planted import PLANTED, wrapping
 from wauc_ref import conformance
 from wauc_ref.conformance import check, strategies
+from wauc_ref.conformance.catalogue import extended, named_operations, select
 from wauc_ref.conformance.operations import OPERATIONS
 
 test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 
 
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])
 def test_the_fast_package_passes_every_operation(dtype):
-    reports = [check(each, dtype=dtype) for each in (wauc_fast, fast_adapter)]
+    reports = [check(each, dtype=dtype, including="all") for each in (wauc_fast, fast_adapter)]
     assert all(reports), reports
     assert {name for report in reports for name in report.checked} == set(OPERATIONS)
 
 
 def test_the_oracle_passes_and_refuses_what_it_must():
-    report = check(wauc_ref)
+    report = check(wauc_ref, including="all")
     assert report.ok and not report.not_checked, report
+
+
+@needs_triton
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "entry", ["WAUCProblem", "CostSpaceProblem", "saccl_step", "cost_space_step"]
+)
+def test_the_kernels_pass(entry, monkeypatch):
+    monkeypatch.setattr(fast_adapter, "BACKEND", "triton")
+    for case in select(named_operations(entry), "float32", ["neumann"], extended("float32", "all")):
+        if "grid_size" in case.arguments:  # the catalogue's grid is finer than the kernels hold
+            case = replace(case, arguments=case.arguments | {"grid_size": 129})
+        conformance.verify(fast_adapter, case)
+
+
+def test_an_extension_is_asked_only_on_request():
+    class Unweighted(wauc_ref.WAUCProblem):
+        def loss(self, logits, target, state, weight=None):
+            return super().loss(logits, target, state)
+
+    client, options = SimpleNamespace(WAUCProblem=Unweighted), {"operations": ["wauc_loss"]}
+    assert check(client, **options)
+    (failure,) = check(client, including=["row_weights"], **options).failures
+    assert failure.cause == "row_weights ignored"
 
 
 @pytest.mark.slow

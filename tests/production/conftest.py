@@ -1,6 +1,6 @@
 import pytest
 
-from tests.training import BILEVEL, LOSSES
+from tests.training import BILEVEL, LABELLED, LOSSES
 
 
 @pytest.fixture(params=LOSSES)
@@ -11,3 +11,8 @@ def make_loss(request):
 @pytest.fixture(params=BILEVEL)
 def make_bilevel(request):
     return LOSSES[request.param]
+
+
+@pytest.fixture(params=LABELLED)
+def make_labelled(request):
+    return LABELLED[request.param]

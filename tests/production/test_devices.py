@@ -1,4 +1,4 @@
-"""What a GPU needs of a step, shown without one; and the tests that need one."""
+"""What a GPU needs of a step, shown without one."""
 
 import math
 
@@ -8,21 +8,16 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 import wauc_fast
-import wauc_ref
-from tests.samples import METRICS, unit_scores
-from tests.tolerances import SHARP, SINGLE, assert_close
+from tests.backends import stepped
+from tests.tolerances import assert_close
 from tests.training import (
-    COSTS,
     dataset,
     gradients_of,
+    labelled_batch,
     network,
-    ranks_well,
     same_state,
     state_of,
-    value_and_gradient,
 )
-
-cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 class OneDevice(TorchDispatchMode):
@@ -95,59 +90,19 @@ def test_compiled_gradients_equal_eager_ones(make_loss, backend):
         assert same_state(criterion, before), bad
 
 
-@cuda
-@pytest.mark.cuda
-class TestOnCuda:
-    @pytest.mark.parametrize("name", METRICS)
-    def test_metrics_agree_with_the_oracle(self, name):
-        y, s = unit_scores()
-        found = METRICS[name](wauc_fast, torch.tensor(y).cuda(), torch.tensor(s).cuda(), COSTS)
-        found = torch.stack(found) if isinstance(found, tuple) else found
-        assert found.is_cuda
-        assert_close(found.cpu(), METRICS[name](wauc_ref, y, s, COSTS))
+@pytest.mark.filterwarnings("ignore")
+def test_compiled_labels_weights_and_masks(make_labelled):
+    torch.compiler.reset()
+    loss, twin = make_labelled(), make_labelled()
+    compiled = torch.compile(loss, fullgraph=True, backend="aot_eager_decomp_partition")
+    for seed in range(2):
+        z, y, weight = labelled_batch(32, seed)
+        for pair in zip(stepped(compiled, z, y, weight), stepped(twin, z, y, weight), strict=True):
+            assert_close(*pair)
 
-    def test_the_paper_loss_agrees_with_the_oracle(self):
-        (X, y), criterion = dataset().tensors, wauc_fast.WAUCLoss(COSTS, 0.3, damping=0)
-        gradient = value_and_gradient(criterion, X[:, 0].cuda(), y.cuda())[1]
-        expected = wauc_ref.WAUCProblem(COSTS, 0.3).hypergradient(
-            X[:, 0], y, criterion.thresholds.cpu()
-        )
-        assert_close(gradient.cpu(), expected.total, SHARP)
 
-    def test_losses_agree_with_the_cpu_and_never_synchronise(self, make_loss):
-        X, y = dataset(dtype=torch.float32).tensors
-        criterion, batch = make_loss().cuda(), (X[:, 0].cuda(), y.cuda())
-        torch.cuda.set_sync_debug_mode("error")
-        try:
-            gradient = value_and_gradient(criterion, *batch)[1]
-        finally:
-            torch.cuda.set_sync_debug_mode("default")
-        assert_close(
-            gradient.cpu(), value_and_gradient(make_loss(), X[:, 0], y)[1], SINGLE, floor=0
-        )
-
-    def test_a_captured_step_replays(self, make_loss):
-        batch = [each.cuda() for each in dataset().tensors]
-        models = network().cuda(), network().cuda()
-        captured, eager = (
-            wauc_fast.SACCL(m, make_loss().cuda(), torch.optim.SGD(m.parameters(), 0.1))
-            for m in models
-        )
-        side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            captured.step(batch)
-        torch.cuda.current_stream().wait_stream(side)
-        with torch.cuda.graph(graph):
-            captured.step(batch)
-        eager.step(batch)
-        for _ in range(5):
-            graph.replay()
-            eager.step(batch)
-        assert_close(gradients_of(models[0]).cpu(), gradients_of(models[1]).cpu(), SHARP)
-
-    def test_fit_moves_the_batches(self, make_loss):
-        model = network().cuda()
-        trainer = wauc_fast.SACCL(model, make_loss(), torch.optim.Adam(model.parameters(), 0.02))
-        trainer.fit([dataset(1024).tensors], 60, progress=False)
-        assert ranks_well(model.cpu())
+def test_labels_weights_and_masks_never_leave_the_device(make_labelled):
+    loss, (z, y, weight) = make_labelled().to("meta"), (t.to("meta") for t in labelled_batch())
+    with OneDevice():
+        loss(z.requires_grad_(), y, weight).backward()
+    assert z.grad.is_meta

@@ -12,7 +12,7 @@ def torchrun(*arguments):
     launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
     launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {}
-    environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": ""}
+    environment = os.environ | loopback | {"CUDA_VISIBLE_DEVICES": "", "TRITON_INTERPRET": "1"}
     run = subprocess.run(
         [*launcher, *arguments],
         cwd=ROOT,
@@ -27,6 +27,12 @@ def torchrun(*arguments):
 
 def test_two_ranks_equal_one_process(tmp_path):
     assert torchrun("-m", "tests.production.ranks", tmp_path).count("checked") == 2
+
+
+@pytest.mark.slow
+def test_cost_trainer_on_two_ranks(tmp_path):
+    pytest.importorskip("transformers")
+    assert torchrun("-m", "tests.production.test_hugging_face", tmp_path).count("checked") == 2
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """Each loss in place of `BCEWithLogitsLoss`, in the loops that people already have."""
 
 import copy
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -14,11 +15,13 @@ from tests.training import (
     COSTS,
     dataset,
     gradients_of,
+    labelled_batch,
     network,
     parameters_of,
     ranks_well,
     same_state,
     state_of,
+    value_and_gradient,
 )
 from wauc_fast import SACCL, accumulate_gradients
 
@@ -51,7 +54,7 @@ def test_a_balanced_batch_has_the_gradient_of_the_real_mix():
     found = []
     for index, rate in (torch.cat(rows), 0.5), (torch.cat([rows[0], rows[1].repeat(4)]), 0.2):
         model = network()
-        wauc_fast.CostSpaceLoss(COSTS, 0.2, sampling_prior=rate)(
+        wauc_fast.CostSpaceLoss(COSTS, 0.2, sampling_prior=rate, shift_logits=False)(
             model(X[index]), y[index]
         ).backward()
         found.append(gradients_of(model))
@@ -168,3 +171,80 @@ def test_accumulation_with_dropout_and_batch_norm(make_loss):
     accumulate_gradients(model, make_loss(), zip(X.split(100), y.split(100), strict=True))
     assert_close(gradients_of(model), gradients_of(whole))
     assert same_state(model, state_of(whole))
+
+
+def test_accumulation_with_labels_weights_and_masks(make_labelled):
+    (X, y, weight), large, small = labelled_batch(), network(outputs=3), network(outputs=3)
+    weight[:10] = 1  # the first part comes without any
+    (expected := make_labelled()(large(X), y, weight)).backward()
+    parts = [(X[:10], y[:10]), (X[10:11], (y[10:11], weight[10:11]))]
+    parts.append({"input": X[11:], "labels": y[11:], "weight": weight[11:]})
+    assert_close(accumulate_gradients(small, make_labelled(), parts), expected)
+    assert_close(gradients_of(small), gradients_of(large))
+
+
+class Wrapped(nn.Module):
+    """As the models of Transformers are: keywords in, and an object with `.logits` out."""
+
+    def __init__(self):
+        super().__init__()
+        self.inner = network(outputs=3)
+
+    def forward(self, features, scale=1):
+        return SimpleNamespace(logits=self.inner(features) * scale)
+
+
+def test_every_form_of_batch_takes_the_same_step(make_labelled):
+    (X, y, weight), model, loss = labelled_batch(), network(outputs=3), make_labelled()
+    loss(model(X), y, weight).backward()
+    for batch in (X, [y, weight]), {"features": X, "scale": 1, "labels": y, "weight": weight}:
+        twin = Wrapped()
+        SACCL(twin, make_labelled(), optim.SGD(twin.parameters(), 0), 1).step(batch)
+        assert_close(gradients_of(twin), gradients_of(model))
+
+
+def test_a_loss_of_the_users_own_needs_only_two_methods():
+    class Own(nn.Module):
+        calls = 0
+
+        def inner_step(self, logits, target):
+            self.calls += 1
+
+        def outer_loss(self, logits, target):
+            return (logits[:, 0] - target[0] + target[1]).square().mean()
+
+    (X, y), model, loss = dataset().tensors, network(), Own()
+    trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), 4)
+    assert trainer.step((X, (y, y))) > 0 and loss.calls == 4
+    with pytest.raises(TypeError, match="Own takes no argument `weight`"):
+        trainer.step({"input": X, "labels": y, "weight": y})
+
+
+def test_what_cannot_work_is_refused(make_loss):
+    model = network()
+    with pytest.raises(ValueError, match="GradScaler.*LBFGS"):
+        SACCL(
+            model, make_loss(), optim.LBFGS(model.parameters()), scaler=torch.amp.GradScaler("cpu")
+        )
+    with pytest.raises(ValueError, match="neumann"):
+        SACCL(model, make_loss(), optim.SGD(model.parameters(), 1)).step(
+            dataset().tensors, neumann=-5
+        )
+
+
+def test_a_second_derivative_raises_and_a_first_with_a_graph_does_not(make_loss):
+    (X, y), loss = dataset(16).tensors, make_loss().eval()
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.autograd.functional.hessian(lambda z: loss(z, y), X[:, 0])
+    _, slope = torch.autograd.functional.jvp(lambda z: loss(z, y), X[:, 0], X[:, 1])
+    assert_close(slope, value_and_gradient(loss, X[:, 0], y)[1] @ X[:, 1])
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torch_func_follows_the_partial_auc_loss():
+    (X, y), loss = dataset(16).tensors, wauc_fast.PartialAUCLoss((0, 0.5))
+    expected = value_and_gradient(loss, X[:, 0], y)[1]
+    assert_close(torch.func.grad(loss)(X[:, 0], y), expected)
+    assert_close(
+        torch.func.jvp(lambda z: loss(z, y), (X[:, 0],), (X[:, 1],))[1], expected @ X[:, 1]
+    )

@@ -7,7 +7,7 @@ import pytest
 import torch
 from scipy.special import logit
 from scipy.stats import norm
-from torch import optim
+from torch import nn, optim
 from torch.utils.data import DataLoader
 
 from tests.tolerances import assert_close
@@ -20,7 +20,7 @@ from tests.training import (
     state_of,
     value_and_gradient,
 )
-from wauc_fast import SACCL, Costs, CostSpaceLoss
+from wauc_fast import SACCL, Costs, CostSpaceLoss, auc
 
 
 @pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
@@ -116,3 +116,68 @@ def test_logits_that_start_far_off_recover(bias):
     trainer.fit(list(zip(x[..., None], target, strict=True)), progress=False)
     cuts = (criterion.thresholds.numpy() - model.bias.item()) / model.weight.item()
     assert model.weight > 0 and regret(costs, prior, cuts) <= 1.05
+
+
+def test_a_wrapper_that_casts_the_buffers_leaves_the_state_wide(make_bilevel):
+    """FSDP's `buffer_dtype` does just this, behind the module's back."""
+    (X, y), criterion, twin = dataset().tensors, make_bilevel(), make_bilevel()
+    for column in range(2):
+        assert criterion(X[:, column], y) == twin(X[:, column], y)
+        for buffer in criterion.buffers():
+            buffer.data = buffer.to(torch.bfloat16)
+    assert same_state(criterion, state_of(twin))
+    twin.load_state_dict(criterion.state_dict())
+
+
+def test_no_constant_is_a_buffer_for_ddp_to_broadcast(make_bilevel):
+    assert {name for name, _ in make_bilevel().named_buffers()} <= {
+        "histograms",
+        "thresholds",
+        "shift",
+    }
+
+
+def test_a_state_without_a_shift_keeps_its_meaning():
+    (X, y), options = dataset().tensors, {"costs": 0.9, "prior": 0.01, "sampling_prior": 0.5}
+    old, new = CostSpaceLoss(**options, shift_logits=False), CostSpaceLoss(**options)
+    assert old(X[:, 0], y) != new(X[:, 0], y)
+    new.load_state_dict({key: value for key, value in state_of(old).items() if key != "shift"})
+    again = CostSpaceLoss(**options)
+    again.load_state_dict(new.state_dict())
+    assert old(X[:, 1], y) == new(X[:, 1], y) == again(X[:, 1], y)
+
+
+def sampled_auc(loss, make_optimizer, seed):
+    """Of a fresh network, after 400 balanced batches."""
+
+    def rows(count):
+        y = (torch.arange(count) % 2).float()
+        x = torch.randn(count, 10)
+        x[:, 0] += 1.2 * y
+        x[:, 1] *= 1 + 1.5 * y
+        return x, y
+
+    torch.manual_seed(seed)
+    model = nn.Sequential(nn.Linear(10, 32), nn.ReLU(), nn.Linear(32, 1), nn.Flatten(0))
+    trainer = SACCL(model, loss, make_optimizer(model.parameters()), 1)
+    for _ in range(400):
+        trainer.step(rows(256))
+    x, y = rows(20_000)
+    return auc(y, model(x))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "optimizer",
+    [lambda p: optim.Adam(p, 3e-3), lambda p: optim.SGD(p, 0.05, 0.9)],
+    ids=["adam", "sgd"],
+)
+def test_rare_positives_under_a_sampler_learn_as_with_bce(optimizer, seed, record_property):
+    expected, gaps = sampled_auc(nn.BCEWithLogitsLoss(), optimizer, seed), []
+    for prior in 1e-2, 1e-3, 1e-4, 1e-5:
+        for costs in rare_costs(prior), Costs.from_ratio_range(5, 20):
+            loss = CostSpaceLoss(costs, prior, sampling_prior=0.5)
+            gaps.append(float(expected - sampled_auc(loss, optimizer, seed)))
+    record_property("gaps", f"BCE's AUC {expected:.3f}, less ours: {np.round(gaps, 3)}")
+    assert max(gaps) <= 0.01

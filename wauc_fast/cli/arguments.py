@@ -101,6 +101,13 @@ def parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "demo", "train on real data, and check against the oracle")
     demo.add_argument("--picture", default="cost_curves.png", help="where to save the cost curves")
+    demo.add_argument("--device", help="where to train; cuda uses the kernels and a graph (cpu)")
+    demo.add_argument(
+        "--backend",
+        choices=["auto", "torch", "triton"],
+        default="auto",
+        help="triton without a GPU checks a few steps under Triton's interpreter (auto)",
+    )
 
     _judging(train := command("train", "train", "train a model on a table, and save it"))
     add = train.add_argument

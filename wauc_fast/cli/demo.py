@@ -3,103 +3,156 @@
 This is the only module that imports both packages.
 """
 
+import os
 from argparse import Namespace
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 from scipy.special import expit
 from sklearn.datasets import load_digits
-from sklearn.model_selection import train_test_split
-from torch.utils.data import BatchSampler, DataLoader, RandomSampler, TensorDataset
+from sklearn.model_selection import StratifiedShuffleSplit
+from tqdm.auto import tqdm
 
 import wauc_fast
 import wauc_ref
 from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
 from wauc_fast.arrays import Floats
-from wauc_fast.files import atomic_write
+from wauc_fast.cli.demo_results import HIGH, LOW, TEST_SHARE, Trained, draw, summary
+from wauc_fast.common.devices import as_device
+from wauc_fast.losses.bilevel import Backend
+from wauc_fast.losses.fused.backend import require_kernels
 
-LOW, HIGH = 5, 20
-SHOWN_RATIOS = np.array([5, 10, 20])
-STEPS, BATCH = 600, 256
+COSTS = Costs.from_ratio_range(LOW, HIGH)
+SPLITS, STEPS, BATCH = 10, 300, 256
+#: The interpreter takes seconds for a step.
+INTERPRETED_STEPS = 2
+#: How far a gradient may be from the oracle's. `CostSpaceLoss` bins its logits, which costs up to
+#: (slope x step)^2 / 8. Eq. (12) has a pole in its curvature, which magnifies float32's rounding.
+ALLOWED = {"CostSpaceLoss": (2.5 * 0.25) ** 2 / 8, "WAUCLoss": 1e-3}
+#: Two float64 routes to one metric.
+ROUNDING = 1e-11
 
 
-class Trained(NamedTuple):
-    rule: DecisionRule
-    test_logits: Floats
+class Setup(NamedTuple):
+    device: torch.device
+    backend: Backend
+    splits: int = SPLITS
+    steps: int = STEPS
+
+    def losses(self, prior: float) -> list[torch.nn.Module]:
+        ours = (kind(COSTS, prior, backend=self.backend) for kind in (CostSpaceLoss, WAUCLoss))
+        return [each.to(self.device) for each in (*ours, torch.nn.BCEWithLogitsLoss())]
 
 
-def _train(criterion: torch.nn.Module, X: Floats, y: np.ndarray, X_test: Floats) -> Trained:
+def _logits(
+    loss: torch.nn.Module, X: Floats, y: np.ndarray, rows: np.ndarray, setup: Setup
+) -> Floats:
+    """Every row's, from a linear model trained on `rows`."""
+    standard = (X - X[rows].mean(axis=0)) / (X[rows].std(axis=0) + 1e-9)
+    inputs, target = (
+        torch.tensor(each).float().to(setup.device) for each in (standard, y[:, None])
+    )
     torch.manual_seed(0)
-    model = torch.nn.Sequential(torch.nn.Linear(X.shape[1], 1), torch.nn.Flatten(0)).double()
-    rows = TensorDataset(torch.tensor(X), torch.tensor(y).double())
-    batches = BatchSampler(RandomSampler(rows, num_samples=STEPS * BATCH), BATCH, drop_last=False)
-    trainer = SACCL(model, criterion, torch.optim.Adam(model.parameters(), 0.02, weight_decay=1e-3))
-    trainer.fit(DataLoader(rows, sampler=batches, batch_size=None))
-    with torch.no_grad():
-        train_logits, test_logits = (model(torch.tensor(part)).numpy() for part in (X, X_test))
-    return Trained(DecisionRule().fit(y, train_logits), test_logits)
+    model = torch.nn.Linear(X.shape[1], 1).to(setup.device)
+    optimizer = torch.optim.Adam(model.parameters(), 0.04, weight_decay=1e-3)
+    trainer = SACCL(model, loss, optimizer, graph=True)
+    for batch in torch.tensor(rows)[torch.randint(len(rows), (setup.steps, BATCH))].to(
+        setup.device
+    ):
+        trainer.step((inputs[batch], target[batch]))
+    return model(inputs).detach().cpu().double().numpy().ravel()
 
 
-def _figures(package: Any, y: np.ndarray, model: Trained, costs: Costs) -> Floats:
-    logits, thresholds = model.test_logits, model.rule.threshold(costs)
-    return np.array(
-        [
-            package.expected_cost(y, logits, costs, thresholds=thresholds),
-            package.wauc(y, expit(logits), costs),
-            package.auc(y, logits),
+def _metric_difference(model: Trained, device: torch.device) -> float:
+    y, z, cuts = model.labels, model.logits, model.rule.threshold(COSTS)
+
+    def figures(package: Any, labels: Any, logits: Any, scores: Any) -> list[float]:
+        return [
+            float(package.expected_cost(labels, logits, COSTS, thresholds=cuts)),
+            float(package.expected_cost(labels, logits, COSTS)),
+            float(package.wauc(labels, scores, COSTS)),
+            float(package.auc(labels, logits)),
         ]
-    )
+
+    found = figures(wauc_fast, *(torch.tensor(each, device=device) for each in (y, z, expit(z))))
+    return float(np.abs(np.subtract(found, figures(wauc_ref, y, z, expit(z)))).max())
 
 
-def _draw(y: np.ndarray, models: dict[str, Trained], path: str) -> None:
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    ax, ratios = figure.subplots(), np.geomspace(1, 50, 60)
-    each = [Costs.from_ratios(ratio) for ratio in ratios]
-    for name, (rule, logits) in models.items():
-        paid = [wauc_fast.expected_cost(y, logits, c, thresholds=rule.threshold(c)) for c in each]
-        ax.plot(ratios, paid, label=name)
-    ax.plot(ratios, np.minimum(ratios * y.mean(), 1 - y.mean()), "k--", label="no model")
-    ax.axvspan(LOW, HIGH, color="0.92", zorder=0, label="costs trained for")
-    ax.set(xscale="log", ylim=(0, None), ylabel="held-out cost (false alarms per row)")
-    ax.set_xlabel("cost of a missed positive, in false alarms")
-    ax.set_xticks([1, 2, 5, 10, 20, 50], ["1", "2", "5", "10", "20", "50"])
-    ax.legend(frameon=False)
-    with atomic_write(path) as stream:
-        figure.savefig(stream, format="png", dpi=110)
+def _gradient_difference(loss: torch.nn.Module, model: Trained, setup: Setup) -> float:
+    """Of a new loss's first step on the held-out logits, relative to the oracle's gradient."""
+    y, z = model.labels, model.logits
+    leaf = torch.tensor(z, dtype=torch.float32, device=setup.device, requires_grad=True)
+    if isinstance(loss, WAUCLoss):
+        start = np.linspace(0.05, 0.95, len(COSTS))  # spread out, so that the implicit term counts
+        loss.thresholds.copy_(torch.tensor(start))
+        paper = wauc_ref.WAUCProblem(COSTS, loss.prior)
+        state = paper.inner_step(z, y, start, step_size=loss.inner_step_size)
+        exact = paper.hypergradient(z, y, state, damping=loss.damping).total
+    else:
+        exact = wauc_ref.CostSpaceProblem(COSTS, y.mean()).hypergradient(z, y).total
+    loss(leaf, torch.tensor(y, device=setup.device)).backward()
+    assert leaf.grad is not None
+    return float(np.linalg.norm(leaf.grad.cpu().numpy() - exact) / np.linalg.norm(exact))
 
 
-def demonstrate(X: Floats, y: np.ndarray, picture: str) -> None:
-    X, X_test, y, y_test = train_test_split(X, y, test_size=0.4, stratify=y, random_state=0)
-    centre, spread = X.mean(axis=0), X.std(axis=0) + 1e-9
-    X, X_test = (X - centre) / spread, (X_test - centre) / spread
-    costs, prior = Costs.from_ratio_range(LOW, HIGH), y.mean()
-    print(f"{len(y):,} rows train a linear model, {len(y_test):,} held out; {prior:.1%} positive.")
-    print(f"A missed positive costs {LOW} to {HIGH} false alarms, uniformly.\n", flush=True)
-    losses = CostSpaceLoss(costs, prior), WAUCLoss(costs, prior), torch.nn.BCEWithLogitsLoss()
-    models = {type(loss).__name__: _train(loss, X, y, X_test) for loss in losses}
+def _confirm(models: dict[str, list[Trained]], setup: Setup) -> None:
+    first = {name: each[0] for name, each in models.items()}
+    worst = np.max([_metric_difference(model, setup.device) for model in first.values()])
+    print(f"Largest difference from wauc_ref: {worst:.1e} in the metrics")
+    agrees = worst <= ROUNDING
+    for loss in setup.losses(first["WAUCLoss"].labels.mean())[:2]:
+        name = type(loss).__name__
+        gap = _gradient_difference(loss, first[name], setup)
+        print(f"  {gap:.1e} in the gradient of {name}, where {ALLOWED[name]:.0e} is allowed")
+        agrees &= gap <= ALLOWED[name]
+    if not agrees:
+        raise ValueError("the oracle does not confirm these results. Try --backend torch.")
+    print("The oracle confirms them.")
 
-    print(f"\n{'Held out':<19}{'cost':>7}{'WAUC':>7}{'AUC':>7}   logit thresholds at FN:FP")
-    print(" " * 41 + "".join(f"{ratio:>6}:1" for ratio in SHOWN_RATIOS))
-    difference = 0.0
-    for name, model in models.items():
-        fast, exact = (_figures(each, y_test, model, costs) for each in (wauc_fast, wauc_ref))
-        difference = np.maximum(difference, np.abs(fast - exact).max())
-        cuts = "".join(f"{t:8.2f}" for t in model.rule.threshold(Costs.from_ratios(SHOWN_RATIOS)))
-        print(f"{name:<19}{fast[0]:7.4f}{fast[1]:7.3f}{fast[2]:7.3f} {cuts}")
-    print(f"{'trivial rule':<19}{wauc_fast.expected_cost(y_test, 0 * y_test, costs):7.4f}")
-    print(
-        "\nCost is in false alarms per row, at thresholds fitted on the training rows. The trivial"
-        "\nrule flags everybody or nobody. A higher WAUC, the paper's metric, need not cost less."
-        f"\nLargest difference from wauc_ref: {difference:.1e}"
-    )
-    _draw(y_test, models, picture)
-    print(f"Cost curves saved to {picture}")
+
+def trained(X: Floats, y: np.ndarray, setup: Setup) -> dict[str, list[Trained]]:
+    """For each loss, one model for each split."""
+    models: dict[str, list[Trained]] = {}
+    splits = StratifiedShuffleSplit(setup.splits, test_size=TEST_SHARE, random_state=0).split(X, y)
+    for rows, held in tqdm(splits, total=setup.splits, unit="split", leave=False, disable=None):
+        for loss in setup.losses(y[rows].mean()):
+            z = _logits(loss, X, y, rows, setup)
+            model = Trained(DecisionRule().fit(y[rows], z[rows]), y[held], z[held])
+            models.setdefault(type(loss).__name__, []).append(model)
+    return models
+
+
+def _setup(options: Namespace) -> Setup:
+    wants_gpu = options.backend == "triton" and torch.cuda.is_available()
+    setup = Setup(as_device(options.device or ("cuda" if wants_gpu else "cpu")), options.backend)
+    if options.backend == "triton":
+        if setup.device.type == "cpu":
+            os.environ["TRITON_INTERPRET"] = "1"  # before anything imports Triton
+            setup = setup._replace(splits=1, steps=INTERPRETED_STEPS)
+        require_kernels(setup.device)
+    return setup
 
 
 def run(options: Namespace) -> None:
+    setup = _setup(options)
     torch.set_num_threads(1)  # the model is too small to gain from more
     X, digit = load_digits(return_X_y=True)
-    print("Finding the eights among scikit-learn's handwritten digits.")
-    demonstrate(X, (digit == 8).astype(int), options.picture)
+    y = (digit == 8).astype(int)
+    print(f"Finding the eights among {len(y):,} handwritten digits; {y.mean():.1%} are eights.")
+    print(f"A missed eight costs {LOW} to {HIGH} false alarms.")
+    if setup.splits == 1:
+        print(f"Triton's interpreter runs the kernels for {setup.steps} steps, on the CPU. That")
+        print("checks their arithmetic, and says nothing of their speed.\n", flush=True)
+        _confirm(trained(X, y, setup), setup)
+        return
+    graph = ", each step a CUDA graph" * (setup.device.type == "cuda")
+    print(
+        f"Training linear models on {setup.splits} random splits ({setup.device}{graph}).\n",
+        flush=True,
+    )
+    models = trained(X, y, setup)
+    print(summary(models, COSTS), end="\n\n")
+    _confirm(models, setup)
+    draw(models, options.picture)
+    print(f"Cost curves saved to {options.picture}")

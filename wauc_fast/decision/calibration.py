@@ -7,6 +7,7 @@ monotone curve of log-odds holds the best threshold for every cost and every pri
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit
 
@@ -26,6 +27,21 @@ class Curve(NamedTuple):
 
     logits: Floats
     log_odds: Floats
+
+
+def checked_curve(logits: ArrayLike, log_odds: ArrayLike) -> Curve:
+    """A curve from a file. One that is not finite and rising would give wrong decisions."""
+    curve = Curve(np.array(logits, dtype=np.float64), np.array(log_odds, dtype=np.float64))
+    if (
+        curve.logits.ndim != 1
+        or curve.logits.shape != curve.log_odds.shape
+        or len(curve.logits) < 2
+    ):
+        raise ValueError("its rule needs two or more logits, and as many log-odds")
+    for name, values in curve._asdict().items():
+        if not (np.isfinite(values).all() and (np.diff(values) >= 0).all()):
+            raise ValueError(f"the {name} of its rule are not finite and rising")
+    return curve
 
 
 def _nodes(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:

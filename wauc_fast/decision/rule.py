@@ -1,38 +1,104 @@
 """One fitted object that gives the threshold for any cost and any prior."""
 
-from typing import Any, Self
+import json
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
 from wauc_fast.arrays import Array, Floats, beside, float64, on_host, returned
+from wauc_fast.common.labels import laws_by_label, rates_by_label
 from wauc_fast.costs import as_costs
-from wauc_fast.decision.calibration import Curve, fit_curve
+from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
+from wauc_fast.decision.shapes import (
+    as_array,
+    broadcast,
+    columns_of,
+    label_axis_of,
+    require_fitting_shape,
+    unknown_labels,
+)
+from wauc_fast.files import FilePath, atomic_write
 from wauc_fast.inputs import as_rate, as_reals, labelled_scores, require_finite
 from wauc_fast.metrics.core import working_copy
+
+FORMAT = 1
+NO_LAW = (
+    "cost must be one c, or one per row: a distribution of costs does not say which applies. "
+    "From prices, c = cost_fn / (cost_fn + cost_fp)."
+)
 
 
 class DecisionRule:
     """Thresholds that minimise a smoothed cost, drawn toward -logit(c) where rows are few.
 
-    Fit it on logits that the model did not train on, unless the model is linear.
+    Fit it on logits that the model did not train on, unless the model is linear. With several
+    labels it holds one rule for each, in `rules_`; then a `prior` may list one for each.
     """
 
     curve_: Curve
-    #: The positive rate of the fitted rows, which `prior=None` stands for.
-    prior_: float
+    #: The positive rate of the fitted rows, which `prior=None` stands for; or a list of them.
+    prior_: Any
+    #: The axis of the logits that holds the labels, or None if there is one label.
+    label_dim_: int | None = None
+    #: Whether the fitted logits had more than one element a row, as pixels or tokens do.
+    elementwise_: bool = False
+    rules_: list["DecisionRule"]
 
     def fit(
-        self, y_true: Any, logits: Any, *, sample_weight: Any = None, pos_label: object = None
+        self,
+        y_true: Any,
+        logits: Any,
+        *,
+        sample_weight: Any = None,
+        pos_label: object = None,
+        label_dim: int | Literal["auto"] | None = "auto",
+        ignore_index: int = -100,
     ) -> Self:
-        """A weight counts as that many repeats, once neither class's mean weight is under 1."""
-        positive, z, weights = labelled_scores(y_true, logits, sample_weight, pos_label, "logits")
-        self.curve_ = fit_curve(positive, z, weights / min(lighter_mean(positive, weights), 1))
-        self.prior_ = float(weights[positive].sum() / weights.sum())
+        """A weight counts as that many repeats, once neither class's mean weight is under 1.
+
+        Axis `label_dim` holds the labels; with None, every element is a row of one label. "auto"
+        reads a matrix as (rows, labels), and any other shape as one label. Weights broadcast
+        against the logits. A label that is NaN or `ignore_index` is left out.
+        """
+        y, z = as_array(y_true, "y_true"), as_array(logits, "logits")
+        axis = label_axis_of(z, label_dim)
+        fitted = []
+        for label, (own_y, own_z, weight) in enumerate(columns_of(y, z, sample_weight, axis)):
+            kept = ~unknown_labels(own_y, ignore_index, pos_label) & (weight != 0)
+            try:
+                if not kept.any():
+                    raise ValueError("No row has a known label and any weight.")
+                sample = own_y[kept], own_z[kept], weight[kept]
+                fitted.append(_fitted(*labelled_scores(*sample, pos_label, "logits")))
+            except ValueError as error:
+                raise (error if axis is None else ValueError(f"Label {label}: {error}")) from None
+        return self._holding(fitted, axis, elementwise=z.shape[1:] not in ((), (1,)))
+
+    def _holding(
+        self, fitted: list[tuple[Curve, float]], axis: int | None, elementwise: bool
+    ) -> Self:
+        vars(self).pop("rules_" if axis is None else "curve_", None)
+        self.label_dim_, self.elementwise_ = axis, elementwise
+        if axis is None:
+            ((self.curve_, self.prior_),) = fitted
+        else:
+            self.rules_ = [DecisionRule()._holding([each], None, False) for each in fitted]
+            self.prior_ = [prior for _, prior in fitted]
         return self
 
-    def threshold(self, cost: Any, *, prior: float | None = None) -> Any:
-        """A number for one c, or an array for several. +inf flags nobody, -inf everybody."""
+    def threshold(self, cost: Any, *, prior: Any = None) -> Any:
+        """A number for one c, or an array for several. +inf flags nobody, -inf everybody.
+
+        Several labels add a leading axis, and then `cost` may list a `Costs` for each.
+        """
+        if self.label_dim_ is not None:
+            own = zip(
+                self.rules_, laws_by_label(cost, len(self.rules_)), self._priors(prior), strict=True
+            )
+            cuts = [rule.threshold(on_host(law), prior=rate) for rule, law, rate in own]
+            return returned(np.array(cuts), cost) if len(set(map(np.size, cuts))) == 1 else cuts
         (logits, log_odds), needed = self.curve(prior=prior), -logit(as_costs(cost).values)
         after = np.searchsorted(log_odds, needed, "right")
         right = after.clip(1, len(logits) - 1)
@@ -43,25 +109,109 @@ class DecisionRule:
         single = np.isscalar(cost) or getattr(cost, "shape", None) == ()
         return returned(found[0] if single else found, cost)
 
-    def predict(self, logits: Any, cost: Any, *, prior: float | None = None) -> Array:
-        """Which rows to flag. `cost` is one c, or one for each row."""
+    def predict(self, logits: Any, cost: Any, *, prior: Any = None) -> Array:
+        """Which rows to flag. `cost` is one c, or broadcasts against the logits as weights do."""
         z = self._logits(logits)
-        return returned(z > beside(row_thresholds(self, cost, prior, len(z)), z), logits)
+        if self.label_dim_ is None and z.ndim == 1:
+            return returned(z > beside(row_thresholds(self, cost, prior, len(z)), z), logits)
+        c = on_host(cost) if not hasattr(cost, "cost_fn") else cost.values
+        if hasattr(cost, "cdf") or (hasattr(cost, "cost_fn") and len(c) > 1):
+            raise TypeError(NO_LAW)
+        c = np.asarray(c)
+        if c.size > 1 or self.label_dim_ is not None:
+            each = broadcast(c, z.shape, "cost")
+            # Along an axis on which it only repeats, one threshold serves.
+            axis = None if self.label_dim_ is None else self.label_dim_ % z.ndim
+            c = each[
+                tuple(slice(None if s or k == axis else 1) for k, s in enumerate(each.strides))
+            ]
+        cuts = self._by_label(c, prior, lambda rule, c, rate: rule.threshold(c, prior=rate))
+        return returned(z > beside(cuts, z), logits)
 
-    def probability(self, logits: Any, *, prior: float | None = None) -> Array:
+    def probability(self, logits: Any, *, prior: Any = None) -> Array:
         """The calibrated chance that each row is positive."""
-        curve = self.curve(prior=prior)
-        return returned(expit(np.interp(on_host(self._logits(logits)), *curve)), logits)
+
+        def chance(rule: DecisionRule, z: Floats, rate: float | None) -> Floats:
+            return expit(np.interp(z, *rule.curve(prior=rate)))
+
+        return returned(self._by_label(on_host(self._logits(logits)), prior, chance), logits)
 
     def curve(self, *, prior: float | None = None) -> Curve:
         """The knots of the map from logits to log-odds. A change of prior only adds a constant."""
+        if self.label_dim_ is not None:
+            raise ValueError("This DecisionRule has several labels. Ask each of its rules_.")
         if not hasattr(self, "curve_"):
             raise ValueError("This DecisionRule is not fitted. Call fit(y_true, logits) first.")
         shift = 0 if prior is None else logit(as_rate(prior, "prior")) - logit(self.prior_)
         return Curve(self.curve_.logits, self.curve_.log_odds + shift)
 
+    def curves(self, *, prior: Any = None) -> list[Curve]:
+        """`curve` for each label."""
+        if self.label_dim_ is None:
+            return [self.curve(prior=prior)]
+        pairs = zip(self.rules_, self._priors(prior), strict=True)
+        return [rule.curve(prior=rate) for rule, rate in pairs]
+
+    def save(self, path: FilePath) -> None:
+        """As JSON, to the last bit. docs/decisions.md describes the format."""
+        curves, priors = self.curves(), np.atleast_1d(self.prior_).tolist()
+        labels = [
+            {"prior": prior, "logits": curve.logits.tolist(), "log_odds": curve.log_odds.tolist()}
+            for curve, prior in zip(curves, priors, strict=True)
+        ]
+        head = {"label_dim": self.label_dim_, "elementwise": self.elementwise_}
+        with atomic_write(path) as stream:
+            stream.write(
+                json.dumps({"wauc_decision_rule": FORMAT, **head, "labels": labels}).encode()
+            )
+
+    @classmethod
+    def load(cls, path: FilePath) -> Self:
+        """Read what `save` wrote. A file that makes no sense as a rule is refused."""
+        try:
+            saved = json.loads(Path(path).read_bytes())
+            version = saved["wauc_decision_rule"]
+            if version > FORMAT:
+                raise ValueError(
+                    f"it has format {version}, and this release reads {FORMAT}. Upgrade wauc"
+                )
+            fitted = [
+                (checked_curve(each["logits"], each["log_odds"]), as_rate(each["prior"], "prior"))
+                for each in saved["labels"]
+            ]
+            axis = saved["label_dim"]
+            if not (len(fitted) == 1 if axis is None else fitted and type(axis) is int):
+                raise ValueError(f"label_dim is {axis!r}, with {len(fitted)} labels")
+            return cls()._holding(fitted, axis, bool(saved["elementwise"]))
+        except (ValueError, TypeError, KeyError, RecursionError) as error:
+            reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+            raise ValueError(f"Cannot load {path} as a DecisionRule: {reason}.") from None
+
+    def _priors(self, prior: Any) -> list[Any]:
+        count = len(self.rules_)
+        return [None] * count if prior is None else rates_by_label(prior, "prior", count)
+
+    def _by_label(self, values: np.ndarray, prior: Any, work: Any) -> Floats:
+        """`work(rule, flat values, prior)` for each label's part of `values`, in their shape."""
+        if self.label_dim_ is None:
+            return work(self, values.ravel(), prior).reshape(values.shape)
+        parts = zip(
+            self.rules_, np.moveaxis(values, self.label_dim_, 0), self._priors(prior), strict=True
+        )
+        found = [work(rule, part.ravel(), rate).reshape(part.shape) for rule, part, rate in parts]
+        return np.stack(found, self.label_dim_)
+
     def _logits(self, logits: Any) -> Array:
-        return require_finite(float64(as_reals(working_copy(logits), "logits")), "logits")
+        z = as_array(working_copy(logits), "logits", host=False)
+        labels = None if self.label_dim_ is None else len(self.rules_)
+        require_fitting_shape(tuple(z.shape), self.label_dim_, labels, self.elementwise_)
+        flat = require_finite(float64(as_reals(z.reshape(-1), "logits")), "logits")
+        return flat if labels is None and z.shape[1:] in ((), (1,)) else flat.reshape(z.shape)
+
+
+def _fitted(positive: np.ndarray, z: Floats, weights: Floats) -> tuple[Curve, float]:
+    curve = fit_curve(positive, z, weights / min(lighter_mean(positive, weights), 1))
+    return curve, float(weights[positive].sum() / weights.sum())
 
 
 def lighter_mean(positive: np.ndarray, weights: Floats) -> float:
@@ -73,10 +223,7 @@ def row_thresholds(rule: DecisionRule, cost: Any, prior: float | None, rows: int
     """One threshold, or one for each row."""
     thresholds = np.atleast_1d(rule.threshold(on_host(cost), prior=prior))
     if len(thresholds) > 1 and (hasattr(cost, "cost_fn") or hasattr(cost, "cdf")):
-        raise TypeError(
-            "cost must be one c, or one per row: a distribution of costs does not say which "
-            "applies. From prices, c = cost_fn / (cost_fn + cost_fp)."
-        )
+        raise TypeError(NO_LAW)
     if len(thresholds) not in (1, rows):
         raise ValueError(f"cost must be one number or one per row ({rows}), not {len(thresholds)}.")
     return thresholds

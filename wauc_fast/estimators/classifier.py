@@ -54,8 +54,9 @@ class CostSpaceClassifier(DecidesByCost):
         """Only the ratios between weights matter."""
         from tqdm.auto import tqdm
 
+        from wauc_fast.common.devices import as_device
         from wauc_fast.estimators.blending import fit_blend, member_names, total_steps
-        from wauc_fast.estimators.task import TRAINED_ROWS, Task, as_device, thinned
+        from wauc_fast.estimators.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
         if (

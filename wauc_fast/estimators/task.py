@@ -33,14 +33,6 @@ def thinned(
     return chosen, weights[chosen] * np.where(positive[chosen], scale[1], scale[0])
 
 
-def as_device(device: Any) -> torch.device:
-    try:
-        return torch.zeros(1, device=device).device
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        reason = str(error).splitlines()[0]
-        raise ValueError(f"device={device!r} cannot be used here: {reason}") from None
-
-
 @dataclass(frozen=True)
 class Task:
     """One model is trained for each fold, on the other folds, and all of them at once."""
@@ -145,6 +137,7 @@ class Task:
             bce_weight=bce_weight,
             inner_step_size=0.2,
             distributed=False,
+            shift_logits=False,  # the models start calibrated, and must stay so
         )
 
 

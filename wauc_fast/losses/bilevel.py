@@ -1,97 +1,139 @@
-"""The part of a bilevel loss that keeps its inner state safe."""
+"""What the two losses with an inner problem share: their labels, their device and their backend."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from collections.abc import Callable, Hashable
+from typing import Any, Literal, Self
 
+import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
+
+from wauc_fast.common.batches import Batch, as_batch, as_integer
+from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
+from wauc_fast.common.torch_internals import in_backward_pass
+from wauc_fast.costs import as_costs
+from wauc_fast.inputs import as_choice
+from wauc_fast.losses.fused import backend as backends
+from wauc_fast.losses.state import WideState, wide_dtype
+
+Backend = Literal["auto", "torch", "triton"]
 
 
-class BilevelLoss(nn.Module):
-    """An inner step is the only change of state, and `outer_loss` is pure.
-
-    Its saved buffers are the state, and the settings that the state belongs to.
-    """
+class BilevelLoss(WideState):
+    """An inner step is the only change of state, and `outer_loss` is pure."""
 
     histograms: Tensor
+    #: A named tuple of constant tensors, on the state's device.
+    _tables: Any
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__()
-        for name, value in settings.items():
-            self._keep(f"fitted_{name}", value)
-
-    def _keep(self, name: str, value: Any, *, saved: bool = True) -> None:
-        self.register_buffer(name, torch.tensor(value, dtype=torch.float64), persistent=saved)
-
-    def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
-        raise NotImplementedError
-
-    def _inner_steps(
-        self, logits: Tensor, target: Tensor, count: int, step_size: float | None = None
+    def __init__(
+        self,
+        costs: Any,
+        prior: Any,
+        sampling_prior: Any,
+        *,
+        distributed: bool,
+        ignore_index: int,
+        label_dim: int,
+        backend: Backend,
     ) -> None:
-        """The same as `count` calls of `inner_step`, but the batch is read once."""
+        super().__init__(label_count(prior))
+        self._priors = rates_by_label(prior, "prior", self.labels)
+        sampled = prior if sampling_prior is None else sampling_prior
+        self._sampling_priors = rates_by_label(sampled, "sampling_prior", self.labels)
+        if is_list_of_laws(costs):
+            self.costs: Any = [as_costs(each) for each in laws_by_label(costs, self.labels)]
+        else:
+            self.costs = as_costs(costs)
+        self._laws = laws_by_label(self.costs, self.labels)
+        self.prior: Any = self._as_given(self._priors)
+        self.sampling_prior: Any = self._as_given(self._sampling_priors)
+        self.distributed = distributed
+        self.ignore_index = as_integer(ignore_index, "ignore_index")
+        self.label_dim = as_integer(label_dim, "label_dim")
+        self.backend = as_choice(backend, "backend", ("auto", "torch", "triton"))
+        self._add_setting("prior", self._priors, by_label=True)
+
+    def inner_step(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        *,
+        weight: Tensor | None = None,
+        steps: int = 1,
+        step_size: float | None = None,
+    ) -> None:
         raise NotImplementedError
 
-    def outer_loss(self, logits: Tensor, target: Tensor) -> Tensor:
+    def outer_loss(self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
-    def forward(self, logits: Tensor, target: Tensor) -> Tensor:
+    def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         """In training mode one `inner_step`; then `outer_loss`."""
+        weighted: dict[str, Any] = {} if weight is None else {"weight": weight}
         if self._learning():
-            self.inner_step(logits, target)
-        return self.outer_loss(logits, target)
+            self.inner_step(logits, target, **weighted)
+        return self.outer_loss(logits, target, **weighted)
+
+    def _as_given(self, by_label: list[float]) -> float | list[float]:
+        return by_label[0] if self.labels is None else list(by_label)
 
     def _learning(self) -> bool:
         # Activation checkpointing runs `forward` again during the backward pass.
-        replay = not torch.compiler.is_compiling() and torch._C._current_graph_task_id() != -1
-        return self.training and not replay
+        return self.training and (torch.compiler.is_compiling() or not in_backward_pass())
 
-    def _follow(self, logits: Tensor) -> None:
-        if self.histograms.device != logits.device:
-            self.to(logits.device)  # BCEWithLogitsLoss needs no move, so neither does this
+    def _batch(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Batch:
+        batch = as_batch(logits, target, weight, self.label_axis, self.labels)
+        table, state = self._tables[0], self.histograms
+        # BCEWithLogitsLoss needs no move, so neither does this. A move also undoes a cast.
+        if not (table.device == state.device == logits.device and table.dtype == state.dtype):
+            self.to(logits.device)
+        return batch
 
-    def _store(self, name: str, value: Tensor, usable: Tensor) -> None:
-        old = getattr(self, name)
-        if torch.compiler.is_compiling():
-            # Changed in place, a buffer can be read again by the compiled backward pass.
-            setattr(self, name, torch.where(usable, value, old))
-        else:
-            torch.where(usable, value, old, out=old)  # a CUDA graph replays into the same memory
+    @property
+    def label_axis(self) -> int | None:
+        """The axis of the logits that holds the labels, or None if there is one prior."""
+        return None if self.labels is None else self.label_dim
+
+    def _add_tables(self, tables: Any) -> None:
+        """A constructor's last call. Tables are no buffers, so no wrapper sends or casts them."""
+        self._tables = tables._make(torch.tensor(np.ascontiguousarray(each)) for each in tables)
+        self._arrive()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
-        """Follow a module's device but not its dtype: in low precision the state stops moving."""
+        super()._apply(fn, recurse)
+        self._arrive()
+        return self
 
-        def move(buffer: Tensor) -> Tensor:
-            device = fn(buffer.new_empty(0, dtype=torch.float32)).device
-            if buffer.is_meta and device.type != "meta":
-                raise RuntimeError(
-                    f"{type(self).__name__} lost its tables on the meta device. Build a new one."
-                )
-            return buffer.to(device, torch.float32 if device.type == "mps" else torch.float64)
+    def _arrive(self) -> None:
+        device = self.histograms.device
+        with torch.inference_mode(False):
+            moved = (table.to(device, wide_dtype(device)) for table in self._tables)
+            self._tables = self._tables._make(moved)
+        # Now, and not in the first step, which may be compiled or captured.
+        if self.backend == "auto" and self._beyond_kernels() is None:
+            backends.verified(device, self._variant(), self._probe)
 
-        with torch.inference_mode(False):  # or a move during validation would freeze the state
-            return super()._apply(move, recurse)
+    def _takes_kernels(self, logits: Tensor, obstacle: str | None = None) -> bool:
+        if self.backend == "torch" or (
+            self.backend == "auto" and not backends.is_nvidia(logits.device)
+        ):
+            return False
+        if logits.dtype == torch.float64:
+            obstacle = "the logits are float64, and the kernels work in float32"
+        obstacle = obstacle or self._beyond_kernels()
+        if self.backend == "triton":
+            backends.require_kernels(logits.device, obstacle)
+            return True
+        return obstacle is None and backends.verified(logits.device, self._variant(), self._probe)
 
-    def _require_same_problem(self, state_dict: dict[str, Any], prefix: str = "") -> None:
-        """Refuse a state that was learned for other settings, before any of it is loaded."""
-        for key, ours in self.named_buffers():
-            theirs = state_dict.get(prefix + key)
-            if not key.startswith("fitted_") or theirs is None or ours.is_meta:
-                continue
-            ours, theirs = ours.cpu().double(), theirs.cpu().double()
-            if ours.shape != theirs.shape or not torch.allclose(ours, theirs, rtol=1e-6, atol=0):
-                name = key.removeprefix("fitted_")
-                raise ValueError(
-                    f"The saved state is for other settings: its {name} is {_brief(theirs)}, but "
-                    f"this loss has {_brief(ours)}. Build the loss as it was built then."
-                )
+    def _beyond_kernels(self) -> str | None:
+        """Why the kernels do not serve these settings, if they do not."""
+        return None
 
-    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        self._require_same_problem(state_dict, prefix)
-        super()._load_from_state_dict(state_dict, prefix, *args)
+    def _variant(self) -> Hashable:
+        """The settings for which the kernels are compiled apart."""
+        raise NotImplementedError
 
-
-def _brief(values: Tensor) -> str:
-    if values.numel() == 1:
-        return f"{values.item():.8g}"
-    return f"{len(values)} values from {values.min():.6g} to {values.max():.6g}"
+    def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
+        """The value, gradient and state of a small, fresh loss of this variant after one step."""
+        raise NotImplementedError

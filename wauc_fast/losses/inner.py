@@ -3,17 +3,20 @@
 Each is a mean over the positives, plus a mean over the negatives, plus a term in the threshold
 alone. Rows enter only through `margin` = score - threshold, so the mixed derivative that the
 implicit term needs is minus a row's curvature. `price` is a = c pi for a positive row and
--b = -(1 - c)(1 - pi) for a negative one.
+-b = -(1 - c)(1 - pi) for a negative one. Both are (labels, rows, costs), as is each result.
 """
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, fields, is_dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
 from wauc_fast.settings import Penalized, Sigmoid, Softplus
+
+#: How the kernels tell the problems apart.
+PENALIZED, SOFTPLUS, SIGMOID = range(3)
 
 
 class InnerProblem(Protocol):
@@ -22,6 +25,8 @@ class InnerProblem(Protocol):
     lipschitz: float
     #: The default for `WAUCLoss`. See docs/method.md for how it was chosen.
     damping: float
+    #: For the kernels: which problem it is, and its four constants.
+    constants: tuple[int, float, float, float, float]
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor: ...
 
@@ -33,28 +38,34 @@ class InnerProblem(Protocol):
     def own_curvature(self, threshold: Tensor) -> Tensor | float: ...
 
 
-def _tamed(x: Tensor) -> Tensor:
-    """Stop a sigmoid's argument, in place, before it makes subnormal numbers, which are slow."""
-    return x.clamp_(min=-300 if x.dtype == torch.float64 else -40)
+def sigmoid(x: Tensor) -> Tensor:
+    """It stops short of subnormal numbers, which are slow."""
+    return x.clamp(min=-300 if x.dtype == torch.float64 else -40).sigmoid()
 
 
 def bell(x: Tensor) -> Tensor:
-    """The sigmoid's derivative, accurate in both tails."""
-    tail = _tamed(x.abs().neg_()).sigmoid_()
-    return tail.addcmul_(tail, tail, value=-1)
+    """The sigmoid's derivative s (1 - s), from the smaller of the two: accurate in both tails."""
+    tail = sigmoid(x.abs().neg_())
+    return torch.addcmul(tail, tail, tail, value=-1)
 
 
 class PenalizedProblem:
-    """Eq. (12), with each P and N replaced by its minimiser."""
+    """Eq. (12), with each P and N replaced by its minimiser.
+
+    With z = price + rho * margin, that minimiser is max(0, 1 + logit(z / M) / kappa). What is left
+    of a row's term has the slope rho * minimiser - M' sigmoid(kappa * margin).
+    """
 
     low, high = 0.0, math.inf
 
     def __init__(self, settings: Penalized, dearest_miss: float) -> None:
-        self.gap, self.bound = settings.gap_weight, settings.bound_weight
-        self.kappa = settings.sharpness
+        self.gap, self.bound = float(settings.gap_weight), float(settings.bound_weight)
+        self.kappa = float(settings.sharpness)
         self.rho = self.gap if settings.reading == "appendix" else 1.0
         self.lipschitz = (self.bound + 2 * self.gap) * self.kappa / 4
         self.damping = self.lipschitz / 3
+        self.constants = PENALIZED, self.kappa, self.gap, self.bound, self.rho
+        #: The z / M above which P or N leaves zero.
         self.least_share = math.exp(-self.kappa) / (1 + math.exp(-self.kappa))
         if self.bound <= self.rho + dearest_miss:
             raise ValueError(
@@ -62,23 +73,21 @@ class PenalizedProblem:
                 f"{self.rho + dearest_miss:.6g}, but bound_weight is {self.bound:g}."
             )
 
-    def _pull(self, margin: Tensor, price: Tensor) -> tuple[Tensor, Tensor]:
-        """z / M, and whether it is enough to lift P or N off zero. If not, 1/2 stands in."""
-        share = price.add(margin, alpha=self.rho).div_(self.bound)
-        lifted = share.clone().gt_(self.least_share)
-        return share.mul_(lifted).add_(1 - lifted, alpha=0.5), lifted
+    def _share(self, margin: Tensor, price: Tensor) -> Tensor:
+        return torch.add(price, margin, alpha=self.rho) * (1 / self.bound)
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
-        share, lifted = self._pull(margin, price)
-        indicator = share.div_(1 - share).log_().div_(self.kappa).add_(1).mul_(lifted)
-        steps = _tamed(margin * self.kappa).sigmoid_()
-        return indicator.mul_(self.rho).sub_(steps, alpha=self.gap)
+        share = self._share(margin, price).clamp(min=self.least_share)
+        minimiser_times_kappa = (torch.log(share / (1 - share)) + self.kappa).relu()
+        from_gap = sigmoid(self.kappa * margin) * -self.gap
+        return from_gap.add(minimiser_times_kappa, alpha=self.rho / self.kappa)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
-        share, lifted = self._pull(margin, price)
-        response = lifted.div_(share.mul_(1 - share))
-        from_gap = bell(margin * self.kappa).mul_(self.gap * self.kappa)
-        return from_gap.sub_(response, alpha=self.rho**2 / (self.kappa * self.bound))
+        # Where the minimiser rests at zero it does not respond: 1 / inf is 0.
+        share = torch.threshold(self._share(margin, price), self.least_share, math.inf)
+        response = (share * (1 - share)).reciprocal()
+        from_gap = bell(self.kappa * margin) * (self.gap * self.kappa)
+        return from_gap.sub(response, alpha=self.rho**2 / (self.kappa * self.bound))
 
     def own_slope(self, threshold: Tensor) -> Tensor:
         return self.bound * (self.kappa * (threshold - 1)).sigmoid()
@@ -92,14 +101,15 @@ class SoftplusProblem:
     damping = 0.0  # the ridge keeps the curvature positive
 
     def __init__(self, settings: Softplus) -> None:
-        self.kappa, self.ridge = settings.sharpness, settings.ridge
+        self.kappa, self.ridge = float(settings.sharpness), float(settings.ridge)
         self.lipschitz = self.kappa / 4 + self.ridge
+        self.constants = SOFTPLUS, self.kappa, 0.0, self.ridge, 0.0
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
-        return (margin * price.sign()).mul_(-self.kappa).sigmoid_().mul_(price)
+        return price * (-self.kappa * margin * price.sign()).sigmoid()
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
-        return bell(margin * self.kappa).mul_(price.abs()).mul_(self.kappa)
+        return self.kappa * price.abs() * bell(self.kappa * margin)
 
     def own_slope(self, threshold: Tensor) -> Tensor:
         return self.ridge * (threshold - 0.5)
@@ -112,15 +122,16 @@ class SigmoidProblem:
     low, high = 0.0, 1.0
 
     def __init__(self, settings: Sigmoid) -> None:
-        self.beta = settings.slope
+        self.beta = float(settings.slope)
         self.lipschitz = self.beta**2 / math.sqrt(108)
         self.damping = self.lipschitz / 3
+        self.constants = SIGMOID, self.beta, 0.0, 0.0, 0.0
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
-        return bell(margin * self.beta).mul_(price).mul_(self.beta)
+        return self.beta * price * bell(self.beta * margin)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
-        return self.slopes(margin, price).mul_((margin * (self.beta / 2)).tanh_()).mul_(self.beta)
+        return self.beta * self.slopes(margin, price) * (self.beta / 2 * margin).tanh()
 
     def own_slope(self, threshold: Tensor) -> float:
         return 0.0
@@ -129,13 +140,18 @@ class SigmoidProblem:
         return 0.0
 
 
-def inner_problem(settings: Any, dearest_miss: float) -> InnerProblem:
-    """Settings are matched by name, so they may come from either package."""
-    match type(settings).__name__:
-        case "Penalized":
-            return PenalizedProblem(Penalized(**asdict(settings)), dearest_miss)
-        case "Softplus":
-            return SoftplusProblem(Softplus(**asdict(settings)))
-        case "Sigmoid":
-            return SigmoidProblem(Sigmoid(**asdict(settings)))
-    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {settings!r}.")
+def own_settings(given: Any) -> Penalized | Softplus | Sigmoid:
+    """Settings are known by their fields, so they may come from either package."""
+    if is_dataclass(given) and not isinstance(given, type):
+        values = asdict(given)
+        for kind in Penalized, Softplus, Sigmoid:
+            if values.keys() == {field.name for field in fields(kind)}:
+                return kind(**values)
+    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {given!r}.")
+
+
+def inner_problem(given: Any, dearest_miss: float) -> InnerProblem:
+    settings = own_settings(given)
+    if isinstance(settings, Penalized):
+        return PenalizedProblem(settings, dearest_miss)
+    return SoftplusProblem(settings) if isinstance(settings, Softplus) else SigmoidProblem(settings)

@@ -1,25 +1,32 @@
 """The paper's objective, Eq. (13), with its implicit term worked out in score space."""
 
-from typing import Any
+from collections.abc import Hashable, Iterator
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from wauc_fast.costs import as_costs
-from wauc_fast.inputs import as_choice, as_positive_number, as_rate
+from wauc_fast.arrays import Array
+from wauc_fast.common.batches import Batch, Rows, read_rows, shaped_like
+from wauc_fast.common.ranks import summed, world_size
+from wauc_fast.inputs import as_choice, as_count, as_positive_number
 from wauc_fast.kernels import KERNELS
-from wauc_fast.losses.batch import (
-    full_precision,
-    ranks,
-    read_batch,
-    untracked,
-    with_gradient,
-)
-from wauc_fast.losses.bilevel import BilevelLoss
-from wauc_fast.losses.inner import bell, inner_problem
-from wauc_fast.losses.rows import BINS, REMEMBERED_ROWS, Rows, histograms_of
+from wauc_fast.losses import wauc_steps as plain
+from wauc_fast.losses.bilevel import Backend, BilevelLoss
+from wauc_fast.losses.cost_space_tables import stacked
+from wauc_fast.losses.fused import launch
+from wauc_fast.losses.gradient import untracked, with_gradient
+from wauc_fast.losses.inner import inner_problem, own_settings
 from wauc_fast.settings import Neumann, Penalized
+
+
+class Tables(NamedTuple):
+    #: (labels, 2, costs): -(1 - c)(1 - pi) for a negative, and c pi for a positive.
+    prices: Array
+    #: (labels, costs): each cost's probability, which is 0 past the end of a shorter law.
+    weights: Array
 
 
 class WAUCLoss(BilevelLoss):
@@ -30,16 +37,16 @@ class WAUCLoss(BilevelLoss):
     is exact. With L the inner problem's bound on H, `damping` defaults to L / 3 (0 for `Softplus`)
     and `inner_step_size` to 1 / L. Eq. (9) is made of means within a class, so `sampling_prior`
     changes nothing. With `distributed`, ranks train as one joined batch.
+
+    Several priors, `label_dim`, `ignore_index` and `backend` are as in `CostSpaceLoss`.
     """
 
     thresholds: Tensor
-    prices: Tensor
-    weights: Tensor
 
     def __init__(
         self,
         costs: Any,
-        prior: float,
+        prior: Any,
         *,
         inner: Any = Penalized(),
         bandwidth: float = 0.2,
@@ -47,16 +54,24 @@ class WAUCLoss(BilevelLoss):
         sigmoid_slope: float = 7.0,
         damping: float | None = None,
         inner_step_size: float | None = None,
-        sampling_prior: float | None = None,
+        sampling_prior: Any = None,
         distributed: bool = True,
+        ignore_index: int = -100,
+        label_dim: int = 1,
+        backend: Backend = "auto",
     ) -> None:
-        read, pi = as_costs(costs), as_rate(prior, "prior")
-        super().__init__(prior=pi, costs=np.stack([read.values, read.weights], 1))
-        self.costs, self.prior, self.inner, self.distributed = read, pi, inner, distributed
-        self.sampling_prior = as_rate(
-            pi if sampling_prior is None else sampling_prior, "sampling_prior"
+        super().__init__(
+            costs,
+            prior,
+            sampling_prior,
+            distributed=distributed,
+            ignore_index=ignore_index,
+            label_dim=label_dim,
+            backend=backend,
         )
-        self._problem = inner_problem(inner, pi * read.values.max())
+        laws = stacked([np.stack([law.values, law.weights], 1) for law in self._laws])
+        c, pi = laws[..., 0], np.array(self._priors)[:, None]
+        self.inner, self._problem = inner, inner_problem(inner, (c * pi).max())
         self.bandwidth = as_positive_number(bandwidth, "bandwidth")
         self.kernel = as_choice(kernel, "kernel", KERNELS)
         self.sigmoid_slope = as_positive_number(sigmoid_slope, "sigmoid_slope")
@@ -64,107 +79,150 @@ class WAUCLoss(BilevelLoss):
         self.damping = as_positive_number(damping, "damping", or_zero=True)
         step_size = 1 / self._problem.lipschitz if inner_step_size is None else inner_step_size
         self.inner_step_size = as_positive_number(step_size, "inner_step_size")
-        self._keep("thresholds", np.full(len(read), 0.5))
-        self._keep("histograms", np.full((2, BINS), 1e-9))  # uniform until a row is seen
-        prices = np.stack([(read.values - 1) * (1 - pi), read.values * pi])
-        self._keep("prices", prices, saved=False)
-        self._keep("weights", read.weights, saved=False)
-        # Until glibc has seen one large block freed, it hands each step's temporaries back to the
-        # system, and faulting them in again doubles the time of a step.
-        torch.empty(2**22)
+        self._add_setting("costs", laws, by_label=True)
+        self._add_state("thresholds", np.full(c.shape, 0.5))
+        self._add_state("histograms", np.full((len(c), 2, plain.BINS), 1e-9))  # uniform at first
+        self._add_tables(Tables(np.stack([(c - 1) * (1 - pi), c * pi], 1), laws[..., 1]))
 
-    def inner_step(self, logits: Tensor, target: Tensor, *, step_size: float | None = None) -> None:
-        """One projected gradient step for each threshold, unless a logit is NaN or infinite."""
+    def inner_step(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        *,
+        weight: Tensor | None = None,
+        steps: int = 1,
+        step_size: float | None = None,
+    ) -> None:
+        """`steps` projected gradient steps for each threshold, unless a logit is not finite."""
         if step_size is not None and not step_size > 0:
             raise ValueError(f"step_size must be positive, but is {step_size}.")
-        self._inner_steps(logits, target, 1, step_size)
-
-    def _inner_steps(
-        self, logits: Tensor, target: Tensor, count: int, step_size: float | None = None
-    ) -> None:
-        logits, positive = read_batch(logits, target)
-        self._follow(logits)
-        problem, world = self._problem, ranks(self.distributed)
-        with full_precision(logits), untracked():
-            rows = Rows(logits, positive, self.prices)
-            own = histograms_of(logits.detach().to(self.histograms.dtype), positive)
-            thresholds, histograms = self.thresholds, self.histograms
-            for _ in range(count):
-                slopes = ([problem.slopes(m, price)] for m, price, _ in rows.blocks(thresholds))
-                (slope,), counts, seen = rows.means(slopes, histograms, world, own)
-                slope = slope.sum(0).add_(problem.own_slope(thresholds))
-                moved = thresholds.sub(slope, alpha=step_size or self.inner_step_size)
-                thresholds = moved.clamp_(problem.low, problem.high)
-                histograms = seen.addcmul((counts / -REMEMBERED_ROWS).exp_(), histograms)
-            usable = histograms.sum().isfinite()
-            self._store("thresholds", thresholds, usable)
-            self._store("histograms", histograms, usable)
+        batch, size = self._batch(logits, target, weight), float(step_size or self.inner_step_size)
+        if as_count(steps, "steps", 0):
+            self._inner(batch, steps, size, world_size(self.distributed))
 
     def outer_loss(
-        self, logits: Tensor, target: Tensor, *, neumann: Neumann | None = None
+        self,
+        logits: Tensor,
+        target: Tensor,
+        *,
+        weight: Tensor | None = None,
+        neumann: Neumann | None = None,
     ) -> Tensor:
         """The loss at the present thresholds. Its gradient is the hypergradient.
 
-        With `neumann`, whose batches are (logits, target), that series replaces the division.
+        With `neumann`, that series replaces the division. Its batches are (logits, target), or
+        (logits, target, weight).
         """
-        logits, positive = read_batch(logits, target)
-        world = ranks(self.distributed and self.training)
-        self._follow(logits)
-        with full_precision(logits):
-            with untracked():
-                value, by_score = self._outer(logits, positive, neumann, world)
-            return with_gradient(value, logits, by_score * bell(logits.detach()))
-
-    def _outer(
-        self, logits: Tensor, positive: Tensor, neumann: Neumann | None, world: int
-    ) -> tuple[Tensor, Tensor]:
-        """The loss, and its hypergradient by each score."""
-        rows, problem = Rows(logits, positive, self.prices), self._problem
-        terms = [
-            [*self._factors(margin, kind), problem.curvatures(margin, price)]
-            for margin, price, kind in rows.blocks(self.thresholds)
-        ]
-        means, counts, _ = rows.means(terms, self.histograms, world)
-        mean, mean_slope, mean_bend = means
-        value = 1 - self.weights.dot(mean[0] * mean[1])
-
-        direct = -self.weights * mean.flip(0)  # each class's factor times the other's mean
-        by_threshold = -(direct * mean_slope).sum(0)
-        curvature = mean_bend.sum(0) + problem.own_curvature(self.thresholds)
-        free = (problem.low < self.thresholds) & (self.thresholds < problem.high)
-        implicit = torch.where(free, by_threshold * self._inverse(curvature, neumann, world), 0)
-
-        share = world / counts.clamp(min=1)  # DistributedDataParallel divides by `world`
-        direct, implicit = ((each * share).T.to(logits.dtype) for each in (direct, implicit))
-        parts = [slopes.mm(direct).addmm_(bends, implicit) for _, slopes, bends in terms]
-        by_class = torch.cat(parts)[: len(logits)]
-        return value, by_class[:, 0].lerp(by_class[:, 1], positive)
-
-    def _factors(self, margin: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
-        """Each row's factor in Eq. (9), and its derivative by the score."""
-        kernel, beta, m = KERNELS[self.kernel], self.sigmoid_slope, self.bandwidth
-        steep, wide = margin * beta, margin / m
-        density = kernel.density(wide).div_(m)
-        density_slope = kernel.log_slope(wide).mul_(density).div_(m)
-        return (
-            density.lerp_(steep.sigmoid(), positive),
-            density_slope.lerp_(bell(steep).mul_(beta), positive),
+        batch = self._batch(logits, target, weight)
+        value, gradient = self._outer(
+            batch, neumann, world_size(self.distributed and self.training)
         )
+        return with_gradient(value, logits, shaped_like(logits, gradient, self.label_axis))
+
+    def _inner(self, batch: Batch, steps: int, step_size: float, world: int) -> None:
+        if self._takes_kernels(batch.logits):
+            self._fused(batch, steps, step_size, world)
+            return
+        problem, before = self._problem, (self._state("thresholds"), self._state("histograms"))
+        thresholds, histograms = before
+        with untracked(batch.logits):
+            rows, weights, blocks = self._read(batch)
+            own_histograms = plain.score_histograms(rows, histograms.dtype)
+            own_sizes = weights.sign().sum(2, dtype=histograms.dtype)
+            for _ in range(steps):
+                margins = plain.margins(blocks, thresholds)
+                terms = ((block, [problem.slopes(m, block.price)]) for block, m in margins)
+                own, stand_ins = plain.class_sums(terms, histograms.dtype)
+                sums, seen, sizes = summed(world, own, own_histograms, own_sizes)
+                slopes = plain.class_means(sums, seen.sum(2), stand_ins)[:, 0]
+                thresholds = plain.descended(thresholds, slopes, problem, step_size)
+                histograms = plain.remembered(histograms, seen, sizes)
+            spoiled = histograms.sum((1, 2))[:, None].isnan()
+            self._store("thresholds", torch.where(spoiled, before[0], thresholds))
+            self._store("histograms", torch.where(spoiled[..., None], before[1], histograms))
+
+    def _outer(self, batch: Batch, neumann: Neumann | None, world: int) -> tuple[Tensor, Tensor]:
+        obstacle = None if neumann is None else "the kernels have no Neumann series"
+        if self._takes_kernels(batch.logits, obstacle):
+            return self._fused(batch, 0, 0.0, world)
+        problem, thresholds = self._problem, self._state("thresholds")
+        shape = KERNELS[self.kernel], self.bandwidth, self.sigmoid_slope
+        with untracked(batch.logits):
+            rows, weights, blocks = self._read(batch)
+            terms = [
+                (
+                    b,
+                    [
+                        *plain.factors(margin, b.positive, *shape),
+                        problem.curvatures(margin, b.price),
+                    ],
+                )
+                for b, margin in plain.margins(blocks, thresholds)
+            ]
+            (mean, mean_slope, mean_curvature), mass = self._means(terms, weights, world)
+            density, true_positive_rate = mean.unbind(1)
+            value = plain.weighted_auc_loss(true_positive_rate, density, self._tables.weights)
+
+            curvature = mean_curvature.sum(1) + problem.own_curvature(thresholds)
+            free = (problem.low < thresholds) & (thresholds < problem.high)
+            inverse = torch.where(free, self._inverse(curvature, neumann, world), 0)
+            by_mean = plain.hypergradient_weights(mean, mean_slope, self._tables.weights, inverse)
+            # DistributedDataParallel will divide the gradient by `world`.
+            share = torch.where(mass == 0, 0, world / len(value) / mass)[..., None]
+            direct, implicit = (each * share for each in by_mean)
+            return value.mean(), plain.gradient_by_logit(rows, terms, direct, implicit)
+
+    def _read(self, batch: Batch) -> tuple[Rows, Tensor, list[plain.Block]]:
+        rows = read_rows(batch, self.ignore_index)
+        weights, histograms = plain.class_weights(rows), self._state("histograms")
+        return rows, weights, plain.blocks_of(rows, weights, histograms, self._tables.prices)
+
+    def _means(self, terms: Any, weights: Tensor, world: int) -> tuple[tuple[Tensor, ...], Tensor]:
+        """Each term's means, (labels, 2, costs), and each class's weight, over all ranks."""
+        own, stand_ins = plain.class_sums(terms, self.histograms.dtype)
+        sums, mass = summed(world, own, weights.sum(2, dtype=own.dtype))
+        return plain.class_means(sums, mass, stand_ins).unbind(1), mass
 
     def _inverse(self, curvature: Tensor, neumann: Neumann | None, world: int) -> Tensor:
         if neumann is None:
-            if self.damping:
-                return curvature.clamp(min=0) / (curvature**2 + self.damping**2)
-            return torch.where(curvature != 0, 1 / curvature, 0)
-        problem, lipschitz = self._problem, neumann.lipschitz or self._problem.lipschitz
-        product, total = torch.ones_like(curvature), torch.ones_like(curvature)
-        for n in range(neumann.terms - 1 if neumann.depth is None else neumann.depth):
-            if neumann.batches is not None:
-                rows = Rows(*read_batch(*neumann.batches[n]), self.prices)
-                blocks = rows.blocks(self.thresholds)
-                bends = ([problem.curvatures(margin, price)] for margin, price, _ in blocks)
-                (bend,) = rows.means(bends, self.histograms, world)[0]
-                curvature = bend.sum(0) + problem.own_curvature(self.thresholds)
-            product = product * (1 - curvature / lipschitz)
-            total = total + product
-        return (total if neumann.depth is None else neumann.terms * product) / lipschitz
+            return plain.damped_inverse(curvature, self.damping)
+        drawn = neumann.depth is not None
+        count = neumann.terms - 1 if neumann.depth is None else neumann.depth
+        factors: Iterator[Tensor] = repeat(curvature, count)
+        if neumann.batches is not None:
+            factors = (self._curvature(world, *neumann.batches[n]) for n in range(count))
+        lipschitz = neumann.lipschitz or self._problem.lipschitz
+        return plain.neumann_inverse(factors, curvature, neumann.terms, lipschitz, drawn=drawn)
+
+    def _curvature(
+        self, world: int, logits: Tensor, target: Tensor, weight: Tensor | None = None
+    ) -> Tensor:
+        problem, thresholds = self._problem, self._state("thresholds")
+        _, weights, blocks = self._read(self._batch(logits, target, weight))
+        margins = plain.margins(blocks, thresholds)
+        terms = ((block, [problem.curvatures(m, block.price)]) for block, m in margins)
+        (mean,), _ = self._means(terms, weights, world)
+        return mean.sum(1) + problem.own_curvature(thresholds)
+
+    def _fused(self, batch: Batch, steps: int, step_size: float, world: int) -> Any:
+        """`steps` inner steps; or, if there are none, the value and the gradient."""
+        problem, state = self._problem, [self._state("thresholds"), self._state("histograms")]
+        plan = launch.WAUCPlan(
+            *(steps, step_size, world, not steps, self.ignore_index, self.kernel == "gaussian"),
+            *(self.bandwidth, self.sigmoid_slope, float(self.damping), problem.low, problem.high),
+            *problem.constants,
+        )
+        found, moved = launch.fused_step(batch, state, list(self._tables), plan)
+        if moved and steps:
+            self._store("thresholds", moved[0])
+            self._store("histograms", moved[1])
+        return found
+
+    def _variant(self) -> Hashable:
+        return "WAUCLoss", self._problem.constants[0], self.kernel
+
+    def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
+        inner = type(own_settings(self.inner))()
+        loss = WAUCLoss([0.5, 0.8], 0.3, inner=inner, kernel=self.kernel, backend=backend)
+        loss.to(batch.logits.device)._inner(batch, 2, loss.inner_step_size, 1)
+        return [*loss._outer(batch, None, 1), loss.thresholds, loss.histograms]

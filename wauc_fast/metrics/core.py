@@ -1,7 +1,7 @@
 """Each class's scores, sorted once. Every metric is then a few binary searches.
 
-On an accelerator no shape depends on the data, so nothing waits for the device: each class keeps
-every row, and the rows that are not its own sit at +inf with no weight.
+An accelerator sorts all rows once, and is waited for to learn each class's size. Where waiting is
+impossible, as while a graph is traced, both classes keep every row, and give the other's no weight.
 """
 
 from functools import cached_property
@@ -111,42 +111,73 @@ def rank(
     positive = positive_beside(y_true, scores, pos_label, validate)
     if len(positive) != len(scores):
         raise ValueError(f"y_score has length {len(scores)}, but there are {len(positive)} labels.")
-    if sample_weight is None and not is_tensor(scores):
+    weights = None
+    if sample_weight is None and _can_wait(scores):
         ranking = _rank_unweighted(positive, scores, validate)
     else:
         if validate:
             require_finite(scores, "y_score")
-        weights = None
         if sample_weight is not None:
             weights = beside(as_weights(working_copy(sample_weight), len(scores), validate), scores)
+        if not _can_wait(scores):
+            return _rank_in_place(positive, scores, weights, validate)
         ranking = Ranking(_sort(scores, positive, weights), _sort(scores, ~positive, weights))
-    if (validate or not is_tensor(scores)) and not all(side.mass > 0 for side in ranking):
-        refuse_one_class(bool(ranking.positives.mass > 0))
-    return ranking
+    if all(len(side.scores) for side in ranking):
+        return ranking
+    if validate or not is_tensor(scores):
+        refuse_one_class(len(ranking.positives.scores) > 0)
+    return _rank_in_place(positive, scores, weights, False)  # every figure will be NaN
+
+
+def _can_wait(scores: Array) -> bool:
+    if not is_tensor(scores):
+        return True
+    torch = library(scores)
+    capturing = scores.is_cuda and torch.cuda.is_current_stream_capturing()
+    return not (scores.is_meta or capturing or torch.compiler.is_compiling())
 
 
 def _rank_unweighted(positive: Array, scores: Array, validate: bool) -> Ranking:
-    rows = np.flatnonzero(positive)
-    positives, negatives = np.sort(scores[rows]), scores.copy()
-    negatives[rows] = -np.inf  # sorting them to one end is cheaper than picking out the rest
-    negatives.sort()
-    negatives = negatives[len(rows) :]
-    ends = [side[[0, -1]] for side in (positives, negatives) if len(side)]
-    if validate and not np.isfinite(ends).all():
-        require_finite(scores, "y_score")
-    return Ranking(Sorted(positives), Sorted(negatives))
-
-
-def _sort(scores: Array, member: Array, weights: Array | None) -> Sorted:
-    if weights is not None:
-        member = member & (weights > 0)  # a row repeated no times must not place a threshold
+    # Sorting the positives to one end is cheaper than picking out the negatives.
     if is_tensor(scores):
-        scores, order = scores.masked_fill(~member, np.inf).sort()
-        # Counts stay integers, whose running sum is exact and deterministic on CUDA.
-        return Sorted(scores, (member.long() if weights is None else weights * member)[order])
+        positives = scores[positive].sort()[0]
+        negatives = scores.masked_fill(positive, -np.inf).sort()[0]
+    else:
+        rows = np.flatnonzero(positive)
+        positives, negatives = np.sort(scores[rows]), scores.copy()
+        negatives[rows] = -np.inf
+        negatives.sort()
+    sides = positives, negatives[len(positives) :]
+    if validate:  # what is not finite has gone to an end
+        xp, ends = library(scores), [end for side in sides for end in (side[:1], side[-1:])]
+        if not xp.isfinite(xp.concatenate(ends)).all():
+            require_finite(scores, "y_score")
+    return Ranking(*map(Sorted, sides))
+
+
+def _sort(scores: Array, member: Array, weights: Array) -> Sorted:
+    member = member & (weights > 0)  # a row repeated no times must not place a threshold
+    if is_tensor(scores):
+        rows = member.nonzero()[:, 0]
+        rising, order = scores[rows].sort()
+        return Sorted(rising, weights[rows[order]])
     rows = np.flatnonzero(member)
     rows = rows[np.argsort(scores[rows])]
-    return Sorted(scores[rows], None if weights is None else weights[rows])
+    return Sorted(scores[rows], weights[rows])
+
+
+def _rank_in_place(
+    positive: Array, scores: Array, weights: Array | None, validate: bool
+) -> Ranking:
+    """No shape depends on the data. Rows of no weight sit at +inf."""
+    rising, order = (scores if weights is None else scores.masked_fill(weights == 0, np.inf)).sort()
+    # Counts stay integers, whose running sum is exact and deterministic on CUDA.
+    members = [side.long() for side in (positive[order], ~positive[order])]
+    sides = (Sorted(rising, each if weights is None else each * weights[order]) for each in members)
+    ranking = Ranking(*sides)
+    if validate and not all(side.mass > 0 for side in ranking):
+        refuse_one_class(bool(ranking.positives.mass > 0))
+    return ranking
 
 
 def finite_scores(side: Sorted) -> Array:

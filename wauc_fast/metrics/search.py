@@ -9,6 +9,10 @@ from wauc_fast.metrics.core import Ranking
 
 #: Rules whose costs differ by less than this share tie, and the lowest threshold wins.
 TIE_TOLERANCE = 1e-12
+#: An accelerator prices this many pairs of a cost and a rule at a time.
+PAIRS = 2**26
+#: It keeps only the least cost of each run of this many rules.
+RUN = 512
 
 
 class Rules(NamedTuple):
@@ -27,8 +31,9 @@ def candidates(ranking: Ranking) -> Rules:
     positives, negatives = ranking
     xp, level = library(positives.scores), padded(positives.scores, -np.inf, np.inf)
     if positives.weights is None:
-        # Among tied levels only the lowest count is right, and that is the one `corners` keeps.
-        misses = padded(np.arange(positives.mass + 1.0), before=0)
+        # Among tied levels only the lowest count is right, and that one is also the cheapest.
+        counts = xp.arange(positives.mass + 1, dtype=xp.float64, device=level.device)
+        misses = padded(counts, before=0)
     else:
         misses = positives.below(level, ties=False)
     rising = level, misses, negatives.above(level, ties=True)
@@ -70,7 +75,7 @@ def break_even(hull: Rules, prior: float) -> Floats:
 def cheapest(rules: Rules, miss_price: Array, alarm_price: Array) -> Rules:
     """For each pair of prices, per unit of weight, the last rule that ties with the best."""
     if is_tensor(rules.level):
-        return rules.take(_bisect_costs(rules, miss_price, alarm_price))
+        return rules.take(_try_every_rule(rules, miss_price, alarm_price))
     hull = corners(rules)
     added = np.diff(hull.alarms) - TIE_TOLERANCE * hull.alarms[:-1]
     caught = -np.diff(hull.misses) + TIE_TOLERANCE * hull.misses[:-1]
@@ -79,28 +84,23 @@ def cheapest(rules: Rules, miss_price: Array, alarm_price: Array) -> Rules:
     return hull.take(np.searchsorted(worthwhile_from, ratio, "right"))
 
 
-def _bisect_costs(rules: Rules, miss_price: Array, alarm_price: Array) -> Array:
-    """The best rule moves one way with the cost, so solving the middle cost splits the rules.
+def _try_every_rule(rules: Rules, miss_price: Array, alarm_price: Array) -> Array:
+    """On a GPU one matrix product beats any search. It finds the best run, and then the rule."""
+    torch, count = library(rules.level), len(rules.level)
+    width = min(RUN, count)
+    # Copies of the last rule fill the last run.
+    index = torch.arange(-(-count // width) * width, device=rules.level.device).clamp(max=count - 1)
+    mistakes = torch.stack([rules.misses, rules.alarms])[:, index]
+    runs, found = index.view(-1, width), []
 
-    That takes log2(costs) passes over the rules, each of a fixed shape.
-    """
-    torch, device = library(rules.level), rules.level.device
-    order = torch.argsort(miss_price / alarm_price)
-    slots = 2 ** len(order).bit_length()  # slot k is the k-th cost; the ends are sentinels
-    cost_in = order[(torch.arange(slots, device=device) - 1).clamp(0, len(order) - 1)]
-    every = torch.arange(len(rules.level), device=device)
-    best = torch.full((slots + 1,), len(every) - 1, device=device)
-    best[:1].zero_()
-    step = slots // 2
-    while step:
-        first, last = best[: -1 : 2 * step], best[2 * step :: 2 * step].contiguous()
-        a, b = (price[cost_in[step :: 2 * step]] for price in (miss_price, alarm_price))
-        owner = torch.searchsorted(last, every)
-        cost = a[owner] * rules.misses + b[owner] * rules.alarms
-        # A range's first rule is owned by the range before it, so it seeds the reduction.
-        seed = a * rules.misses[first] + b * rules.alarms[first]
-        limit = seed.scatter_reduce(0, owner, cost, "amin") * (1 + TIE_TOLERANCE)
-        tied = torch.where(cost <= limit[owner], every, 0)
-        best[step :: 2 * step] = first.scatter_reduce(0, owner, tied, "amax")
-        step //= 2
-    return torch.empty_like(order).scatter(0, order, best[1 : len(order) + 1])
+    def last_within(costs: Array, limit: Array) -> Array:
+        return ((costs <= limit) * torch.arange(costs.shape[1], device=costs.device)).amax(1)
+
+    for prices in torch.stack([miss_price, alarm_price], 1).split(max(1, PAIRS // len(index))):
+        costs = (prices @ mistakes).view(len(prices), *runs.shape)
+        least = costs.amin(2)
+        limit = least.amin(1, keepdim=True) * (1 + TIE_TOLERANCE)
+        run = last_within(least, limit)
+        own = costs[torch.arange(len(prices), device=run.device), run]
+        found.append(runs[run, last_within(own, limit)])
+    return torch.cat(found)

@@ -1,14 +1,20 @@
 """Expected cost over a stream of batches, and over ranks, as a TorchMetrics metric."""
 
+import math
+import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from wauc_fast.arrays import on_host
+from wauc_fast.common.batches import as_batch, as_integer, on_host_now, read_rows
+from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.costs import costs_or_law
-from wauc_fast.inputs import as_count, as_rate
-from wauc_fast.losses.batch import read_batch
+from wauc_fast.inputs import as_count
+from wauc_fast.metrics.by_label import as_table, for_each_label, mean_of_known
 from wauc_fast.metrics.cost import expected_cost
 
 try:
@@ -17,74 +23,233 @@ try:
 except ImportError as error:
     raise ImportError("ExpectedCostMetric needs TorchMetrics: pip install torchmetrics") from error
 
+#: `compute` warns if the bins may have added more than this share of the cost.
+WIDE_BOUND = 0.05
+
 
 class ExpectedCostMetric(Metric):
-    """`expected_cost` at the optimal thresholds, for batches of `(scores, target)`.
+    """`expected_cost` for batches of `(scores, target)` or `(scores, target, weight)`.
 
-    By default it keeps every score, and is exact. With `bins` it keeps only counts over
-    `score_range`, and the result exceeds the exact one by at most `error_bound()`.
+    Without `thresholds` it takes the optimal ones. By default it then keeps every score, and is
+    exact. With `bins` it keeps only counts over `score_range`, and the result exceeds the exact one
+    by at most `error_bound()`. With `thresholds` (one, or one for each cost) it reports what those
+    cut-offs cost, exactly and in constant memory.
+
+    Shapes, weights and unknown targets are read as in `CostSpaceLoss`. There are several labels if
+    `prior` or `costs` lists them, or `labels` counts them. Then `thresholds` has an entry or a row
+    for each, `compute` gives their mean, and `by_label` each one's cost.
     """
 
     is_differentiable, higher_is_better, full_state_update = False, False, False
     rows: list[Tensor]
+    #: (labels, slots, 2): each class's weight between neighbouring edges.
     counts: Tensor
-    not_finite: Tensor
+    #: How many scores were not finite, and how many weights were negative or not finite.
+    faults: Tensor
+    #: Minus the least and the greatest target, among the negatives and then the positives.
+    extremes: Tensor
+    #: The edges beside minus the edges. Merging keeps the greater, which shows any difference.
+    layout: Tensor
 
     def __init__(
         self,
         costs: Any,
         *,
-        prior: float | None = None,
+        prior: Any = None,
         bins: int | None = None,
         score_range: tuple[float, float] = (-16.0, 16.0),
+        thresholds: Any = None,
+        ignore_index: int = -100,
+        label_dim: int = 1,
+        labels: int | None = None,
         **metric_options: Any,
     ) -> None:
         super().__init__(**metric_options)
-        self.costs, self.prior = costs, None if prior is None else as_rate(prior, "prior")
-        costs_or_law(costs)  # refuse bad costs now, not after an epoch
+        if labels is None:
+            labels = label_count(prior) or (len(costs) if is_list_of_laws(costs) else None)
+        self.labels = None if labels is None else as_count(labels, "labels")
+        self._laws = laws_by_label(costs, labels)
+        for law in self._laws:
+            costs_or_law(law)  # refuse bad costs now, not after an epoch
+        self._priors: list[Any] = [None] * len(self._laws)
+        if prior is not None:
+            self._priors = rates_by_label(prior, "prior", labels)
+        self.costs, self.prior = costs, self._priors[0] if labels is None else prior
         if not -np.inf < score_range[0] < score_range[1] < np.inf:
             raise ValueError(f"score_range must be finite and rising, but is {score_range}.")
-        self.bins, self.score_range = bins, score_range
-        if bins is None:
+        self.bins, self.score_range = bins if bins is None else as_count(bins, "bins"), score_range
+        self.ignore_index = as_integer(ignore_index, "ignore_index")
+        self.label_dim = as_integer(label_dim, "label_dim")
+        self.thresholds = None if thresholds is None else self._read_thresholds(thresholds)
+
+        self.add_state("faults", torch.zeros(2, dtype=torch.long), "sum")
+        self.add_state("extremes", torch.full((4,), -math.inf, dtype=torch.float64), "max")
+        edges = self._edges()
+        if edges is None:
             self.add_state("rows", [], "cat")
-            self.set_dtype(torch.float64)  # which is what a rank with no rows will send
+            self.reset()
         else:
-            self.add_state("counts", torch.zeros(2 * (as_count(bins, "bins") + 2)).long(), "sum")
-            self.add_state("not_finite", torch.tensor(0), "sum")
+            shape = len(self._laws), edges.shape[1] + 1, 2
+            self.add_state("counts", torch.zeros(shape, dtype=torch.float64), "sum")
+            self.add_state("layout", torch.stack([edges, -edges]), "max")
 
-    def update(self, scores: Tensor, target: Tensor) -> None:
-        scores, positive = read_batch(scores.detach(), target)
+    def _read_thresholds(self, given: Any) -> np.ndarray:
+        """(labels, 1), or (labels, costs)."""
+        cuts = np.array(on_host(given), dtype=np.float64)
+        if self.labels is None or cuts.ndim == 0:
+            cuts = np.broadcast_to(cuts.reshape(1, -1), (len(self._laws), cuts.size))
+        elif len(cuts) != self.labels:
+            raise ValueError(f"thresholds is for {len(cuts)} labels, but there are {self.labels}.")
+        cuts = cuts.reshape(len(cuts), -1)
+        for law, own in zip(self._laws, cuts, strict=True):
+            expected_cost([0, 1], [0, 1], law, thresholds=own)  # which refuses what does not fit
+        return cuts
+
+    def _edges(self) -> Tensor | None:
+        """(labels, edges), rising. None if every score is kept."""
+        if self.thresholds is not None:
+            return torch.tensor(np.sort(self.thresholds))
         if self.bins is None:
-            self.rows.append(torch.stack([positive, scores], 1).double().flatten())
-            return
-        low, high = self.score_range
-        place = ((scores.double() - low) * (self.bins / (high - low)) + 1).nan_to_num()
-        index = 2 * place.clamp(0, self.bins + 1).long() + positive.long()
-        self.counts.scatter_add_(0, index, torch.ones_like(index))
-        self.not_finite += (~scores.isfinite()).sum()
+            return None
+        return torch.tensor(np.linspace(*self.score_range, self.bins + 1)).repeat(
+            len(self._laws), 1
+        )
 
-    def forward(self, scores: Tensor, target: Tensor) -> None:
+    @property
+    def _keeps_rows(self) -> bool:
+        return self.bins is None and self.thresholds is None
+
+    def reset(self) -> None:
+        super().reset()
+        if self._keeps_rows:  # so that a rank with no rows still sends the right dtype
+            self.rows.append(torch.zeros(0, dtype=torch.float64, device=self.device))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], *options: Any, **named: Any) -> Any:
+        """Follow a module's device, but not its dtype, which would round the counts."""
+        return super()._apply(lambda each: each.to(fn(torch.empty(0, device=each.device)).device))
+
+    def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
+        axis = None if self.labels is None else self.label_dim
+        batch = as_batch(scores, target, weight, axis, self.labels)
+        if not batch.logits.numel():
+            return
+        table = as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
+        values, weights = table[..., 0], table[..., 1:]
+        bad = ~values.isfinite(), ~weights.isfinite().all(2)
+        self.faults += torch.stack([each.sum() for each in bad]).to(self.device)
+        signed = batch.target.double()[..., None, None] * table.new_tensor([-1, 1])
+        seen = signed.where(weights[..., None] > 0, -math.inf).amax((0, 1)).flatten()
+        self.extremes = self.extremes.maximum(seen.to(self.device))
+        if self._keeps_rows:
+            self.rows.append(table.flatten().to(self.device))
+        else:
+            self.counts += _slot_weights(values, weights, self.layout[0].to(table.device)).to(
+                self.device
+            )
+
+    def forward(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
         """Only `update`: one batch often lacks a class, and then has no cost of its own."""
-        self.update(scores, target)
+        self.update(scores, target, weight)
+
+    def merge_state(self, incoming_state: Any) -> None:
+        """Add another metric's rows. One that counts on other bins or thresholds is refused."""
+        theirs = (
+            incoming_state.metric_state if isinstance(incoming_state, Metric) else incoming_state
+        )
+        other: Any = theirs.get("layout")
+        own = None if self._keeps_rows else self.layout
+        if (other is None) != (own is None) or not (
+            own is None or torch.equal(own.cpu(), other.cpu())
+        ):
+            raise ValueError(_UNLIKE)
+        if isinstance(incoming_state, ExpectedCostMetric) and incoming_state.labels != self.labels:
+            raise ValueError(
+                f"Cannot merge labels={incoming_state.labels} into labels={self.labels}."
+            )
+        super().merge_state(incoming_state)
+        self._computed = None
 
     def compute(self) -> Tensor:
-        if self.bins is not None:
-            return self._binned(positives_first=False)
-        positive, scores = dim_zero_cat(self.rows).view(-1, 2).T
-        return expected_cost(positive, scores, self.costs, prior=self.prior)
+        """The mean over the labels. A label with only one class has no cost, and is left out."""
+        costs = self._costs(positives_first=False)
+        if self.thresholds is None and self.bins is not None:
+            cost, least = costs.nanmean(), self._costs(positives_first=True).nanmean()
+            if cost - least > WIDE_BOUND * cost:
+                warnings.warn(
+                    f"The bins are too coarse for these scores: the exact cost lies between "
+                    f"{least:.3g} and {cost:.3g}. Pass logits, a score_range that fits the scores, "
+                    "more bins, or bins=None.",
+                    UserWarning,
+                    stacklevel=2,
+                )
+        return mean_of_known(costs)
+
+    def by_label(self) -> Tensor:
+        """Each label's cost, or NaN for one that has only one class."""
+        with self.sync_context(should_sync=self.sync_on_compute):
+            return self._costs(positives_first=False)
 
     def error_bound(self) -> Tensor:
         """How much less the cost would be if, in every bin, the positives were on top."""
-        if self.bins is None:
+        if self.bins is None or self.thresholds is not None:
             return torch.zeros((), dtype=torch.float64, device=self.device)
         with self.sync_context(should_sync=self.sync_on_compute):
-            return self._binned(positives_first=False) - self._binned(positives_first=True)
+            return (
+                self._costs(positives_first=False) - self._costs(positives_first=True)
+            ).nanmean()
 
-    def _binned(self, *, positives_first: bool) -> Tensor:
-        if self.not_finite:
-            raise ValueError(f"Scores must be finite, but {self.not_finite} were NaN or infinite.")
-        slot = torch.arange(len(self.counts), device=self.counts.device)
-        order = slot if positives_first else slot // 2
-        return expected_cost(
-            slot % 2, order, self.costs, prior=self.prior, sample_weight=self.counts
+    def _costs(self, *, positives_first: bool) -> Tensor:
+        self._require_sound_state()
+        if self._keeps_rows:
+            table = dim_zero_cat(self.rows).view(-1, len(self._laws), 3)
+        else:
+            slots = torch.arange(self.counts.shape[1]).to(self.counts).expand(len(self.counts), -1)
+            table = torch.cat([slots[..., None], self.counts], 2).transpose(0, 1)
+
+        def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Tensor:
+            cuts = None
+            if self.thresholds is not None:  # a score above edge j is in a slot above j
+                cuts = np.searchsorted(np.sort(self.thresholds[label]), self.thresholds[label])
+            options = {"thresholds": cuts, "prior": self._priors[label], "sample_weight": weight}
+            ranked = scores + positive / 2 if positives_first else scores
+            return expected_cost(positive, ranked, self._laws[label], **options)
+
+        return for_each_label(table, cost)
+
+    def _require_sound_state(self) -> None:
+        values = sorted(
+            {-v if k % 2 == 0 else v for k, v in enumerate(self.extremes.tolist()) if v > -math.inf}
         )
+        if len(values) > 2:
+            listed = ", ".join(f"{value:g}" for value in values)
+            raise ValueError(
+                f"target must have two classes, but has more, such as {listed}. The order is "
+                "update(scores, target), and an unknown label is NaN or "
+                f"ignore_index={self.ignore_index}."
+            )
+        scores, weights = self.faults.tolist()
+        if weights:
+            raise ValueError(f"Weights must be finite and not negative, but {weights} were not.")
+        if scores:
+            raise ValueError(f"Scores must be finite, but {scores} were NaN or infinite.")
+        if not self._keeps_rows and not torch.equal(self.layout[0], -self.layout[1]):
+            raise ValueError(_UNLIKE)
+
+
+_UNLIKE = "Metrics with different bins, score_range or thresholds cannot be merged."
+
+
+def _slot_weights(scores: Tensor, weights: Tensor, edges: Tensor) -> Tensor:
+    """(labels, edges + 1, 2), from (rows, labels) scores and (rows, labels, 2) weights."""
+    scores, weights = scores.T.contiguous(), weights.transpose(0, 1)
+    if on_host_now(scores):
+        slots = torch.searchsorted(edges, scores)[..., None].expand_as(weights)
+        return weights.new_zeros(len(edges), edges.shape[1] + 1, 2).scatter_add_(1, slots, weights)
+    # Rows crowd into a few slots. A GPU would add them up one by one, and sorts far faster.
+    rising, order = scores.sort()
+    ends = torch.searchsorted(rising, edges, right=True)
+    ends = torch.constant_pad_nd(torch.constant_pad_nd(ends, (1, 0)), (0, 1), scores.shape[1])
+    by_class = [
+        torch.constant_pad_nd(each.gather(1, order).cumsum(1), (1, 0)) for each in weights.unbind(2)
+    ]
+    return torch.stack([each.gather(1, ends).diff().clamp(min=0) for each in by_class], 2)

@@ -1,13 +1,16 @@
 """The gradient of one large batch, from parts that fit in memory."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from wauc_fast.common.batches import as_batch, by_label
+from wauc_fast.losses.protocol import Labelled
 from wauc_fast.training.models import Batch, device_of, rehearsal, scored, unwrapped
+from wauc_fast.training.objective import Objective, Scored
 
 
 def accumulate_gradients(
@@ -25,16 +28,42 @@ def accumulate_gradients(
     parts, device = list(batches), device_of(model)
     if not parts:
         raise ValueError("batches is empty.")
-    # Both passes must draw the same dropout masks.
-    devices = [device] if device.type not in ("cpu", "meta") else []
-    same_draws = torch.random.fork_rng(devices, device_type=device.type if devices else "cpu")
-    with same_draws, rehearsal(model):
-        logits, targets = zip(*(scored(unwrapped(model), p, None) for p in parts), strict=True)
-    leaves = [each.detach().requires_grad_() for each in logits]
-    loss = criterion(*(torch.cat([x.reshape(-1) for x in side]) for side in (leaves, targets)))
+    objective = Objective(criterion)
+    with same_draws(device), rehearsal(model):
+        first = [scored(unwrapped(model), part, objective) for part in parts]
+    leaves = [each._replace(logits=each.logits.detach().requires_grad_()) for each in first]
+    loss = objective.whole_step(joined(leaves, unwrapped(criterion)))
     (loss if scaler is None else scaler.scale(loss)).backward()
     unsynchronised: Any = getattr(model, "no_sync", nullcontext)
     for number, (part, leaf) in enumerate(zip(parts, leaves, strict=True), 1):
         with nullcontext() if number == len(parts) else unsynchronised():
-            scored(model, part, None)[0].backward(leaf.grad)
+            scored(model, part, objective).logits.backward(leaf.logits.grad)
     return loss.detach()
+
+
+def same_draws(device: torch.device) -> AbstractContextManager[Any]:
+    """Puts the generators back, since both passes must draw the same dropout masks."""
+    devices = [device] if device.type not in ("cpu", "meta") else []
+    return torch.random.fork_rng(devices, device_type=device.type if devices else "cpu")
+
+
+def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
+    """One batch for `criterion`. The parts may differ in every size but their number of labels."""
+    axis = criterion.label_axis if isinstance(criterion, Labelled) else None
+    read = [as_batch(*part, axis) for part in parts]
+
+    def join(columns: list[Tensor]) -> Tensor:
+        rows = torch.cat(columns)
+        if axis is None:
+            return rows.flatten()
+        # Axes of size 1 put the labels where the loss looks for them.
+        return rows.T[(None,) * axis] if axis >= 0 else rows[(...,) + (None,) * (-1 - axis)]
+
+    weights = [
+        torch.ones_like(each.logits) if each.weight is None else each.weight for each in read
+    ]
+    return Scored(
+        join([by_label(part.logits, axis, None) for part in parts]),
+        join([each.target for each in read]),
+        join(weights) if any(each.weight is not None for each in read) else None,
+    )

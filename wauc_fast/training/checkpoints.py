@@ -1,15 +1,19 @@
-"""Checkpoints: their format, and the random state that makes a resumed run identical."""
+"""Checkpoints: their format, and how they are written, checked and read."""
 
-import random
+import uuid
+import zipfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
-import torch.distributed as dist
+from torch import nn
 
+from wauc_fast.common.ranks import from_every_rank, own_rank
+from wauc_fast.common.trees import mapped
 from wauc_fast.files import FilePath, atomic_write
-from wauc_fast.losses.batch import ranks
+from wauc_fast.training import shards
 
 FORMAT = 1
 
@@ -25,73 +29,112 @@ def require_known_format(state: Any) -> None:
         )
 
 
-def from_every_rank(value: Any, world: int) -> list[Any]:
-    gathered = [value] * world
-    if world > 1:
-        dist.all_gather_object(gathered, value)
-    return gathered
+def require_keys(state: dict[str, Any], *keys: str) -> None:
+    if missing := [key for key in keys if key not in state]:
+        raise ValueError(f"The saved state is damaged: it lacks {', '.join(map(repr, missing))}.")
 
 
-def _generators(loader: Any) -> list[torch.Generator]:
-    batches = getattr(loader, "batch_sampler", None)
-    owners = loader, getattr(loader, "sampler", None), getattr(batches, "sampler", None)
-    found = (getattr(owner, "generator", None) for owner in owners)
-    return [each for each in found if isinstance(each, torch.Generator)]
-
-
-def random_state(loader: Any, device: torch.device) -> dict[str, Any]:
-    """Of every generator that shuffling, dropout or augmentation may draw from."""
-    numpy: Any = np.random.get_state(legacy=True)
-    state = {
-        "python": random.getstate(),
-        "numpy": (numpy[0], numpy[1].tolist(), *numpy[2:]),
-        "torch": torch.get_rng_state(),
-        "loader": [generator.get_state() for generator in _generators(loader)],
-    }
-    if device.type != "cpu":
-        state[device.type] = torch.get_device_module(device).get_rng_state(device)
+def without_numpy(state: Any) -> Any:
+    """NumPy's numbers as Python's, since `weights_only=True` loads no others."""
+    if isinstance(state, np.generic | np.ndarray):
+        return state.tolist()
+    if isinstance(state, dict):
+        items = [(without_numpy(key), without_numpy(item)) for key, item in state.items()]
+        state.clear()  # in place, which keeps its class and its attributes
+        for key, item in items:
+            state[key] = item
+    elif type(state) in (list, tuple):
+        return type(state)(map(without_numpy, state))
     return state
 
 
-def restore_random_state(state: dict[str, Any], loader: Any, device: torch.device) -> None:
-    random.setstate(state["python"])
-    np.random.set_state(state["numpy"])
-    torch.set_rng_state(state["torch"])
-    for generator, saved in zip(_generators(loader), state["loader"], strict=False):
-        generator.set_state(saved)
-    if device.type in state:
-        torch.get_device_module(device).set_rng_state(state[device.type], device)
+def typed_like(live: Any, saved: Any) -> Any:
+    """The way back, where the running object holds NumPy's: a float32 rate decays to other bits."""
+    if isinstance(live, np.generic) and isinstance(saved, int | float):
+        return type(live)(saved)
+    if isinstance(live, np.ndarray) and isinstance(saved, list):
+        return np.array(saved, live.dtype)
+    if isinstance(live, dict) and isinstance(saved, dict):
+        for key in live.keys() & saved.keys():
+            saved[key] = typed_like(live[key], saved[key])
+    elif type(live) is type(saved) and type(live) in (list, tuple) and len(live) == len(saved):
+        return type(live)(map(typed_like, live, saved))
+    return saved
 
 
-def rank(world: int) -> int:
-    return dist.get_rank() if world > 1 else 0
+def save(state: dict[str, Any], path: FilePath, model: nn.Module, world: int) -> None:
+    if not shards.is_sharded(model):
+        _on_first_rank(lambda: _write(state, Path(path)), world)
+        return
+    folder = Path(path) / from_every_rank(shards.PREFIX + uuid.uuid4().hex[:8], world)[0]
+    marked, tensors = shards.split(state, model)
+    shards.write(tensors, folder)
+    marked = mapped(lambda each: each.cpu() if isinstance(each, torch.Tensor) else each, marked)
+    # Ranks may differ in what is not sharded, such as BatchNorm's statistics.
+    ranks = from_every_rank((marked, shards.checksums(folder, own_rank(world))), world)
+    index = {"wauc_checkpoint": FORMAT, "shards": folder.name, "ranks": ranks}
+    _on_first_rank(lambda: _write(index, folder.with_name(shards.INDEX)), world)
+    shards.remove_others(folder)
 
 
-def save(state: dict[str, Any], path: FilePath, world: int) -> None:
-    if rank(world) == 0:
-        with atomic_write(path) as stream:
-            torch.save(state, stream)
-    if world > 1:
-        dist.barrier()
+def load(path: FilePath, model: nn.Module, world: int) -> dict[str, Any] | None:
+    """None if there is no such checkpoint yet. Only the first rank needs to see a single file."""
+    given, sharded = Path(path), shards.is_sharded(model)
+
+    def first() -> dict[str, Any] | None:
+        if given.exists() and given.is_dir() != sharded:
+            wanted = "a folder, for a model under fully_shard" if sharded else "a file"
+            raise ValueError(f"it should be {wanted}")
+        return _read(given / shards.INDEX if sharded else given)
+
+    try:
+        found = _on_first_rank(first, world)
+        return found if found is None or not sharded else _with_shards(found, given, model, world)
+    except Exception as error:  # torch raises many kinds
+        reason = str(error).split("\n")[0] or type(error).__name__
+        raise ValueError(f"Cannot resume from {path}, which is left as it is: {reason}") from None
 
 
-def load(path: FilePath, world: int) -> dict[str, Any] | None:
-    """None if there is no such file yet. Only the first rank needs to see it."""
+def _with_shards(index: dict[str, Any], path: Path, model: nn.Module, world: int) -> dict[str, Any]:
+    require_keys(index, "shards", "ranks")
+    folder, ranks, rank = path / Path(index["shards"]).name, index["ranks"], own_rank(world)
+    own = [name for _, sums in ranks[rank::world] for name in shards.damaged(folder, sums)]
+    if bad := [name for each in from_every_rank(own, world) for name in each]:
+        raise ValueError(f"{folder.name}/{bad[0]} is missing, or does not match its checksum")
+    return shards.joined(ranks[rank % len(ranks)][0], model, folder)
+
+
+def _on_first_rank(work: Callable[[], Any], world: int) -> Any:
+    """Every rank waits for it, and gets its result or its error."""
     found: Any = None
-    if rank(world) == 0:
+    if own_rank(world) == 0:
         try:
-            Path(path).parent.mkdir(parents=True, exist_ok=True)
-            if Path(path).exists():
-                found = torch.load(path, map_location="cpu", weights_only=True)
-                require_known_format(found)
-        except Exception as error:  # torch raises many kinds, and every rank must hear of it
-            reason = str(error).split("\n")[0] or type(error).__name__
-            found = ValueError(f"Cannot resume from {path}, which is left as it is: {reason}")
+            found = work()
+        except Exception as error:
+            found = error
     found = from_every_rank(found, world)[0]
     if isinstance(found, Exception):
         raise found
     return found
 
 
-def world_of(criterion: torch.nn.Module) -> int:
-    return ranks(getattr(criterion, "distributed", True))
+def _write(state: dict[str, Any], path: Path) -> None:
+    with atomic_write(path) as stream:
+        torch.save(state, stream)
+
+
+def _read(path: Path) -> dict[str, Any] | None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if not path.exists():
+        return None
+    if zipfile.is_zipfile(path):
+        with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
+            if any(each.CRC for each in archive.infolist()) and (bad := archive.testzip()):
+                raise ValueError(f"it is damaged: {bad} does not match its checksum")
+    # The first release saved a learning rate as it came, even as a NumPy number.
+    kinds = [type(np.dtype(each)) for each in ("f2", "f4", "f8", "i4", "i8", "?")]
+    numbers: Any = [np.float64(0).__reduce__()[0], np.dtype, *kinds]
+    with torch.serialization.safe_globals(numbers):
+        found = torch.load(path, map_location="cpu", weights_only=True)
+    require_known_format(found)
+    return found

@@ -1,7 +1,7 @@
 """Running somebody else's model on a batch, without side effects that they did not ask for."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from itertools import chain
 from typing import Any
 
@@ -9,15 +9,20 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-#: The model's arguments, then the target.
-Batch = Sequence[Any]
+from wauc_fast.common.outputs import logits_of
+from wauc_fast.common.torch_internals import compiled_original
+from wauc_fast.training.objective import Objective, Scored
+
+#: The model's arguments, then the target or (target, weight). Or a mapping of the model's keyword
+#: arguments, "labels" and perhaps "weight".
+Batch = Sequence[Any] | Mapping[str, Any]
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
     """The model under `torch.compile` and `DistributedDataParallel`, in either order."""
     if isinstance(model, DistributedDataParallel):
         return unwrapped(model.module)
-    compiled = getattr(model, "_orig_mod", None)
+    compiled = compiled_original(model)
     return model if compiled is None else unwrapped(compiled)
 
 
@@ -26,26 +31,39 @@ def device_of(model: nn.Module) -> torch.device:
     return torch.device("cpu") if first is None else first.device
 
 
-def _moved(value: Any, device: torch.device) -> Any:
-    if isinstance(value, Mapping):
-        return {key: _moved(item, device) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(_moved(item, device) for item in value)
+def moved(value: Any, device: torch.device) -> Any:
     if isinstance(value, Tensor):
         return value.to(device, non_blocking=device.type == "cuda")
+    if isinstance(value, Mapping):
+        return {key: moved(item, device) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(moved(item, device) for item in value)
     return value.to(device) if hasattr(value, "to") else value
 
 
-def scored(model: nn.Module, batch: Batch, autocast: torch.dtype | None) -> tuple[Tensor, Tensor]:
-    """The batch's logits and target, on the model's device."""
-    if not isinstance(batch, list | tuple) or len(batch) < 2:
-        raise TypeError(f"A batch must be a pair (inputs, target), not a {type(batch).__name__}.")
-    device = device_of(model)
-    *inputs, target = _moved(tuple(batch), device)
-    if autocast is None:
-        return model(*inputs), target
-    with torch.autocast(device.type, autocast):
-        return model(*inputs), target
+def scored(
+    model: nn.Module, batch: Batch, objective: Objective, autocast: torch.dtype | None = None
+) -> Scored:
+    """The batch's logits, target and weight, on the model's device."""
+    device, inputs, keywords, weight = device_of(model), [], {}, None
+    if isinstance(batch, Mapping) and "labels" in batch:
+        keywords = moved(batch, device)
+        target, weight = keywords.pop("labels"), keywords.pop("weight", None)
+    elif isinstance(batch, list | tuple) and len(batch) >= 2:
+        *inputs, target = moved(tuple(batch), device)
+        if objective.wants_tensors and isinstance(target, list | tuple) and len(target) == 2:
+            target, weight = target
+    else:
+        keys = f" with the keys {list(batch)}" if isinstance(batch, Mapping) else ""
+        raise TypeError(
+            'A batch must be a pair (inputs, target), or a mapping with "labels", not a '
+            f"{type(batch).__name__}{keys}."
+        )
+    with nullcontext() if autocast is None else torch.autocast(device.type, autocast):
+        output = model(*inputs, **keywords)
+    return Scored(
+        logits_of(output) if objective.wants_tensors or keywords else output, target, weight
+    )
 
 
 @contextmanager

@@ -3,28 +3,35 @@
 import inspect
 from collections.abc import Callable, Iterable, Sized
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from itertools import islice
-from typing import Any
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from wauc_fast.files import FilePath
 from wauc_fast.inputs import as_choice, as_count, as_positive_number
-from wauc_fast.losses.bilevel import BilevelLoss
+from wauc_fast.losses.partial_auc import PartialAUCLoss
 from wauc_fast.losses.wauc import WAUCLoss
 from wauc_fast.settings import Neumann
-from wauc_fast.training.checkpoints import FORMAT, require_known_format
+from wauc_fast.training import checkpoints
 from wauc_fast.training.epochs import Record, Run
+from wauc_fast.training.graphs import Graphs
 from wauc_fast.training.models import Batch, rehearsal, scored, unwrapped
+from wauc_fast.training.objective import Objective, Scored
 
 
 class SACCL:
-    """Trains any model with any optimiser. A batch is (inputs, target), or (*inputs, target).
+    """Trains any model with any optimiser.
+
+    A batch is (*inputs, target), or (*inputs, (target, weight)), or a mapping whose "labels" and
+    "weight" go to the loss and the rest to the model by keyword. An output's `.logits` are used.
 
     `scheduler` steps after each "epoch" of `fit` or each "step", as `schedule_every` says.
     `autocast` is the dtype of the model's forward pass. `seed` fixes the Neumann series' draws.
+    With `graph`, a GPU replays the forward pass, the inner steps and the backward pass as one CUDA
+    graph; elsewhere it does nothing.
     """
 
     def __init__(
@@ -35,11 +42,12 @@ class SACCL:
         inner_steps: int = 3,
         *,
         scheduler: Any = None,
-        schedule_every: str = "epoch",
+        schedule_every: Literal["epoch", "step"] = "epoch",
         max_grad_norm: float | None = None,
         autocast: torch.dtype | None = None,
         scaler: torch.amp.GradScaler | None = None,
         seed: int = 0,
+        graph: bool = False,
     ) -> None:
         self.model, self.criterion, self.optimizer = model, criterion, optimizer
         self.inner_steps = as_count(inner_steps, "inner_steps", 0)
@@ -51,8 +59,14 @@ class SACCL:
         #: How many epochs `fit` has finished, over all its calls.
         self.epoch = 0
         self._draws = torch.Generator().manual_seed(seed)
+        self._objective, self._graphs = Objective(criterion), Graphs() if graph else None
         closure = inspect.signature(optimizer.step).parameters.get("closure")
         self._needs_closure = closure is not None and closure.default is closure.empty
+        if self._needs_closure and scaler is not None and scaler.is_enabled():
+            raise ValueError(
+                f"A GradScaler cannot skip a step of {type(optimizer).__name__}, which evaluates "
+                "the loss several times. Leave it out, and use autocast=torch.bfloat16."
+            )
 
     def step(
         self,
@@ -67,29 +81,24 @@ class SACCL:
         taken). Without them the inner steps reuse this batch's logits. `neumann` replaces the
         exact diagonal with a series; an integer N draws one of at most N terms.
         """
-        criterion: Any = self.criterion
-        bilevel = hasattr(criterion, "inner_step")
-        if bilevel and inner_batches is not None:
-            if not isinstance(inner_batches, Sized):
-                inner_batches = islice(inner_batches, self.inner_steps)
-            for logits, target in self._rehearsed(inner_batches):
-                criterion.inner_step(logits, target)
-        reuse = self.inner_steps if bilevel and inner_batches is None else 0
-        options = self._series(neumann)
+        if self._objective.criterion is not self.criterion:
+            self._objective = Objective(self.criterion)
+        series, reused, fresh = self._series(neumann), self.inner_steps, []
+        if inner_batches is not None and self._objective.bilevel is not None:
+            count = None if isinstance(inner_batches, Sized) else self.inner_steps
+            reused, fresh = 0, list(islice(inner_batches, count))
 
         def gradient() -> Tensor:
-            nonlocal reuse
-            self.optimizer.zero_grad()
-            logits, target = scored(self.model, batch, self.autocast)
-            if reuse and isinstance(criterion, BilevelLoss):
-                criterion._inner_steps(logits, target, reuse)
+            nonlocal reused, fresh
+            batches = batch, fresh, None if series is None else series.batches
+            settings = reused, None if series is None else replace(series, batches=None)
+            if self._graphs is None:
+                loss = self._gradient(batches, settings)
             else:
-                for _ in range(reuse):
-                    criterion.inner_step(logits, target)
-            reuse = 0  # L-BFGS evaluates the loss several times in one step
-            loss = (criterion.outer_loss if bilevel else criterion)(logits, target, **options)
-            self._backward(loss)
-            return loss.detach()
+                loss = self._graphs.run(self._gradient, batches, settings, self._captured_parts())
+            reused, fresh = 0, []  # L-BFGS evaluates the loss several times in one step
+            self._clip()
+            return loss
 
         loss = self._descend(gradient)
         if self.scheduler is not None and self.schedule_every == "step":
@@ -107,6 +116,7 @@ class SACCL:
         patience: int | None = None,
         callback: Callable[[Record], object] | None = None,
         checkpoint: FilePath | None = None,
+        checkpoint_every: int | None = None,
         progress: bool = True,
     ) -> list[Record]:
         """Train, and return one record an epoch: `epoch`, `loss` and `validation_cost`.
@@ -114,80 +124,100 @@ class SACCL:
         `fresh_batches` draws the inner steps' own batches from `loader`, as Algorithm 1 does.
         With `patience`, training stops after that many epochs without a lower validation cost, and
         the best weights are restored. `callback` receives each record. `checkpoint` is saved after
-        each epoch; if it exists the run resumes from it, and `epochs` counts the earlier ones too.
+        each epoch, and every `checkpoint_every` steps; if it exists the run resumes from it, and
+        `epochs` counts the earlier ones too. For a model under `fully_shard` it is a folder.
         """
-        run = Run(self, loader, validation, patience, checkpoint)
+        run = Run(self, loader, validation, patience, checkpoint, checkpoint_every)
         return run.train(as_count(epochs, "epochs"), fresh_batches, neumann, callback, progress)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of all that a step depends on, which loads with `weights_only=True`."""
         parts = {name: part.state_dict() for name, part in self._parts().items()}
         return {
-            "wauc_checkpoint": FORMAT,
+            "wauc_checkpoint": checkpoints.FORMAT,
             "loss": self._loss_name(),
             "epoch": self.epoch,
             "draws": self._draws.get_state(),
-            **deepcopy(parts),
+            **checkpoints.without_numpy(deepcopy(parts)),
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         """A state for another loss, other costs or another grid is refused, and nothing changes."""
-        require_known_format(state)
+        checkpoints.require_known_format(state)
         parts = self._parts()
+        checkpoints.require_keys(state, "loss", "epoch", "draws", "model", "criterion", "optimizer")
         if state["loss"] != (ours := self._loss_name()):
             raise ValueError(f"The saved state is for {state['loss']}, but the loss is {ours}.")
         for name in "scheduler", "scaler":
             if (name in state) != (name in parts):
                 owner = "The saved state" if name in state else "This SACCL"
                 raise ValueError(f"{owner} has a {name}, but the other has none.")
-        if isinstance(parts["criterion"], BilevelLoss):
-            parts["criterion"]._require_same_problem(state["criterion"])
         before = self.state_dict()
         try:
             self._load(state)
-        except (RuntimeError, ValueError):  # another model or optimiser, perhaps half loaded
+        except (RuntimeError, ValueError, KeyError) as error:  # it may be half loaded
             self._load(before)
+            if isinstance(error, KeyError):
+                raise ValueError(f"The saved state is damaged: it lacks {error}.") from None
             raise
 
     def _load(self, state: dict[str, Any]) -> None:
         for name, part in self._parts().items():
-            part.load_state_dict(deepcopy(state[name]))
+            part.load_state_dict(checkpoints.typed_like(part.state_dict(), deepcopy(state[name])))
         self.epoch = state["epoch"]
         self._draws.set_state(state["draws"].cpu())
+        if self._graphs is not None:
+            self._graphs = Graphs()  # a loss may compute otherwise with the loaded state
 
     def _loss_name(self) -> str:
         loss = unwrapped(self.criterion)
-        span = getattr(loss, "fpr_range", None)
-        return type(loss).__name__ + ("" if span is None else f"(fpr_range={span})")
+        span = f"(fpr_range={loss.fpr_range})" if isinstance(loss, PartialAUCLoss) else ""
+        return type(loss).__name__ + span
 
     def _parts(self) -> dict[str, Any]:
         parts = {
+            "criterion": unwrapped(self.criterion),  # first, since it may refuse a state
             "model": unwrapped(self.model),
-            "criterion": unwrapped(self.criterion),
             "optimizer": self.optimizer,
             "scheduler": self.scheduler,
             "scaler": self.scaler,
         }
         return {name: part for name, part in parts.items() if part is not None}
 
-    def _rehearsed(self, batches: Iterable[Batch]) -> list[tuple[Tensor, Tensor]]:
-        with rehearsal(model := unwrapped(self.model)):
-            return [scored(model, batch, self.autocast) for batch in batches]
+    def _series(self, neumann: Any) -> Neumann | None:
+        if neumann is None:
+            return None
+        terms = None if is_dataclass(neumann) else as_count(neumann, "neumann")
+        if not isinstance(unwrapped(self.criterion), WAUCLoss):
+            return None  # only the paper's loss has an implicit term to estimate
+        if terms is None:
+            return neumann
+        return Neumann(terms, depth=int(torch.randint(terms, (), generator=self._draws)))
 
-    def _series(self, neumann: Neumann | int | None) -> dict[str, Neumann]:
-        """The outer loss's options. Only the paper's loss has an implicit term to estimate."""
-        if neumann is None or not isinstance(unwrapped(self.criterion), WAUCLoss):
-            return {}
-        series: Any = neumann
-        if not hasattr(series, "terms"):
-            terms = as_count(neumann, "neumann")
-            series = Neumann(terms, depth=int(torch.randint(terms, (), generator=self._draws)))
-        if series.batches is not None:
-            series = replace(series, batches=self._rehearsed(series.batches))
-        return {"neumann": series}
-
-    def _backward(self, loss: Tensor) -> None:
+    def _gradient(self, batches: Any, settings: tuple[int, Neumann | None]) -> Tensor:
+        """The part of a step that a graph replays: from the batches to each parameter's `.grad`."""
+        (batch, fresh, factors), (reused, series), objective = batches, settings, self._objective
+        for each in self._rehearsed(fresh):
+            objective.inner_steps(each, 1)
+        if series is not None and factors is not None:
+            series = replace(series, batches=self._rehearsed(factors))
+        self.optimizer.zero_grad()
+        outer = scored(self.model, batch, objective, self.autocast)
+        objective.inner_steps(outer, reused)
+        loss = objective.outer_loss(outer, **({} if series is None else {"neumann": series}))
         (loss if self.scaler is None else self.scaler.scale(loss)).backward()
+        return loss.detach()
+
+    def _captured_parts(self) -> tuple[Any, ...]:
+        return self.model, self.criterion, self.optimizer, self.scaler, self.autocast
+
+    def _rehearsed(self, batches: list[Batch]) -> list[Scored]:
+        if not batches:
+            return []
+        with rehearsal(model := unwrapped(self.model)):
+            return [scored(model, batch, self._objective, self.autocast) for batch in batches]
+
+    def _clip(self) -> None:
         if self.max_grad_norm is not None:
             if self.scaler is not None:
                 self.scaler.unscale_(self.optimizer)

@@ -1,6 +1,5 @@
 """The fixed cases of protocol 1: some built for one bug each, and some drawn to mix them all."""
 
-import random
 from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any
@@ -8,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from wauc_ref.conformance.case import DTYPES, Arguments, Case, rounded
-from wauc_ref.conformance.drawing import CONVEX, SHARP, Drawing
+from wauc_ref.conformance.drawing import CONVEX, SHARP, seeded
+from wauc_ref.conformance.extensions import EXTENSIONS, extension
 from wauc_ref.conformance.operations import OPERATIONS
 from wauc_ref.inputs import one_of
 
@@ -30,17 +30,12 @@ METRICS: dict[str, Arguments] = {
 }
 
 
-def _drawing(seed: str, most_rows: int = 12) -> Drawing:
-    source = random.Random(seed)  # Python promises the same `random()` sequence in every version
-    return Drawing(lambda limit: int(source.random() * limit), most_rows)
-
-
 def _sample(y: list[Any], scores: list[float], **more: Any) -> Arguments:
     return {"y_true": y, "y_score": scores, **more}
 
 
 def _samples(operation: str, dtype: str) -> Built:
-    low, drawing = np.dtype(dtype).type(0.3), _drawing("large")
+    low, drawing = np.dtype(dtype).type(0.3), seeded("large")
     high = float(np.nextafter(low, np.dtype(dtype).type(1)))
     yield "the basic formula", SAMPLE
     yield "ties between the classes", _sample([1, 0, 1, 0], [0.5, 0.5, 0.75, 0.25])
@@ -270,19 +265,19 @@ def _others() -> Iterator[tuple[str, str, Arguments, bool]]:
 
 @cache
 def catalogue(dtype: str) -> list[Case]:
-    listed = list(_others())
+    built = list(_others())
     for name, usual in METRICS.items():
-        listed += [
+        built += [
             (name, bug, usual | given, False)
             for bug, given in [*_samples(name, dtype), *_options(name)]
         ]
-        listed += [(name, bug, usual | given, True) for bug, given in _refusals(name)]
+        built += [(name, bug, usual | given, True) for bug, given in _refusals(name)]
     for name in OPERATIONS:
-        drawing = _drawing(name)
-        listed += [(name, "a mix of options", drawing.arguments(name), False) for _ in range(DRAWN)]
+        drawing = seeded(name)
+        built += [(name, "a mix of options", drawing.arguments(name), False) for _ in range(DRAWN)]
     cases = [
         Case(name, rounded(given, dtype), bug, dtype, refused)
-        for name, bug, given, refused in listed
+        for name, bug, given, refused in built
     ]
     unique: dict[str, Case] = {}
     for case in cases:
@@ -299,11 +294,25 @@ def named_operations(names: Iterable[str]) -> list[str]:
     return found
 
 
+def listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
+def extended(dtype: str, including: Iterable[str]) -> list[Case]:
+    """The catalogue, and the extensions that are asked for. "all" asks for every one."""
+    names = [one_of(name, "Each of including", [*EXTENSIONS, "all"]) for name in listed(including)]
+    cases = list(catalogue(one_of(dtype, "dtype", DTYPES)))
+    for name in EXTENSIONS:
+        if name in names or "all" in names:
+            cases += extension(name, dtype)
+    return list({case.id: case for case in cases}.values())
+
+
 def select(
     operations: Iterable[str], dtype: str, without: Iterable[str], cases: list[Case] | None = None
 ) -> list[Case]:
-    every = catalogue(one_of(dtype, "dtype", DTYPES))
+    every = extended(dtype, "all")
     wanted, known = set(operations), sorted(set().union(*(case.features for case in every)))
-    left_out = {one_of(name, "Each of without", known) for name in without}
-    pool = every if cases is None else cases
+    left_out = {one_of(name, "Each of without", known) for name in listed(without)}
+    pool = catalogue(dtype) if cases is None else cases
     return [case for case in pool if case.operation in wanted and not case.features & left_out]

@@ -3,16 +3,21 @@
 from collections.abc import Callable, Iterable
 
 from wauc_ref.conformance.case import Case
-from wauc_ref.conformance.catalogue import named_operations, select
+from wauc_ref.conformance.catalogue import extended, listed, named_operations, select
 from wauc_ref.conformance.operations import OPERATIONS, ask, offers
 from wauc_ref.conformance.report import Report, report_on
 
 
 def _cases(
-    implementation: object, operations: Iterable[str] | None, dtype: str, without: Iterable[str]
+    implementation: object,
+    operations: Iterable[str] | None,
+    dtype: str,
+    without: Iterable[str],
+    including: Iterable[str],
 ) -> list[Case]:
     offered = [name for name in OPERATIONS if offers(implementation, name)]
-    return select(offered if operations is None else named_operations(operations), dtype, without)
+    wanted = offered if operations is None else named_operations(operations)
+    return select(wanted, dtype, without, extended(dtype, including))
 
 
 def check(
@@ -21,14 +26,16 @@ def check(
     operations: Iterable[str] | None = None,
     dtype: str = "float64",
     without: Iterable[str] = (),
+    including: Iterable[str] = (),
 ) -> Report:
     """Run every case on an object that has some of `wauc_ref`'s functions, by name and signature.
 
     `operations` defaults to those that it has; one that is named but absent fails. `without` leaves
     out the cases that use an argument, such as "sample_weight", or "law" or "refusals".
+    `including` adds those of an extension, such as "row_weights", or of "all".
     """
-    without = [without] if isinstance(without, str) else list(without)
-    cases = _cases(implementation, operations, dtype, without)
+    without = listed(without)
+    cases = _cases(implementation, operations, dtype, without, including)
     return report_on(((case, ask(implementation, case)) for case in cases), dtype, without)
 
 
@@ -44,11 +51,12 @@ def as_pytest(
     operations: Iterable[str] | None = None,
     dtype: str = "float64",
     without: Iterable[str] = (),
+    including: Iterable[str] = (),
 ) -> Callable[[Case], None]:
     """A test function with one parameter for each case: `test_mine = as_pytest(mine)`."""
     import pytest
 
-    cases = _cases(implementation, operations, dtype, without)
+    cases = _cases(implementation, operations, dtype, without, including)
     if not cases:
         raise ValueError(f"There is no case for {implementation!r}, and no cases is no pass.")
 

@@ -5,6 +5,7 @@ numbers give simpler arguments, so a failure shrinks. Every value is a short dec
 fraction, and so the same on every machine.
 """
 
+import random
 from collections.abc import Callable
 from typing import Any
 
@@ -78,13 +79,13 @@ class Drawing:
         given = {"y_true": y, "y_score": [scale * s + shift for s in self.unit_scores(y)]}
         return given | self.weights_and_labels(y)
 
+    def weights(self, y: list[int]) -> list[float]:
+        """Some are zero, but each class keeps some weight."""
+        weights = [self.one_of(1, 2, 0.25, 0, 7.5) for _ in y]
+        return [w + (row in (y.index(0), y.index(1))) for row, w in enumerate(weights)]
+
     def weights_and_labels(self, y: list[int]) -> Arguments:
-        given: Arguments = {}
-        if self.below(2):
-            weights = [self.one_of(1, 2, 0.25, 0, 7.5) for _ in y]
-            given["sample_weight"] = [
-                w + (row in (y.index(0), y.index(1))) for row, w in enumerate(weights)
-            ]
+        given: Arguments = {"sample_weight": self.weights(y)} if self.below(2) else {}
         names = self.one_of(*[(0, 1)] * 5, (-1, 1), (False, True), ("good", "bad"), (1, 0), (1, 2))
         named = names in [("good", "bad"), (1, 0), (1, 2)]
         return (
@@ -250,3 +251,8 @@ class Drawing:
             if operation.startswith(("wauc_", "saccl"))
             else self.priced(operation)
         )
+
+
+def seeded(seed: str, most_rows: int = 12) -> Drawing:
+    source = random.Random(seed)  # Python promises the same `random()` sequence in every version
+    return Drawing(lambda limit: int(source.random() * limit), most_rows)

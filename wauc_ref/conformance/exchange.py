@@ -70,8 +70,8 @@ def _add(answers: dict[str, Answer], known: set[str], line: str, where: str) -> 
     kinds += ["unsupported"] * (record.get("unsupported") is True)
     if record["id"] not in known:
         raise ProtocolError(
-            f"{where} answers {record['id']!r}, which is no case. Give the same --dtype as for the "
-            "vectors, or name their file with --vectors."
+            f"{where} answers {record['id']!r}, which is no case. Give the same --dtype and "
+            "--including as for the vectors, or name their file with --vectors."
         )
     if record["id"] in answers:
         raise ProtocolError(f"{where} answers {record['id']} a second time.")

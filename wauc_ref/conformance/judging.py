@@ -122,7 +122,7 @@ def _equation_12(case: Case, found: Result, expected: Result) -> Result:
 
 def _inner_solution(case: Case, found: Result, expected: Result) -> Result:
     given = prepared(wauc_ref, case.arguments, case.dtype)
-    batch = given.pop("logits"), given.pop("target")
+    batch = given.pop("logits"), given.pop("target"), given.pop("row_weights", None)
     parts = zip(
         wauc_ref.WAUCProblem(**given).objectives(*batch),
         found["state"],

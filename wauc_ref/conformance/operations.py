@@ -43,6 +43,7 @@ OPERATIONS = {
 }
 INNER = {"penalized": "Penalized", "softplus": "Softplus", "sigmoid": "Sigmoid"}
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
+ARRAYS |= {"row_weights"}
 # The arguments that go by position, in order. A name that a case lacks is skipped.
 POSITIONAL = "y_true y_score flagged X y coef fpr_range costs cost cost_fn cost_fp weight".split()  # noqa: SIM905
 
@@ -110,6 +111,11 @@ def _taken(arguments: Arguments, *names: str) -> Arguments:
     return {name: arguments.pop(name) for name in names if name in arguments}
 
 
+def _weight(batch: Arguments) -> Arguments:
+    """The protocol's `row_weights` is the keyword `weight` in Python."""
+    return {"weight": batch.pop("row_weights")} if "row_weights" in batch else {}
+
+
 def _pair(batch: Arguments) -> tuple[Any, Any]:
     return batch["X"], batch["target"]
 
@@ -140,10 +146,11 @@ def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
     if method is None:
         return getattr(implementation, entry)(*_taken(given, *POSITIONAL).values(), **given)
     batch, options = _taken(given, "logits", "target", "state"), _taken(given, "step_size")
-    solved_on = given.pop("solved_on", None)
+    solved_on, options = given.pop("solved_on", None), options | _weight(given)
     problem = getattr(implementation, entry)(given.pop("costs"), given.pop("prior"), **given)
     if solved_on is not None:
-        batch["state"] = problem.inner_solution(solved_on["logits"], solved_on["target"]).state
+        pair = solved_on["logits"], solved_on["target"]
+        batch["state"] = problem.inner_solution(*pair, **_weight(solved_on)).state
     return getattr(problem, method)(*batch.values(), **options)
 
 

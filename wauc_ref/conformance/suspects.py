@@ -115,8 +115,8 @@ class _Inverted(wauc_ref.WAUCProblem):
 
 
 class _Multiplied(_Inverted):
-    def hypergradient(self, *arguments: Any, **_: Any) -> Hypergradient:
-        return super().hypergradient(*arguments)
+    def hypergradient(self, *arguments: Any, **options: Any) -> Hypergradient:
+        return super().hypergradient(*arguments, weight=options.get("weight"))
 
 
 class _Detached(wauc_ref.WAUCProblem):
@@ -163,6 +163,8 @@ OPTIONS = [
     "temperature",
     "bce_weight",
     "bound",
+    "row_weights",
+    "shift_logits",
 ]
 SUSPECTS = [
     Suspect(

@@ -3,6 +3,7 @@
 import heapq
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +23,17 @@ class Task:
     negatives: Floats
     miss_price: float
     alarm_price: float
+    #: Of the positives, then of the negatives. None if every row counts once.
+    weights: tuple[Floats, Floats] | None = None
+
+    @cached_property
+    def shares(self) -> tuple[Floats, Floats]:
+        """Each row's share of its class, so that a mean within a class is `share @ values`."""
+        up, down = self.weights or (np.ones(len(self.positives)), np.ones(len(self.negatives)))
+        return up / up.sum(), down / down.sum()
+
+    def means(self, of_positives: Floats, of_negatives: Floats) -> tuple[float, float]:
+        return float(self.shares[0] @ of_positives), float(self.shares[1] @ of_negatives)
 
 
 class Minimum(NamedTuple):

@@ -40,12 +40,14 @@ def coupling(settings: Penalized) -> float:
 def printed_value(settings: Penalized, task: Task, threshold: float, P: Floats, N: Floats) -> float:
     """Eq. (12) in all its variables."""
     kappa, M = settings.sharpness, settings.bound_weight
-    total = task.miss_price * (1 - P.mean()) + task.alarm_price * N.mean()
-    for scores, indicators in (task.positives, P), (task.negatives, N):
+    caught, alarms = task.means(P, N)
+    total = task.miss_price * (1 - caught) + task.alarm_price * alarms
+    sides = zip((task.positives, task.negatives), (P, N), task.shares, strict=True)
+    for scores, indicators, shares in sides:
         margins = scores - threshold
         gaps = settings.gap_weight * softplus(margins, kappa)
         gaps -= coupling(settings) * indicators * margins
-        total += np.mean(gaps + M * softplus(indicators - 1, kappa))
+        total += float(shares @ (gaps + M * softplus(indicators - 1, kappa)))
     return float(total + M * softplus(threshold - 1, kappa))
 
 
@@ -95,20 +97,20 @@ class PenalizedObjective(Objective):
         return self._indicator(for_positives), self._indicator(for_negatives)
 
     def _convex(self, threshold: float) -> float:
-        gaps = sum(softplus(margins, self.kappa).mean() for margins in self._margins(threshold))
+        gaps = sum(self.task.means(*(softplus(u, self.kappa) for u in self._margins(threshold))))
         wall = softplus(threshold - 1, self.kappa)
         return float(self.task.miss_price + self.M * wall + self.A * gaps)
 
     def _convex_slope(self, threshold: float) -> float:
-        gaps = sum(expit(self.kappa * margins).mean() for margins in self._margins(threshold))
+        gaps = sum(self.task.means(*(expit(self.kappa * u) for u in self._margins(threshold))))
         return float(self.M * expit(self.kappa * (threshold - 1)) - self.A * gaps)
 
     def _concave(self, threshold: float) -> float:
         total = 0.0
-        for pull in self._pulls(threshold):
+        for pull, shares in zip(self._pulls(threshold), self.task.shares, strict=True):
             active, share = self._active(pull)
             interior = -pull + self.M / self.kappa * (entr(share) + entr(1 - share))
-            total += np.where(active, interior, self.M * softplus(-1.0, self.kappa)).mean()
+            total += float(shares @ np.where(active, interior, self.M * softplus(-1.0, self.kappa)))
         return float(total)
 
     def value(self, threshold: float) -> float:
@@ -116,17 +118,18 @@ class PenalizedObjective(Objective):
 
     def slope(self, threshold: float) -> float:
         P, N = self.indicators(threshold)
-        return float(self._convex_slope(threshold) + self.rho * (P.mean() + N.mean()))
+        return float(self._convex_slope(threshold) + self.rho * sum(self.task.means(P, N)))
 
     def cross(self, threshold: float) -> tuple[Floats, Floats]:
         # The second term is what holding P and N fixed would lose.
+        sides = self._margins(threshold), self._pulls(threshold), self.task.shares
         by_positive, by_negative = (
             (
                 -self.A * self.kappa * logistic(self.kappa * margins)
                 + self.rho**2 * self._indicator_slope(pull)
             )
-            / len(margins)
-            for margins, pull in zip(self._margins(threshold), self._pulls(threshold), strict=True)
+            * shares
+            for margins, pull, shares in zip(*sides, strict=True)
         )
         return by_positive, by_negative
 

@@ -36,21 +36,21 @@ class SigmoidObjective(Objective):
 
     def value(self, threshold: float) -> float:
         u, v = self._scaled(threshold)
-        task = self.task
-        return float(task.miss_price * expit(-u).mean() + task.alarm_price * expit(v).mean())
+        misses, alarms = self.task.means(expit(-u), expit(v))
+        return float(self.task.miss_price * misses + self.task.alarm_price * alarms)
 
     def slope(self, threshold: float) -> float:
         u, v = self._scaled(threshold)
-        task = self.task
-        balance = task.miss_price * logistic(u).mean() - task.alarm_price * logistic(v).mean()
+        near_positives, near_negatives = self.task.means(logistic(u), logistic(v))
+        balance = self.task.miss_price * near_positives - self.task.alarm_price * near_negatives
         return float(self.beta * balance)
 
     def cross(self, threshold: float) -> tuple[Floats, Floats]:
         u, v = self._scaled(threshold)
         bend = KERNELS["logistic"].derivative
         return (
-            self.task.miss_price * self.beta**2 * bend(u) / len(u),
-            -self.task.alarm_price * self.beta**2 * bend(v) / len(v),
+            self.task.miss_price * self.beta**2 * bend(u) * self.task.shares[0],
+            -self.task.alarm_price * self.beta**2 * bend(v) * self.task.shares[1],
         )
 
     def curvature(self, threshold: float) -> float:
@@ -62,5 +62,5 @@ class SigmoidObjective(Objective):
         middle, radius, task = (low + high) / 2, (high - low) / 2, self.task
         bend = (task.miss_price + task.alarm_price) * self.lipschitz
         taylor = self.value(middle) - abs(self.slope(middle)) * radius - bend * radius**2 / 2
-        misses, alarms = expit(-self._scaled(low)[0]), expit(self._scaled(high)[1])
-        return max(taylor, task.miss_price * misses.mean() + task.alarm_price * alarms.mean())
+        misses, alarms = task.means(expit(-self._scaled(low)[0]), expit(self._scaled(high)[1]))
+        return max(taylor, task.miss_price * misses + task.alarm_price * alarms)

@@ -33,24 +33,24 @@ class SoftplusObjective(Objective):
 
     def value(self, threshold: float) -> float:
         task = self.task
-        misses = softplus(threshold - task.positives, self.kappa).mean()
-        alarms = softplus(task.negatives - threshold, self.kappa).mean()
+        misses = task.shares[0] @ softplus(threshold - task.positives, self.kappa)
+        alarms = task.shares[1] @ softplus(task.negatives - threshold, self.kappa)
         ridge = self.ridge / 2 * (threshold - 0.5) ** 2
         return float(task.miss_price * misses + task.alarm_price * alarms + ridge)
 
     def slope(self, threshold: float) -> float:
         task = self.task
-        misses = expit(self.kappa * (threshold - task.positives)).mean()
-        alarms = expit(self.kappa * (task.negatives - threshold)).mean()
+        misses = task.shares[0] @ expit(self.kappa * (threshold - task.positives))
+        alarms = task.shares[1] @ expit(self.kappa * (task.negatives - threshold))
         ridge = self.ridge * (threshold - 0.5)
         return float(task.miss_price * misses - task.alarm_price * alarms + ridge)
 
     def cross(self, threshold: float) -> tuple[Floats, Floats]:
         def by(scores: Floats, price: float) -> Floats:
-            return -price * self.kappa * logistic(self.kappa * (scores - threshold)) / len(scores)
+            return -price * self.kappa * logistic(self.kappa * (scores - threshold))
 
-        task = self.task
-        return by(task.positives, task.miss_price), by(task.negatives, task.alarm_price)
+        task, (up, down) = self.task, self.task.shares
+        return up * by(task.positives, task.miss_price), down * by(task.negatives, task.alarm_price)
 
     def curvature(self, threshold: float) -> float:
         return float(self.ridge - sum(part.sum() for part in self.cross(threshold)))

@@ -1,20 +1,21 @@
 """The repaired problem: smoothed expected cost outside, a threshold distribution inside."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.special import entr, expit
+from scipy.special import entr, expit, logit
 
 from wauc_ref.costs import finite_costs
 from wauc_ref.inner import entropic
 from wauc_ref.inputs import (
+    Batch,
     Floats,
     open_unit,
     positive_number,
-    read_batch,
-    require_both_classes,
+    refuse_one_class,
+    weighted_batch,
     whole_number,
 )
 from wauc_ref.kernels import logistic
@@ -35,6 +36,11 @@ class CostSpaceProblem:
     """The oracle for `wauc_fast.CostSpaceLoss`: no score is binned and no cost is grouped.
 
     Its state is a `Counts`, from which `distributions` gives each cost's threshold distribution.
+    A row's `weight` counts as that many repeats. With `soft_targets`, a target t is t of a positive
+    and 1 - t of a negative.
+
+    With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit. That is the
+    default of `CostSpaceLoss`; here it is off, as protocol 1 defines the problem.
     """
 
     def __init__(
@@ -48,10 +54,14 @@ class CostSpaceProblem:
         bce_weight: float = 0.2,
         grid_size: int = 129,
         grid_limit: float = 16.0,
+        soft_targets: bool = False,
+        shift_logits: bool = False,
     ) -> None:
         self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
         sampled = prior if sampling_prior is None else sampling_prior
         self.sampling_prior = open_unit(sampled, "sampling_prior")
+        self.shift = float(logit(self.prior) - logit(self.sampling_prior)) if shift_logits else 0.0
+        self.soft_targets = soft_targets
         self.slope = positive_number(slope, "slope")
         self.temperature = positive_number(temperature, "temperature")
         if not 0 <= bce_weight <= 1:
@@ -81,10 +91,13 @@ class CostSpaceProblem:
             return np.maximum(0, 1 - distance)
         return np.array([entropic.minimiser(*each) for each in self._inner_problems(state)])
 
-    def inner_solution(self, logits: ArrayLike, target: ArrayLike) -> InnerSolution[Counts]:
+    def inner_solution(
+        self, logits: ArrayLike, target: ArrayLike, *, weight: ArrayLike | None = None
+    ) -> InnerSolution[Counts]:
         """The exact minimiser, with the dual value that certifies it."""
-        require_both_classes(read_batch(logits, target)[1])
-        state = self._counts(logits, target)
+        state = self._counts(self._read(logits, target, weight))
+        if not (state.positives and state.negatives):
+            refuse_one_class("negative" if state.positives else "positive")
         problems = self._inner_problems(state)
         values = [entropic.value(entropic.minimiser(*each), *each) for each in problems]
         bounds = [entropic.dual_value(*each) for each in problems]
@@ -92,12 +105,18 @@ class CostSpaceProblem:
         return InnerSolution(state, value, min(value, float(self._weights @ bounds)))
 
     def inner_step(
-        self, logits: ArrayLike, target: ArrayLike, state: Counts, *, step_size: float
+        self,
+        logits: ArrayLike,
+        target: ArrayLike,
+        state: Counts,
+        *,
+        step_size: float,
+        weight: ArrayLike | None = None,
     ) -> Counts:
         """A moving average of the counts: mirror descent on every distribution at once."""
         if not 0 < step_size <= 1:
             raise ValueError(f"step_size must lie in (0, 1], but is {step_size}.")
-        batch, keep = self._counts(logits, target), 1 - step_size
+        batch, keep = self._counts(self._read(logits, target, weight)), 1 - step_size
         return Counts(
             keep * state.misses + step_size * batch.misses,
             keep * state.alarms + step_size * batch.alarms,
@@ -105,43 +124,63 @@ class CostSpaceProblem:
             keep * state.negatives + step_size * batch.negatives,
         )
 
-    def loss(self, logits: ArrayLike, target: ArrayLike, state: Counts) -> Loss:
-        """A mean over rows. It leaves out the entropy term, so it is never negative."""
-        z, positive = read_batch(logits, target)
-        pi, q = self.prior, self.sampling_prior
-        sign = np.where(positive, -1.0, 1.0)  # the direction in which a row becomes a mistake
-        wrong = sign[:, None] * self.slope * (z[:, None] - self.grid)
-        mistake, mistake_slope = expit(wrong), sign[:, None] * self.slope * logistic(wrong)
-        cost, cost_slope = np.zeros(len(z)), np.zeros(len(z))
-        parts = zip(self._weights, self._fn, self._fp, self.distributions(state), strict=True)
-        for weight, fn, fp, p in parts:
-            cost += weight * np.where(positive, fn, fp) * (mistake @ p)
-            cost_slope += weight * np.where(positive, fn, fp) * (mistake_slope @ p)
+    def loss(
+        self,
+        logits: ArrayLike,
+        target: ArrayLike,
+        state: Counts,
+        *,
+        weight: ArrayLike | None = None,
+    ) -> Loss:
+        """A weighted mean over rows. It leaves out the entropy term, so it is never negative."""
+        batch, pi, q = self._read(logits, target, weight), self.prior, self.sampling_prior
+        z, distributions = batch.logits, self.distributions(state)
         of_cost = (1 - self.bce_weight) / (self._weights @ self._trivial)
         of_bce = self.bce_weight / (entr(pi) + entr(1 - pi))
-        share = np.where(positive, pi / q, (1 - pi) / (1 - q)) / len(z)
-        return Loss(
-            float(share @ (of_cost * cost + of_bce * np.logaddexp(0, sign * z))),
-            share * (of_cost * cost_slope + of_bce * sign * expit(sign * z)),
-        )
+        value, gradient = 0.0, np.zeros(len(z))
+        # For each class: the way in which a row goes wrong, its prices, and its rows' shares.
+        for sign, prices, member in (
+            (-1, self._fn, batch.positive * pi / q),
+            (1, self._fp, (1 - batch.positive) * (1 - pi) / (1 - q)),
+        ):
+            wrong = sign * self.slope * (z[:, None] - self.grid)
+            mistake, mistake_slope = expit(wrong), sign * self.slope * logistic(wrong)
+            cost, cost_slope = np.zeros(len(z)), np.zeros(len(z))
+            for probability, price, p in zip(self._weights, prices, distributions, strict=True):
+                cost += probability * price * (mistake @ p)
+                cost_slope += probability * price * (mistake_slope @ p)
+            share = member * batch.weights / batch.weights.sum()
+            value += share @ (of_cost * cost + of_bce * np.logaddexp(0, sign * z))
+            gradient += share * (of_cost * cost_slope + of_bce * sign * expit(sign * z))
+        return Loss(float(value), batch.spread(gradient))
 
     def hypergradient(
-        self, logits: ArrayLike, target: ArrayLike, state: Counts | None = None
+        self,
+        logits: ArrayLike,
+        target: ArrayLike,
+        state: Counts | None = None,
+        *,
+        weight: ArrayLike | None = None,
     ) -> Hypergradient:
         """The outer problem is the inner one's optimal value, so nothing is implicit.
 
         This is the exact gradient of the loss plus its entropy term when `sampling_prior` is the
         batch's share of positives, and otherwise that batch's estimate of it.
         """
-        solved = self.inner_solution(logits, target).state if state is None else state
-        direct = self.loss(logits, target, solved).gradient
+        solved = (
+            self.inner_solution(logits, target, weight=weight).state if state is None else state
+        )
+        direct = self.loss(logits, target, solved, weight=weight).gradient
         return Hypergradient(direct, np.zeros_like(direct))
 
-    def _counts(self, logits: ArrayLike, target: ArrayLike) -> Counts:
-        z, positive = read_batch(logits, target)
-        above = self.slope * (z[:, None] - self.grid)
-        misses, alarms = expit(-above[positive]).sum(axis=0), expit(above[~positive]).sum(axis=0)
-        return Counts(misses, alarms, float(positive.sum()), float((~positive).sum()))
+    def _read(self, logits: ArrayLike, target: ArrayLike, weight: ArrayLike | None) -> Batch:
+        batch = weighted_batch(logits, target, weight, soft=self.soft_targets)
+        return replace(batch, logits=batch.logits + self.shift)
+
+    def _counts(self, batch: Batch) -> Counts:
+        above = self.slope * (batch.logits[:, None] - self.grid)
+        up, down = batch.weights * batch.positive, batch.weights * (1 - batch.positive)
+        return Counts(up @ expit(-above), down @ expit(above), float(up.sum()), float(down.sum()))
 
     def _inner_problems(self, state: Counts) -> list[tuple[Floats, float]]:
         """For each cost, what every candidate threshold costs, and the temperature."""

@@ -1,0 +1,1 @@
+"""What the other folders share. Nothing here knows about costs."""

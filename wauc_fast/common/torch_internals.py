@@ -1,0 +1,29 @@
+"""Every use of a private name of torch. Each has a test that fails when torch changes it."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import nn
+from torch.autograd import forward_ad
+
+
+def in_backward_pass() -> bool:
+    return torch._C._current_graph_task_id() != -1
+
+
+def is_transformed() -> bool:
+    """Whether this runs under `torch.func`, or under forward-mode differentiation."""
+    return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
+
+
+def compiled_original(model: nn.Module) -> nn.Module | None:
+    """The module that `torch.compile` wrapped, if `model` is such a wrapper."""
+    return getattr(model, "_orig_mod", None)
+
+
+def with_own_workers(loader: Any) -> Any:
+    """A copy of a `DataLoader` with persistent workers, which otherwise has only one iterator."""
+    copied = copy.copy(loader)
+    copied._iterator = None
+    return copied

@@ -1,0 +1,28 @@
+"""Nests of lists, tuples and mappings, such as a batch or a saved state."""
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import Any
+
+
+def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
+    """The same nest, with `function` applied to everything in it that is no container."""
+    if isinstance(tree, dict):
+        copied = copy.copy(tree)  # a module's state keeps its versions in an attribute
+        for key, item in tree.items():
+            copied[key] = mapped(function, item)
+        return copied
+    if isinstance(tree, Mapping):
+        return {key: mapped(function, item) for key, item in tree.items()}
+    if type(tree) in (list, tuple):
+        return type(tree)(mapped(function, item) for item in tree)
+    return function(tree)
+
+
+def leaves(tree: Any) -> list[Any]:
+    """In the order in which `mapped` visits them."""
+    if isinstance(tree, Mapping):
+        tree = list(tree.values())
+    if type(tree) in (list, tuple):
+        return [leaf for item in tree for leaf in leaves(item)]
+    return [tree]

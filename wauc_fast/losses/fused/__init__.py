@@ -1,0 +1,1 @@
+"""The Triton backend. Only the modules that hold kernels import Triton, and only when used."""

@@ -1,0 +1,216 @@
+"""Replaying a training step as a CUDA graph: one launch in place of hundreds.
+
+Only the way from a batch to the gradients is captured. The optimiser stays outside, so any
+optimiser, scheduler and clipping works unchanged. Each shape of batch takes its first steps
+eagerly. Those are real steps, and capturing runs nothing, so nothing has to be undone.
+"""
+
+import random
+import warnings
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.parallel import DistributedDataParallel
+
+from wauc_fast.common.trees import leaves, mapped
+from wauc_fast.training.models import device_of, moved
+from wauc_fast.training.shards import is_sharded
+
+EAGER_STEPS = 3
+#: Each graph holds a step's memory. Batches of any further shapes run eagerly.
+MAX_GRAPHS = 16
+_PLAIN = bool, int, float, str, type(None)
+
+#: From the batches and the settings to the loss, leaving each parameter's `.grad` filled.
+Work = Callable[[Any, Any], Tensor]
+
+
+class CaptureError(RuntimeError):
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            f"This step cannot be a CUDA graph: {reason} Change that, or pass graph=False."
+        )
+
+
+class Cuda:
+    """All that a graph needs of the device."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device, self.stream = device, torch.cuda.Stream(device)
+
+    @staticmethod
+    def serves(device: torch.device) -> bool:
+        return device.type == "cuda"
+
+    @contextmanager
+    def aside(self) -> Iterator[None]:
+        """On the stream that will capture, so that what is set up lazily belongs to it."""
+        main = torch.cuda.current_stream(self.device)
+        self.stream.wait_stream(main)
+        try:
+            with torch.cuda.stream(self.stream):
+                yield
+        finally:
+            main.wait_stream(self.stream)
+
+    @contextmanager
+    def refusing_to_wait(self) -> Iterator[None]:
+        before = torch.cuda.get_sync_debug_mode()
+        try:
+            with warnings.catch_warnings(action="ignore"):  # that this mode is a prototype
+                torch.cuda.set_sync_debug_mode("error")
+            yield
+        finally:
+            with warnings.catch_warnings(action="ignore"):
+                torch.cuda.set_sync_debug_mode(before)
+
+    def capture(self, work: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+        graph = torch.cuda.CUDAGraph()
+        # A loader's other threads may go on using the device.
+        capturing = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
+        # A weight that autocast cast earlier, and kept, would go stale in the graph.
+        dtype, enabled = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
+        uncached = torch.autocast("cuda", dtype, enabled, cache_enabled=False)
+        torch.clear_autocast_cache()
+        with torch.cuda.device(self.device), uncached, capturing:
+            loss = work()
+        return graph.replay, loss
+
+
+class Captured(NamedTuple):
+    replay: Callable[[], None]
+    inputs: list[Tensor]
+    loss: Tensor
+    gradients: list[Tensor | None]
+
+
+class Graphs:
+    """One graph for each shape of batch, for as long as the model stays as it was captured."""
+
+    def __init__(self) -> None:
+        self._parts: tuple[Any, ...] = ()
+        self._condition: Any = None
+        self._cuda: Cuda | None = None
+        self._seen: Counter[Hashable] = Counter()
+        self._captured: dict[Hashable, Captured] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Graphs, ()  # a copy captures anew
+
+    def run(self, work: Work, batches: Any, settings: Hashable, parts: tuple[Any, ...]) -> Tensor:
+        """`parts` are the model, the loss, the optimiser, and whatever else `work` depends on."""
+        device = device_of(parts[0])
+        if not Cuda.serves(device):
+            return work(batches, settings)
+        cuda, key = self._prepared(parts, device), (_shapes(batches), settings)
+        if key not in self._captured:
+            if len(self._captured) == MAX_GRAPHS:
+                return work(batches, settings)
+            batches = moved(batches, device)
+            if self._seen[key] < EAGER_STEPS:
+                last = self._seen[key] == EAGER_STEPS - 1
+                with cuda.aside():
+                    loss = (self._checked if last else _call)(work, batches, settings)
+                self._seen[key] += 1
+                return loss
+            self._captured[key] = self._capture(cuda, work, batches, settings)
+        captured = self._captured[key]
+        for slot, given in zip(captured.inputs, _tensors(batches), strict=True):
+            slot.copy_(given, non_blocking=True)
+        captured.replay()
+        for parameter, gradient in zip(self._parameters, captured.gradients, strict=True):
+            parameter.grad = gradient  # a step of another shape may have replaced it
+        return captured.loss.clone()
+
+    def _prepared(self, parts: tuple[Any, ...], device: torch.device) -> Cuda:
+        """Forget the graphs if something that they hold fixed has changed."""
+        model, criterion, optimizer, *_ = parts
+        optimised = [each for group in optimizer.param_groups for each in group["params"]]
+        if self._parts != (parts := (*parts, len(optimised), device)):
+            self._modules = [*model.modules(), *criterion.modules()]
+            if is_sharded(model) or any(
+                isinstance(m, DistributedDataParallel) for m in self._modules
+            ):
+                raise CaptureError("the model is spread over several processes.")
+            self._parameters = list(dict.fromkeys([*model.parameters(), *optimised]))
+            self._parts, self._condition, self._cuda = parts, None, Cuda(device)
+        condition = (
+            [module.training for module in self._modules],
+            [(each.data_ptr(), each.requires_grad) for each in self._parameters],
+            [value for value in vars(criterion).values() if isinstance(value, _PLAIN)],
+            torch.is_autocast_enabled("cuda"),
+        )
+        if condition != self._condition:
+            self._condition, self._seen, self._captured = condition, Counter(), {}
+        assert self._cuda is not None
+        return self._cuda
+
+    def _checked(self, work: Work, batches: Any, settings: Hashable) -> Tensor:
+        """An eager step that looks for what a graph would refuse or, worse, would freeze."""
+        assert self._cuda is not None
+        draws, buffers = _host_draws(), self._buffers()
+        try:
+            with self._cuda.refusing_to_wait():
+                loss = work(batches, settings)
+        except RuntimeError as error:
+            if "synchroniz" not in str(error):
+                raise
+            raise CaptureError(
+                "it waits for the GPU, as .item(), a mask as an index or a copy to it does. "
+                "The traceback above shows where."
+            ) from error
+        if _host_draws() != draws:
+            raise CaptureError("it draws random numbers on the CPU, which a graph would repeat.")
+        for name, buffer in self._buffers().items():
+            if buffers.get(name) is not buffer:
+                raise CaptureError(
+                    f"it replaces the buffer {name[1]} and does not update it in place."
+                )
+        return loss
+
+    def _buffers(self) -> dict[tuple[int, str], Tensor]:
+        return {(k, name): b for k in (0, 1) for name, b in self._parts[k].named_buffers()}
+
+    def _capture(self, cuda: Cuda, work: Work, batches: Any, settings: Hashable) -> Captured:
+        slots = mapped(lambda each: each.clone() if isinstance(each, Tensor) else each, batches)
+        try:
+            replay, loss = cuda.capture(lambda: work(slots, settings))
+        except RuntimeError as error:
+            raise CaptureError(f"CUDA says: {str(error).splitlines()[0]}") from error
+        return Captured(replay, _tensors(slots), loss, [each.grad for each in self._parameters])
+
+
+def _call(work: Work, batches: Any, settings: Hashable) -> Tensor:
+    return work(batches, settings)
+
+
+def _tensors(batches: Any) -> list[Tensor]:
+    return [each for each in leaves(batches) if isinstance(each, Tensor)]
+
+
+def _shapes(value: Any) -> Hashable:
+    """All of a batch that a graph holds fixed."""
+    if isinstance(value, Tensor):
+        if value.requires_grad:
+            raise CaptureError("a tensor in the batch needs a gradient.")
+        return value.shape, value.dtype
+    if isinstance(value, Mapping):
+        return tuple((key, _shapes(item)) for key, item in value.items())
+    if type(value) in (list, tuple):
+        return tuple(map(_shapes, value))
+    if isinstance(value, _PLAIN):
+        return value
+    raise CaptureError(
+        f"the batch holds a {type(value).__name__}, and only tensors can be refilled."
+    )
+
+
+def _host_draws() -> tuple[Any, ...]:
+    numpy: Any = np.random.get_state(legacy=True)
+    torch_state = torch.get_rng_state().numpy().tobytes()
+    return random.getstate(), numpy[1].tobytes(), numpy[2:], torch_state

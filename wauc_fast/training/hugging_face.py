@@ -1,0 +1,185 @@
+"""`transformers.Trainer` with one of our losses. It uses only that class's public methods."""
+
+import copy
+import math
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from wauc_fast.common.outputs import logits_of
+from wauc_fast.files import atomic_write
+from wauc_fast.losses.gradient import with_gradient
+from wauc_fast.losses.protocol import Labelled
+from wauc_fast.metrics.by_label import for_each_label, mean_of_known
+from wauc_fast.training.accumulation import joined, same_draws
+from wauc_fast.training.models import moved, rehearsal, unwrapped
+from wauc_fast.training.objective import Objective, Scored
+from wauc_fast.training.validation import ForCosts, judge_for, table_of
+
+try:
+    import transformers
+    from transformers.trainer_utils import get_last_checkpoint
+except ImportError as error:
+    raise ImportError(
+        "CostTrainer needs Transformers: pip install transformers accelerate"
+    ) from error
+
+#: Beside the model in each checkpoint: the loss's `state_dict`.
+STATE_FILE = "criterion.pt"
+
+
+class CostTrainer(transformers.Trainer):
+    """`transformers.Trainer`, trained by `criterion` in place of the model's own loss.
+
+    A model for one label may have one logit or two; for L labels it has L, and `criterion` has L
+    priors. The column "labels" holds the targets, and "weight", if there is one, the weights.
+
+    With gradient accumulation, a step has the loss and the gradient of the joined batch, at the
+    price of a second forward pass. Evaluation leaves the loss's state alone, and reports
+    `eval_expected_cost` (`eval_partial_auc` for `PartialAUCLoss`). Checkpoints hold that state.
+    """
+
+    def __init__(
+        self, model: Any = None, args: Any = None, *more: Any, criterion: nn.Module, **options: Any
+    ) -> None:
+        if options.get("compute_loss_func") or getattr(args, "label_smoothing_factor", 0):
+            raise ValueError(
+                "CostTrainer trains by criterion alone: leave out compute_loss_func and "
+                "label_smoothing_factor."
+            )
+        if str(getattr(args, "metric_for_best_model", "")).endswith("expected_cost"):
+            args = copy.copy(args)
+            args.greater_is_better = False  # it defaults to True for any name that is not "loss"
+        self.criterion, self._judge = criterion, judge_for(unwrapped(criterion))
+        # With a loss function given, Trainer does not divide the loss by the accumulation steps.
+        options["compute_loss_func"] = criterion
+        super().__init__(model, args, *more, **options)
+        self.label_names = ["labels", "weight"]  # so that both columns are kept
+        self._parts: list[Any] = []
+        self._shares: list[tuple[Tensor, Tensor]] = []
+        self._tables: list[Tensor] | None = None
+
+    def get_batch_samples(self, *arguments: Any, **options: Any) -> Any:
+        found = super().get_batch_samples(*arguments, **options)
+        self._parts, self._shares = list(found[0]), []
+        return found
+
+    def compute_loss(
+        self,
+        model: nn.Module,
+        inputs: Any,
+        return_outputs: bool = False,
+        num_items_in_batch: Any = None,
+    ) -> Any:
+        self.criterion.train(model.training)
+        if model.training and len(self._parts) > 1:
+            self._shares = self._first_pass(model, self._parts)
+            self._parts = []
+        output, batch = self._scored(model, inputs)
+        if model.training and self._shares:
+            value, gradient = self._shares.pop(0)
+            loss = with_gradient(value, batch.logits, gradient)
+        else:
+            loss = Objective(self.criterion).whole_step(batch)
+        if self._tables is not None:
+            self._keep(batch)
+        if not return_outputs:
+            return loss
+        return loss, output if isinstance(output, dict) else {"logits": logits_of(output)}
+
+    def _scored(self, model: nn.Module, inputs: Any) -> tuple[Any, Scored]:
+        keywords = moved(inputs, self.args.device)
+        if "labels" not in keywords:
+            raise ValueError(f'A batch needs "labels", but has only {list(keywords)}.')
+        target, weight = keywords.pop("labels"), keywords.pop("weight", None)
+        output = model(**keywords)
+        logits, loss = logits_of(output), unwrapped(self.criterion)
+        logits = logits[0] if isinstance(logits, tuple) else logits
+        if not isinstance(loss, Labelled) or loss.label_axis is None:
+            logits = _one_logit(logits, target)
+        if weight is not None and weight.shape == target.shape[:1]:  # a column has one an example
+            weight = weight.reshape(-1, *[1] * (logits.ndim - 1))
+        return output, Scored(logits, target, weight)
+
+    def _first_pass(self, model: nn.Module, parts: list[Any]) -> list[tuple[Tensor, Tensor]]:
+        """For each part: its share of the joined batch's loss, and its logits' gradient."""
+        with same_draws(self.args.device), rehearsal(model):
+            first = [self._scored(unwrapped(model), part)[1] for part in parts]
+        wide = torch.promote_types(first[0].logits.dtype, torch.float32)
+        leaves = [each._replace(logits=each.logits.to(wide).requires_grad_()) for each in first]
+        loss = Objective(self.criterion).whole_step(joined(leaves, unwrapped(self.criterion)))
+        gradients = torch.autograd.grad(loss, [each.logits for each in leaves])
+        return [(loss.detach() / len(parts), each) for each in gradients]
+
+    def prediction_step(self, model: nn.Module, inputs: Any, *more: Any, **options: Any) -> Any:
+        names, self.label_names = self.label_names, ["labels"]
+        try:
+            return super().prediction_step(model, inputs, *more, **options)
+        finally:
+            self.label_names = names
+
+    def _keep(self, batch: Scored) -> None:
+        assert self._tables is not None
+        table = table_of(batch, unwrapped(self.criterion)).cpu()
+        if self.accelerator.num_processes == 1:
+            self._tables.append(table)
+            return
+        # By example, so that those which only fill up the ranks' last batches are dropped.
+        examples = [each.clone() for each in table.chunk(len(batch.logits))]
+        self._tables += self.accelerator.gather_for_metrics(examples, use_gather_object=True)
+
+    def evaluation_loop(self, *arguments: Any, **options: Any) -> Any:
+        tables: list[Tensor] = []
+        self._tables, metric_key_prefix = tables, options.get("metric_key_prefix", "eval")
+        try:
+            found: Any = super().evaluation_loop(*arguments, **options)
+        finally:
+            self._tables = None
+        if tables:
+            table = torch.cat(tables)
+            finite = table[..., 0].isfinite().all()
+            cost = float(mean_of_known(for_each_label(table, self._judge))) if finite else math.nan
+            if isinstance(unwrapped(self.criterion), ForCosts):
+                found.metrics[f"{metric_key_prefix}_expected_cost"] = cost
+            else:
+                found.metrics[f"{metric_key_prefix}_partial_auc"] = 1 - cost
+        return found
+
+    def save_model(self, output_dir: str | None = None, *more: Any, **options: Any) -> None:
+        super().save_model(output_dir, *more, **options)
+        if self.args.should_save:
+            with atomic_write(Path(output_dir or str(self.args.output_dir), STATE_FILE)) as stream:
+                torch.save(unwrapped(self.criterion).state_dict(), stream)
+
+    def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> Any:
+        folder = resume_from_checkpoint
+        if folder is True:
+            folder = get_last_checkpoint(self.args.output_dir)
+        if folder:
+            self._load_state(Path(folder))
+        found = super().train(resume_from_checkpoint, *more, **options)
+        if self.args.load_best_model_at_end and self.state.best_model_checkpoint:
+            self._load_state(Path(self.state.best_model_checkpoint))
+        return found
+
+    def _load_state(self, folder: Path) -> None:
+        if not (folder / STATE_FILE).is_file():
+            raise ValueError(
+                f"{folder} has no {STATE_FILE}, so CostTrainer did not write it. To start from its "
+                "weights, load them into the model, and train without resume_from_checkpoint."
+            )
+        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
+        unwrapped(self.criterion).load_state_dict(state)
+
+
+def _one_logit(logits: Tensor, target: Tensor) -> Tensor:
+    """The log-odds of class 1, from a head with one output or two."""
+    for axis in (-1, 1) if logits.ndim > 1 and logits.shape != target.shape else ():
+        if logits.shape[axis] <= 2 and logits.select(axis, 0).shape == target.shape:
+            if logits.shape[axis] == 1:
+                return logits.squeeze(axis)
+            wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
+            return wide.select(axis, 1) - wide.select(axis, 0)
+    return logits

@@ -1,0 +1,58 @@
+"""A loss as the trainers see it, whether it is ours or the user's."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from torch import Tensor, nn
+
+from wauc_fast.common.torch_internals import compiled_original
+from wauc_fast.losses.protocol import Bilevel
+
+
+class Scored(NamedTuple):
+    logits: Any
+    target: Any
+    weight: Tensor | None
+
+
+def _takes(function: Callable[..., Any], name: str) -> bool:
+    return name in inspect.signature(function).parameters
+
+
+class Objective:
+    """It passes a loss only the arguments that the loss has."""
+
+    def __init__(self, criterion: nn.Module) -> None:
+        self.criterion, original = criterion, compiled_original(criterion) or criterion
+        self.bilevel: Bilevel | None = original if isinstance(original, Bilevel) else None
+        self._takes_steps = self.bilevel is not None and _takes(self.bilevel.inner_step, "steps")
+        called = original.forward if isinstance(original, nn.Module) else original
+        self.takes_weight = _takes(self.bilevel.outer_loss if self.bilevel else called, "weight")
+        #: A loss of the user's own may want the model's whole output, and a tuple as its target.
+        self.wants_tensors = self.takes_weight or isinstance(original, nn.BCEWithLogitsLoss)
+
+    def inner_steps(self, batch: Scored, steps: int) -> None:
+        if self.bilevel is None or not steps:
+            return
+        if self._takes_steps:
+            self.bilevel.inner_step(batch.logits, batch.target, steps=steps, **self._weight(batch))
+            return
+        for _ in range(steps):
+            self.bilevel.inner_step(batch.logits, batch.target, **self._weight(batch))
+
+    def outer_loss(self, batch: Scored, **options: Any) -> Tensor:
+        loss = self.criterion if self.bilevel is None else self.bilevel.outer_loss
+        return loss(batch.logits, batch.target, **self._weight(batch), **options)
+
+    def whole_step(self, batch: Scored) -> Tensor:
+        """The loss as a plain training loop calls it."""
+        return self.criterion(batch.logits, batch.target, **self._weight(batch))
+
+    def _weight(self, batch: Scored) -> dict[str, Any]:
+        if batch.weight is None:
+            return {}
+        if not self.takes_weight:
+            name = type(self.criterion).__name__
+            raise TypeError(f"The batch has weights, but {name} takes no argument `weight`.")
+        return {"weight": batch.weight}
