@@ -19,13 +19,6 @@ LOSSES = {
 }
 OURS = pytest.mark.parametrize("loss", list(LOSSES)[1:])
 TARGETS = {("cnn", "CostSpaceLoss"): 1.05, ("mlp", "CostSpaceLoss"): 1.3, ("cnn", "WAUCLoss"): 1.15}
-gpu = pytest.param(
-    "cuda",
-    marks=[
-        pytest.mark.cuda,
-        pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
-    ],
-)
 
 
 def model_and_input(name, rows):
@@ -44,9 +37,9 @@ def model_and_input(name, rows):
     return nn.Linear(1, 1), torch.randn(rows, 1)
 
 
-def step_of(name, loss, rows=256, device="cpu", saccl=False):
-    model, x = (each.to(device) for each in model_and_input(name, rows))
-    y, criterion = (torch.rand(rows, 1, device=device) < 0.05).float(), LOSSES[loss]()
+def step_of(name, loss, rows=256, saccl=False):
+    model, x = model_and_input(name, rows)
+    y, criterion = (torch.rand(rows, 1) < 0.05).float(), LOSSES[loss]()
     optimizer = torch.optim.Adam(model.parameters(), 1e-6)
     trainer = wauc_fast.SACCL(model, criterion, optimizer)
 
@@ -57,8 +50,6 @@ def step_of(name, loss, rows=256, device="cpu", saccl=False):
             optimizer.zero_grad()
             criterion(model(x), y).backward()
             optimizer.step()
-        if device == "cuda":
-            torch.cuda.synchronize()
 
     return step
 
@@ -66,15 +57,9 @@ def step_of(name, loss, rows=256, device="cpu", saccl=False):
 @OURS
 @pytest.mark.parametrize("loop", ["plain", "SACCL"])
 @pytest.mark.parametrize("model", ["cnn", "mlp"])
-@pytest.mark.parametrize("device", ["cpu", gpu])
-def test_step(race, device, model, loop, loss):
-    steps = (step_of(model, name, device=device, saccl=loop == "SACCL") for name in (loss, "BCE"))
-    race(
-        *steps,
-        "the step with BCE",
-        TARGETS.get((model, loss)) if device == "cpu" else None,
-        rounds=150,
-    )
+def test_step(race, model, loop, loss):
+    steps = (step_of(model, name, saccl=loop == "SACCL") for name in (loss, "BCE"))
+    race(*steps, "the step with BCE", TARGETS.get((model, loss)), rounds=150)
 
 
 @OURS

@@ -1,6 +1,10 @@
 """Each experiment runs on generated data, and resumes without doing its work again."""
 
+import os
+import subprocess
+import sys
 from importlib import import_module
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,6 +20,7 @@ EXPERIMENTS = {
     "money": "auto, one threshold",
     "peer_losses": "CostSpaceLoss",
     "images.table_2": "paper's cost",
+    "images.table_2 --network resnet18 --precision bfloat16 --methods PAUCI* WAUC-Log": "WAUC-Log",
     "images.shifts": "not told x3",
     "images.sensitivity": "bandwidth m",
     "images.shifts --network resnet18": "cost beta",
@@ -44,3 +49,10 @@ def test_cifar_is_given_its_long_tail(tmp_path, name, heads):
     with np.load(tmp_path / f"cifar{10**heads}_lt.npz") as made:
         assert np.bincount(made["y_train"]).tolist() == [700, 7]
         assert (made["x_test"] == [255, 0, 0]).all() and made["x_val"].shape[1:] == (32, 32, 3)
+
+
+def test_the_gpu_benchmarks_can_be_rehearsed():
+    command = [sys.executable, "-m", "pytest", "-q", "benchmarks/test_gpu.py"]
+    environment, root = os.environ | {"WAUC_REHEARSAL": "1"}, Path(__file__).parents[1]
+    run = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
+    assert "12 passed" in run.stdout, run.stdout[-3000:]

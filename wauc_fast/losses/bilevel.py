@@ -95,7 +95,7 @@ class BilevelLoss(WideState):
         return None if self.labels is None else self.label_dim
 
     def _add_tables(self, tables: Any) -> None:
-        """A constructor's last call. Tables are no buffers, so no wrapper sends or casts them."""
+        """Tables are no buffers, so no wrapper sends or casts them."""
         self._tables = tables._make(torch.tensor(np.ascontiguousarray(each)) for each in tables)
         self._arrive()
 

@@ -32,8 +32,9 @@ class CostSpaceLoss(BilevelLoss):
     NaN or `ignore_index` is left out. With `soft_targets`, a target t counts as t of a positive.
 
     Under a sampler the model learns the log-odds among the sampled rows, as it does with
-    cross-entropy; adding `shift` gives those in deployment. With `shift_logits=False` it must learn
-    those itself, which works only from a calibrated start.
+    cross-entropy; adding `shift` gives those in deployment. If the costs leave so few rows near
+    the thresholds that a batch cannot judge them, more of the loss becomes cross-entropy. With
+    `shift_logits=False` there is neither, which works only from a calibrated start.
 
     `backend` is "torch", "triton", or "auto", which takes the Triton kernels on an NVIDIA GPU.
     """
@@ -87,12 +88,16 @@ class CostSpaceLoss(BilevelLoss):
             self._add_setting(name, value)
         self._add_state("histograms", np.zeros((len(groups), 2, self._bins.size)))
         shift = logit(self._priors) - logit(self._sampling_priors)
-        self._shifted = bool(shift_logits and shift.any())
-        self._add_state("shift", shift if self._shifted else np.zeros_like(shift))
-        options: Any = {"slope": slope, "temperature": temperature, "bce_weight": bce_weight}
+        self._add_state("shift", shift if shift_logits else np.zeros_like(shift))
+        self._groups = groups
+        self._shape: Any = {"slope": slope, "temperature": temperature, "bce_weight": bce_weight}
+        self._make_tables(shift.tolist() if shift_logits else [0.0] * len(groups))
+
+    def _make_tables(self, shifts: list[float]) -> None:
         rates = self._priors, self._sampling_priors
-        tables = make_tables(groups, *rates, self._grid, self._bins, **options)
-        self._rate_per_row = tables.rate_per_row.item() if len(groups) == 1 else None
+        tables = make_tables(self._groups, *rates, shifts, self._grid, self._bins, **self._shape)
+        self._shifts, self._shifted = shifts, any(shifts)
+        self._rate_per_row = tables.rate_per_row.item() if len(shifts) == 1 else None
         self._add_tables(tables)
 
     def inner_step(
@@ -198,7 +203,8 @@ class CostSpaceLoss(BilevelLoss):
             # A state without a shift was learned on unshifted logits, and its model gives those.
             state_dict = {prefix + "shift": torch.zeros_like(self.shift)} | state_dict
         super()._load_from_state_dict(state_dict, prefix, *args)
-        self._shifted = self.shift.is_meta or bool(self.shift.any())
+        if not self.shift.is_meta and (shifts := self.shift.flatten().tolist()) != self._shifts:
+            self._make_tables(shifts)
 
 
 def _checked_rate(rate: float | None) -> float | None:

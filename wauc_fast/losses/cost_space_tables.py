@@ -17,6 +17,8 @@ from wauc_fast.losses.histograms import REMEMBERED_ROWS
 MAX_GROUPS = 64
 #: The bins reach this many widths past every sigmoid's middle, where it is within 1e-6 of flat.
 MARGIN = 14
+#: Under a sampler, the most that one row's mistake may weigh, in units of the trivial rule's cost.
+DEAREST_ROW = 8
 
 
 class Bins(NamedTuple):
@@ -82,10 +84,21 @@ def stacked(by_label: list[Floats], axis: int = 0) -> Floats:
     return np.stack([padded(each) for each in by_label])
 
 
+def steady_share(dearest_row: float, shift: float) -> float:
+    """How much of the loss to keep under a sampler. The sampled rows' cross-entropy is the rest.
+
+    Where only a sliver of one class is worth flagging, a batch seldom holds a row near the
+    threshold, and one that it does hold would weigh hundreds of times the others and undo their
+    work. The second term keeps the whole loss as the sampler's effect vanishes.
+    """
+    return max(min(1.0, DEAREST_ROW / dearest_row), math.exp(-abs(shift)))
+
+
 def make_tables(
     groups: list[tuple[Floats, Floats]],
     priors: list[float],
     sampling_priors: list[float],
+    shifts: list[float],
     grid: Floats,
     bins: Bins,
     *,
@@ -98,23 +111,27 @@ def make_tables(
     flagged = _for_interpolation(expit(above)).clip(0, 1)
     flagged_slope = _for_interpolation(slope * expit(above) * expit(-above)).clip(0)
     flagged_slope[:, [0, 1, -2, -1]] = 0  # rows beyond the ends are clamped onto them
-    cross_entropy = _cross_entropy(centres)
 
     exponents, row_prices, bayes, unflagged, tail_slopes = [], [], [], [], []
-    for (prices, trivial), pi, q in zip(groups, priors, sampling_priors, strict=True):
+    for (prices, trivial), pi, q, shift in zip(
+        groups, priors, sampling_priors, shifts, strict=True
+    ):
         cost_fn, cost_fp = prices.T
         flagging = np.stack([cost_fp, -cost_fn])
         to_deployment = np.array([[(1 - pi) / (1 - q)], [pi / q]])
         exponents.append((-flagging * [[1 - pi], [pi]] / (temperature * trivial)).T)
-        row_prices.append((1 - bce_weight) * to_deployment * flagging)
+        kept = steady_share(np.abs(to_deployment * flagging).sum(1).max(), shift)
+        row_prices.append(kept * (1 - bce_weight) * to_deployment * flagging)
         # Each Bayes threshold is shared between its two neighbours on the grid.
         best = np.log(cost_fp / cost_fn).clip(grid[0], grid[-1])
         bayes.append(row_prices[-1] @ np.maximum(0, 1 - np.abs(best[:, None] - grid) / bins.step))
-        of_bce = to_deployment * bce_weight / (entr(pi) + entr(1 - pi))
-        missed = np.zeros_like(cross_entropy)
-        missed[1, : bins.size] = -row_prices[-1][1].sum()
-        unflagged.append(of_bce * cross_entropy + missed)
-        tail_slopes.append(of_bce[:, 0])
+        deployed = kept * to_deployment * bce_weight / (entr(pi) + entr(1 - pi))
+        sampled = (1 - kept) / (entr(q) + entr(1 - q))
+        unflagged.append(
+            deployed * _cross_entropy(centres) + sampled * _cross_entropy(centres - shift)
+        )
+        unflagged[-1][1, : bins.size] -= row_prices[-1][1].sum()  # a positive is then missed
+        tail_slopes.append(deployed[:, 0] + sampled)
     return Tables(
         flagged=flagged.T,
         flagged_and_slope=np.hstack([flagged, flagged_slope]),
@@ -134,6 +151,11 @@ def _for_interpolation(table: Floats) -> Floats:
 
 def _cross_entropy(centres: Floats) -> Floats:
     """For negatives, then positives: the value at each bin, and beside it the slope."""
-    value, slope = _for_interpolation(np.stack([np.logaddexp(0, centres), expit(centres)])).clip(0)
-    slope[:2], slope[-2:] = 0, 1  # the loss goes on along these slopes beyond the ends
-    return np.block([[value, slope], [value[::-1], -slope[::-1]]])
+
+    def of_a_negative(logits: Floats) -> Floats:
+        table = _for_interpolation(np.stack([np.logaddexp(0, logits), expit(logits)])).clip(0)
+        table[1, :2], table[1, -2:] = 0, 1  # the loss goes on along these slopes beyond the ends
+        return table
+
+    mirrored = of_a_negative(-centres[::-1])[:, ::-1] * [[1], [-1]]
+    return np.stack([of_a_negative(centres).ravel(), mirrored.ravel()])

@@ -40,12 +40,12 @@ class InnerProblem(Protocol):
 
 def sigmoid(x: Tensor) -> Tensor:
     """It stops short of subnormal numbers, which are slow."""
-    return x.clamp(min=-300 if x.dtype == torch.float64 else -40).sigmoid()
+    return x.clamp(min=-300 if x.dtype == torch.float64 else -40).sigmoid_()
 
 
 def bell(x: Tensor) -> Tensor:
     """The sigmoid's derivative s (1 - s), from the smaller of the two: accurate in both tails."""
-    tail = sigmoid(x.abs().neg_())
+    tail = sigmoid(-x.abs())
     return torch.addcmul(tail, tail, tail, value=-1)
 
 
@@ -78,16 +78,17 @@ class PenalizedProblem:
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
         share = self._share(margin, price).clamp(min=self.least_share)
-        minimiser_times_kappa = (torch.log(share / (1 - share)) + self.kappa).relu()
+        minus_logit = torch.log(share.reciprocal() - 1)
+        minus_minimiser = minus_logit.clamp(max=self.kappa) - self.kappa  # times kappa
         from_gap = sigmoid(self.kappa * margin) * -self.gap
-        return from_gap.add(minimiser_times_kappa, alpha=self.rho / self.kappa)
+        return from_gap.sub(minus_minimiser, alpha=self.rho / self.kappa)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         # Where the minimiser rests at zero it does not respond: 1 / inf is 0.
         share = torch.threshold(self._share(margin, price), self.least_share, math.inf)
-        response = (share * (1 - share)).reciprocal()
         from_gap = bell(self.kappa * margin) * (self.gap * self.kappa)
-        return from_gap.sub(response, alpha=self.rho**2 / (self.kappa * self.bound))
+        response = margin.new_full((), self.rho**2 / (self.kappa * self.bound))
+        return torch.addcdiv(from_gap, response, share * (share - 1))
 
     def own_slope(self, threshold: Tensor) -> Tensor:
         return self.bound * (self.kappa * (threshold - 1)).sigmoid()
@@ -106,7 +107,7 @@ class SoftplusProblem:
         self.constants = SOFTPLUS, self.kappa, 0.0, self.ridge, 0.0
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
-        return price * (-self.kappa * margin * price.sign()).sigmoid()
+        return price * torch.sigmoid(margin * price.sign() * -self.kappa)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         return self.kappa * price.abs() * bell(self.kappa * margin)

@@ -126,13 +126,14 @@ class WAUCLoss(BilevelLoss):
         problem, before = self._problem, (self._state("thresholds"), self._state("histograms"))
         thresholds, histograms = before
         with untracked(batch.logits):
-            rows, weights, blocks = self._read(batch)
+            rows, weights, sample = self._read(batch)
             own_histograms = plain.score_histograms(rows, histograms.dtype)
             own_sizes = weights.sign().sum(2, dtype=histograms.dtype)
             for _ in range(steps):
-                margins = plain.margins(blocks, thresholds)
-                terms = ((block, [problem.slopes(m, block.price)]) for block, m in margins)
-                own, stand_ins = plain.class_sums(terms, histograms.dtype)
+                table = plain.table_of(
+                    lambda u, price, _: [problem.slopes(u, price)], sample, thresholds
+                )
+                own, stand_ins = plain.class_sums(table, sample, histograms.dtype)
                 sums, seen, sizes = summed(world, own, own_histograms, own_sizes)
                 slopes = plain.class_means(sums, seen.sum(2), stand_ins)[:, 0]
                 thresholds = plain.descended(thresholds, slopes, problem, step_size)
@@ -147,19 +148,14 @@ class WAUCLoss(BilevelLoss):
             return self._fused(batch, 0, 0.0, world)
         problem, thresholds = self._problem, self._state("thresholds")
         shape = KERNELS[self.kernel], self.bandwidth, self.sigmoid_slope
+
+        def terms(margin: Tensor, price: Tensor, positive: Tensor) -> list[Tensor]:
+            return [*plain.factors(margin, positive, *shape), problem.curvatures(margin, price)]
+
         with untracked(batch.logits):
-            rows, weights, blocks = self._read(batch)
-            terms = [
-                (
-                    b,
-                    [
-                        *plain.factors(margin, b.positive, *shape),
-                        problem.curvatures(margin, b.price),
-                    ],
-                )
-                for b, margin in plain.margins(blocks, thresholds)
-            ]
-            (mean, mean_slope, mean_curvature), mass = self._means(terms, weights, world)
+            rows, weights, sample = self._read(batch)
+            table = plain.table_of(terms, sample, thresholds)
+            (mean, mean_slope, mean_curvature), mass = self._means(table, sample, weights, world)
             density, true_positive_rate = mean.unbind(1)
             value = plain.weighted_auc_loss(true_positive_rate, density, self._tables.weights)
 
@@ -170,16 +166,18 @@ class WAUCLoss(BilevelLoss):
             # DistributedDataParallel will divide the gradient by `world`.
             share = torch.where(mass == 0, 0, world / len(value) / mass)[..., None]
             direct, implicit = (each * share for each in by_mean)
-            return value.mean(), plain.gradient_by_logit(rows, terms, direct, implicit)
+            return value.mean(), plain.gradient_by_logit(rows, table[1], table[2], direct, implicit)
 
-    def _read(self, batch: Batch) -> tuple[Rows, Tensor, list[plain.Block]]:
+    def _read(self, batch: Batch) -> tuple[Rows, Tensor, plain.Sample]:
         rows = read_rows(batch, self.ignore_index)
         weights, histograms = plain.class_weights(rows), self._state("histograms")
-        return rows, weights, plain.blocks_of(rows, weights, histograms, self._tables.prices)
+        return rows, weights, plain.sample_of(rows, weights, histograms, self._tables.prices)
 
-    def _means(self, terms: Any, weights: Tensor, world: int) -> tuple[tuple[Tensor, ...], Tensor]:
+    def _means(
+        self, table: Tensor, sample: plain.Sample, weights: Tensor, world: int
+    ) -> tuple[tuple[Tensor, ...], Tensor]:
         """Each term's means, (labels, 2, costs), and each class's weight, over all ranks."""
-        own, stand_ins = plain.class_sums(terms, self.histograms.dtype)
+        own, stand_ins = plain.class_sums(table, sample, self.histograms.dtype)
         sums, mass = summed(world, own, weights.sum(2, dtype=own.dtype))
         return plain.class_means(sums, mass, stand_ins).unbind(1), mass
 
@@ -198,10 +196,11 @@ class WAUCLoss(BilevelLoss):
         self, world: int, logits: Tensor, target: Tensor, weight: Tensor | None = None
     ) -> Tensor:
         problem, thresholds = self._problem, self._state("thresholds")
-        _, weights, blocks = self._read(self._batch(logits, target, weight))
-        margins = plain.margins(blocks, thresholds)
-        terms = ((block, [problem.curvatures(m, block.price)]) for block, m in margins)
-        (mean,), _ = self._means(terms, weights, world)
+        _, weights, sample = self._read(self._batch(logits, target, weight))
+        table = plain.table_of(
+            lambda u, price, _: [problem.curvatures(u, price)], sample, thresholds
+        )
+        (mean,), _ = self._means(table, sample, weights, world)
         return mean.sum(1) + problem.own_curvature(thresholds)
 
     def _fused(self, batch: Batch, steps: int, step_size: float, world: int) -> Any:

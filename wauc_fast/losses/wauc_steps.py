@@ -1,11 +1,12 @@
 """One step of `WAUCLoss` in plain torch, as pure functions.
 
-Everything is a mean within a class, so a step takes `class_sums` of some terms, one all-reduce, and
-`class_means`. An inner step then moves the thresholds down Eq. (12), whose terms are in `inner.py`.
-The outer step is Eq. (9) and its implicit term. An axis of two classes has the negatives first.
+Everything is a mean within a class, so a step makes a `table_of` some terms, and takes their
+`class_sums`, one all-reduce, and their `class_means`. An inner step then moves the thresholds down
+Eq. (12), whose terms are in `inner.py`. The outer step is Eq. (9) and its implicit term. An axis of
+two classes has the negatives first.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 import torch
@@ -19,28 +20,26 @@ from wauc_fast.losses.inner import InnerProblem, bell
 #: A class that a batch lacks is replaced by a running histogram of its scores, with this many bins.
 #: Means stored as numbers would belong to thresholds that have since moved.
 BINS = 65
-#: Each CPU thread works on this many pairs of a row and a cost at a time, which stay in its cache.
-BLOCK = 2**16
+#: How many pairs of a row and a cost a CPU thread works on at a time: few enough to stay in its
+#: cache and to be small beside the finished table, and enough to be worth starting an operation.
+LEAST_BLOCK, BLOCK = 2**14, 2**16
 
 
-class Block(NamedTuple):
-    """Some of the batch's rows, or of the bins that stand in for them."""
+class Sample(NamedTuple):
+    """A batch's rows, followed by the bins of both running histograms, which stand in for them."""
 
     #: (labels, rows, 1)
     scores: Tensor
     #: (labels, rows, 1): 1 or 0.
     positive: Tensor
-    #: (labels, rows, costs): of this row's mistake, signed as `inner.py` says.
-    price: Tensor
     #: (labels, 4, rows): the weight as a negative, as a positive, and as a stand-in for each.
     members: Tensor
+    #: (labels, 2, costs): of each class's mistake, signed as `inner.py` says.
+    prices: Tensor
 
 
-class Factors(NamedTuple):
-    """Each row's factor in Eq. (9), and its derivative by the score: (labels, rows, costs)."""
-
-    value: Tensor
-    slope: Tensor
+#: From the margin (score - threshold), the price and the class to some terms of the same shape.
+Terms = Callable[[Tensor, Tensor, Tensor], list[Tensor]]
 
 
 def scores_of(rows: Rows) -> Tensor:
@@ -53,44 +52,49 @@ def class_weights(rows: Rows) -> Tensor:
     return torch.stack([each.T for each in rows.class_weights()], 1)
 
 
-def blocks_of(rows: Rows, weights: Tensor, histograms: Tensor, prices: Tensor) -> list[Block]:
-    """The batch's rows, followed by the bins of both running histograms."""
-    (labels, _, costs), like = prices.shape, rows.logits
+def sample_of(rows: Rows, weights: Tensor, histograms: Tensor, prices: Tensor) -> Sample:
+    like, labels = rows.logits, len(prices)
     centres = torch.linspace(0, 1, BINS, dtype=like.dtype, device=like.device).expand(labels, -1)
-    scores = torch.cat([scores_of(rows).T, centres, centres], 1)[..., None]
-    positive = torch.cat([rows.positive.T, 0 * centres, torch.ones_like(centres)], 1)[..., None]
+    scores = torch.cat([scores_of(rows).T, centres, centres], 1)
+    positive = torch.cat([rows.positive.T, torch.zeros_like(centres), torch.ones_like(centres)], 1)
     shares = histograms / histograms.sum(2, keepdim=True)
     members = like.new_zeros(labels, 4, scores.shape[1])
     members[:, :2, : -2 * BINS] = weights
     members[:, 2, -2 * BINS : -BINS], members[:, 3, -BINS:] = shares.unbind(1)
-
-    parts = 1
-    if on_host_now(like):
-        parts = max(1, round(scores.numel() * costs / (BLOCK * torch.get_num_threads())))
-    alarm, miss = prices.to(like.dtype).chunk(2, 1)
-    split = scores.chunk(parts, 1), positive.chunk(parts, 1), members.chunk(parts, 2)
-    return [Block(s, p, alarm.lerp(miss, p), m) for s, p, m in zip(*split, strict=True)]
+    return Sample(scores.unsqueeze(2), positive.unsqueeze(2), members, prices.to(dtype=like.dtype))
 
 
-def margins(blocks: list[Block], thresholds: Tensor) -> Iterator[tuple[Block, Tensor]]:
-    """Each block, with its scores minus the thresholds: (labels, rows, costs)."""
-    level = thresholds.to(blocks[0].scores.dtype)[:, None]
-    for block in blocks:
-        yield block, block.scores - level
+def table_of(terms: Terms, sample: Sample, thresholds: Tensor) -> Tensor:
+    """(terms, labels, rows, costs): each term, for every row at every threshold."""
+    level = thresholds.to(dtype=sample.scores.dtype).unsqueeze(1)
+    (labels, rows, _), (alarm, miss) = sample.scores.shape, sample.prices.chunk(2, 1)
+
+    def of_rows(scores: Tensor, positive: Tensor) -> list[Tensor]:
+        return terms(scores - level, alarm.lerp(miss, positive), positive)
+
+    pairs, parts = rows * level.numel(), 1
+    if on_host_now(level):
+        parts = round(pairs / min(max(pairs / 4, LEAST_BLOCK), BLOCK) / torch.get_num_threads())
+    if parts <= 1:
+        return torch.stack(of_rows(sample.scores, sample.positive))
+    table, size = None, -(-rows // parts)
+    for start in range(0, rows, size):
+        own = slice(start, start + size)
+        found = of_rows(sample.scores[:, own], sample.positive[:, own])
+        if table is None:
+            table = level.new_empty(len(found), labels, rows, level.shape[2])
+        torch.stack(found, out=table[:, :, own])
+    assert table is not None
+    return table
 
 
-def class_sums(
-    terms: Iterable[tuple[Block, list[Tensor]]], dtype: torch.dtype
-) -> tuple[Tensor, Tensor]:
+def class_sums(table: Tensor, sample: Sample, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """Each term's weighted sum over the batch, and its mean over the stand-ins.
 
     Both are (labels, terms, 2, costs).
     """
-    first, *rest = (
-        torch.stack([block.members.bmm(term) for term in each], 1).to(dtype)
-        for block, each in terms
-    )
-    own, stand_ins = sum(rest, first).chunk(2, 2)
+    sums = torch.stack([sample.members.bmm(term) for term in table.unbind()], 1)
+    own, stand_ins = sums.to(dtype=dtype).chunk(2, 2)
     return own, stand_ins
 
 
@@ -122,13 +126,19 @@ def descended(
     return thresholds.sub(slope, alpha=step_size).clamp(problem.low, problem.high)
 
 
-def factors(margin: Tensor, positive: Tensor, kernel: Kernel, m: float, beta: float) -> Factors:
-    """In Eq. (9): sigmoid(beta * margin) for a positive, and K(margin / m) / m for a negative."""
+def factors(
+    margin: Tensor, positive: Tensor, kernel: Kernel, m: float, beta: float
+) -> list[Tensor]:
+    """Each row's factor in Eq. (9), and its derivative by the score.
+
+    It is sigmoid(beta * margin) for a positive, and K(margin / m) / m for a negative.
+    """
     caught, wide = torch.sigmoid(margin * beta), margin * (1 / m)
-    caught_slope = beta * caught.addcmul(caught, caught, value=-1)
-    density = kernel.density(wide) * (1 / m)
-    density_slope = density * kernel.log_slope(wide) * (1 / m)
-    return Factors(density.lerp(caught, positive), density_slope.lerp(caught_slope, positive))
+    # Masks that hold the constants save passes over the table.
+    as_density, as_rate = (1 - positive) / m, beta * positive
+    value = torch.addcmul(kernel.density(wide) * as_density, caught, positive)
+    log_slope = torch.addcmul(as_rate, caught, as_rate, value=-1)
+    return [value, value * log_slope.addcmul(kernel.log_slope(wide), as_density)]
 
 
 def weighted_auc_loss(true_positive_rate: Tensor, density: Tensor, weights: Tensor) -> Tensor:
@@ -171,12 +181,13 @@ def hypergradient_weights(
 
 
 def gradient_by_logit(
-    rows: Rows, terms: list[tuple[Block, list[Tensor]]], direct: Tensor, implicit: Tensor
+    rows: Rows, slope: Tensor, curvature: Tensor, direct: Tensor, implicit: Tensor
 ) -> Tensor:
-    """(rows, labels). `direct` and `implicit` are per unit of weight: (labels, 2, costs)."""
-    direct, implicit = (each.to(rows.logits.dtype) for each in (direct, implicit))
-    parts = [
-        direct.bmm(slope.mT) + implicit.bmm(curvature.mT) for _, (_, slope, curvature) in terms
-    ]
-    as_negative, as_positive = torch.cat(parts, 2)[..., : -2 * BINS].permute(1, 2, 0)
+    """(rows, labels), from each row's factor `slope` and inner `curvature`: (labels, rows, costs).
+
+    `direct` and `implicit` are for each unit of a row's weight: (labels, 2, costs).
+    """
+    direct, implicit = (each.to(dtype=slope.dtype) for each in (direct, implicit))
+    by_score = direct.bmm(slope.mT) + implicit.bmm(curvature.mT)
+    as_negative, as_positive = by_score[..., : -2 * BINS].permute(1, 2, 0)
     return rows.weighted(as_negative.lerp(as_positive, rows.positive)) * bell(rows.logits)

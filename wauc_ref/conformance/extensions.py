@@ -77,6 +77,8 @@ def _shift_logits() -> Built:
     shifted = {"shift_logits": True, "sampling_prior": 0.625}
     for operation in COST_SPACE:
         yield operation, "shift_logits ignored", _small(operation) | shifted, False
+        rare = {"prior": 0.02, "costs": [0.5, 0.6]}
+        yield operation, "no bound on a row's weight", _small(operation) | shifted | rare, False
     for operation, exposes, given, refused in _drawn("shift_logits", COST_SPACE, lambda *_: {}):
         yield operation, exposes, given | shifted, refused
 

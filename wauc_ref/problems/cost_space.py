@@ -21,6 +21,9 @@ from wauc_ref.inputs import (
 from wauc_ref.kernels import logistic
 from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
 
+#: In units of the trivial rule's cost.
+DEAREST_ROW = 8
+
 
 @dataclass(frozen=True)
 class Counts:
@@ -39,8 +42,9 @@ class CostSpaceProblem:
     A row's `weight` counts as that many repeats. With `soft_targets`, a target t is t of a positive
     and 1 - t of a negative.
 
-    With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit. That is the
-    default of `CostSpaceLoss`; here it is off, as protocol 1 defines the problem.
+    With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit, and where a
+    row's mistake would weigh more than `DEAREST_ROW`, part of the loss gives way to the sampled
+    rows' cross-entropy. That is the default of `CostSpaceLoss`; here it is off, as in protocol 1.
     """
 
     def __init__(
@@ -152,7 +156,9 @@ class CostSpaceProblem:
             share = member * batch.weights / batch.weights.sum()
             value += share @ (of_cost * cost + of_bce * np.logaddexp(0, sign * z))
             gradient += share * (of_cost * cost_slope + of_bce * sign * expit(sign * z))
-        return Loss(float(value), batch.spread(gradient))
+        kept, (plain, plain_gradient) = self._kept_share(), self._sampled_entropy(batch)
+        value = kept * value + (1 - kept) * plain
+        return Loss(float(value), batch.spread(kept * gradient + (1 - kept) * plain_gradient))
 
     def hypergradient(
         self,
@@ -172,6 +178,21 @@ class CostSpaceProblem:
         )
         direct = self.loss(logits, target, solved, weight=weight).gradient
         return Hypergradient(direct, np.zeros_like(direct))
+
+    def _kept_share(self) -> float:
+        """1 without a shift."""
+        pi, q = self.prior, self.sampling_prior
+        dearest = max(
+            self._weights @ self._fn * pi / q, self._weights @ self._fp * (1 - pi) / (1 - q)
+        )
+        bounded = min(1, DEAREST_ROW * (self._weights @ self._trivial) / dearest)
+        return float(max(bounded, np.exp(-abs(self.shift))))
+
+    def _sampled_entropy(self, batch: Batch) -> tuple[float, Floats]:
+        """The cross-entropy of the unshifted logits, over that of the best constant."""
+        z, t, q = batch.logits - self.shift, batch.positive, self.sampling_prior
+        share = batch.weights / batch.weights.sum() / (entr(q) + entr(1 - q))
+        return float(share @ (np.logaddexp(0, z) - t * z)), share * (expit(z) - t)
 
     def _read(self, logits: ArrayLike, target: ArrayLike, weight: ArrayLike | None) -> Batch:
         batch = weighted_batch(logits, target, weight, soft=self.soft_targets)
