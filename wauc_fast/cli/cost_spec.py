@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
-from wauc_fast.cli.tables.table import DETECTED, Table
+from wauc_fast.cli.tables.options import ReadOptions
+from wauc_fast.cli.tables.table import Table
 from wauc_fast.costs import Costs
 
 FORMS = "0.9, ratio:10, ratio:5,20, beta:2,4, uniform:0.5,1, normal:0.5,1 or a file of costs"
@@ -31,7 +32,9 @@ class Law(NamedTuple):
 
 def _from_file(path: str) -> Law:
     with ExitStack() as stack:
-        table = Table(path, ["c", "cost", "ratio", "cost_fn", "cost_fp", "weight"], DETECTED, stack)
+        table = Table(
+            path, ["c", "cost", "ratio", "cost_fn", "cost_fp", "weight"], ReadOptions(), stack
+        )
         forms = (
             ["cost_fn", "cost_fp"],
             ["ratio"],

@@ -11,6 +11,7 @@ from wauc_fast.cli.cost_spec import read_costs
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.prices import Prices, price_names
 from wauc_fast.cli.tables.labels import LabelReader
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 
 
@@ -28,9 +29,15 @@ def run(options: Namespace) -> None:
     law = read_costs(options.costs)
     with ExitStack() as stack:
         table = Table(
-            options.file, [options.label, *options.score, *price_names(options)], options, stack
+            options.file,
+            [options.label, *options.score, *price_names(options)],
+            ReadOptions.of(options),
+            stack,
         )
-        reader, prices = LabelReader(table, options), Prices(table, options)
+        reader, prices = (
+            LabelReader(table, options.label, options.positive, options.skip_bad_labels),
+            Prices(table, options),
+        )
         used = table.find_all(options.score, "--score")
         names = [
             table.names[k] + f" ({k + 1})" * (table.names.count(table.names[k]) > 1) for k in used

@@ -81,9 +81,13 @@ def _extent(values: pd.Series, kind: str) -> str:
 
 
 def read_features(
-    table: Table, batch: Batch, positive: np.ndarray, left_out: dict[int, str]
+    table: Table,
+    batch: Batch,
+    positive: np.ndarray,
+    left_out: dict[int, str],
+    categories: list[str],
 ) -> pd.DataFrame:
-    as_text, features, warnings = table.find_all(table.options.category, "--category"), {}, []
+    as_text, features, warnings = table.find_all(categories, "--category"), {}, []
     notice(f"{table.name}: {len(batch.rows):,} rows. Its columns are read as:")
     width = min(max(map(len, table.names)), 40)
     for k, name in enumerate(table.names):

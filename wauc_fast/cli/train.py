@@ -26,6 +26,7 @@ from wauc_fast.cli.messages import BadInput, notice, quoted
 from wauc_fast.cli.prices import Prices, cost_shares, price_names
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.decision.comparison import operating_point
 from wauc_fast.metrics.core import rank
@@ -38,9 +39,15 @@ LEAST_ROWS = 2
 def _read(options: Namespace) -> tuple[str, pd.DataFrame, Labels, list[Floats]]:
     with ExitStack() as stack:
         table = Table(
-            options.file, [options.label, *options.drop, *price_names(options)], options, stack
+            options.file,
+            [options.label, *options.drop, *price_names(options)],
+            ReadOptions.of(options),
+            stack,
         )
-        reader, prices = LabelReader(table, options), Prices(table, options)
+        reader, prices = (
+            LabelReader(table, options.label, options.positive, options.skip_bad_labels),
+            Prices(table, options),
+        )
         left_out = dict.fromkeys(table.find_all(options.drop, "--drop"), "not used: --drop")
         left_out |= dict.fromkeys(prices.columns, "each row's cost")
         batches = [batch.where(reader.add(batch)) for batch in table.held(len(table.names))]
@@ -52,7 +59,7 @@ def _read(options: Namespace) -> tuple[str, pd.DataFrame, Labels, list[Floats]]:
     )
     return (
         table.name,
-        read_features(table, whole, labels.positive, left_out),
+        read_features(table, whole, labels.positive, left_out, options.category),
         labels,
         prices.read(whole),
     )

@@ -78,8 +78,8 @@ class CostSpaceClassifier(DecidesByCost):
         if positive[rows].all() or not positive[rows].any():
             refuse_one_class(bool(positive[rows].any()))
         rows, weights = thinned(rows, positive, weights / weights[rows].mean(), TRAINED_ROWS, rng)
-        self._columns = fit_columns(table, rows)
-        matrix = encode(self._columns, table, rows, np.float32)
+        self.columns_ = fit_columns(table, rows)
+        matrix = encode(self.columns_, table, rows, np.float32)
         if not matrix.size:
             raise ValueError("No column is of use: each holds text that is different in every row.")
 
@@ -105,7 +105,7 @@ class CostSpaceClassifier(DecidesByCost):
     def terms_(self) -> list[str]:
         """What each of `coef_` multiplies: a column, "column=level" or "column=(missing)"."""
         check_is_fitted(self, "rule_")
-        return [term for column in self._columns for term in column.outputs]
+        return [term for column in self.columns_ for term in column.outputs]
 
     @property
     def coef_(self) -> Floats:
@@ -115,7 +115,7 @@ class CostSpaceClassifier(DecidesByCost):
     @property
     def intercept_(self) -> Floats:
         weights = self._scorecard()
-        return weights[-1:] - weights[:-1] @ offsets(self._columns)
+        return weights[-1:] - weights[:-1] @ offsets(self.columns_)
 
     def save(self, path: FilePath) -> None:
         """One file, written atomically, with no pickle in it."""
@@ -153,7 +153,7 @@ class CostSpaceClassifier(DecidesByCost):
         logits: list[Floats] = []
         step = max(SCORED_ROWS, ENCODED_CELLS // max(len(self.terms_), 1))
         for start in range(0, len(table), step):
-            matrix = encode(self._columns, table, np.arange(start, min(start + step, len(table))))
+            matrix = encode(self.columns_, table, np.arange(start, min(start + step, len(table))))
             blocks = np.split(matrix, range(SCORED_ROWS, len(matrix), SCORED_ROWS))
             logits += map(self._blend.logits, blocks)
         return np.concatenate(logits)

@@ -58,7 +58,7 @@ def save(model: Any, path: FilePath) -> None:
         "classes": model.classes_.tolist(),
         "classes_dtype": model.classes_.dtype.str,
         "pos_label": model.pos_label,
-        "columns": [asdict(column) for column in model._columns],
+        "columns": [asdict(column) for column in model.columns_],
         "named_columns": hasattr(model, "feature_names_in_"),
         "unit": model.costs_.unit,
         "default_cost": model.default_cost_,
@@ -97,11 +97,11 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
     model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)
-    model._columns = [Column(**column) for column in header["columns"]]
+    model.columns_ = [Column(**column) for column in header["columns"]]
     model._blend = Blend({n: _member(n, groups[n]) for n in header["blend"]}, header["blend"])
-    model.n_features_in_ = len(model._columns)
+    model.n_features_in_ = len(model.columns_)
     if header["named_columns"]:
-        model.feature_names_in_ = np.array([column.name for column in model._columns], object)
+        model.feature_names_in_ = np.array([column.name for column in model.columns_], object)
     rule.probability(model._blend.logits(np.zeros((1, len(model.terms_)))))  # do the parts fit?
     return model
 

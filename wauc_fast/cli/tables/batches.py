@@ -1,6 +1,5 @@
 """What every format is read into: a layout, and a stream of batches of rows."""
 
-from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
@@ -12,6 +11,7 @@ import pyarrow.compute as pc
 from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.cells import PADDING
+from wauc_fast.cli.tables.options import ReadOptions
 
 BATCH_CELLS = 2**18
 
@@ -43,7 +43,7 @@ class Opened(NamedTuple):
 
 
 def checked_layout(
-    name: str, rows: layout.Rows, wanted: list[str], options: Namespace
+    name: str, rows: layout.Rows, wanted: list[str], options: ReadOptions
 ) -> layout.Layout:
     if max(map(len, rows), default=0) > limits.COLUMNS:
         raise BadInput(f"{name} has more than the limit of {limits.COLUMNS:,} columns.")

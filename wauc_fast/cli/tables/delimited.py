@@ -2,7 +2,6 @@
 
 import csv
 import io
-from argparse import Namespace
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
@@ -13,6 +12,7 @@ import pyarrow.csv
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 
 BLOCK_CHARACTERS = 2**21
@@ -47,7 +47,7 @@ def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:
     return [column.combine_chunks() for column in table.columns]
 
 
-def open_text(source: Source, wanted: list[str], options: Namespace) -> Opened:
+def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
     csv.field_size_limit(limits.LINE_CHARACTERS + BLOCK_CHARACTERS)
     stream, name = source.text(options.encoding), source.name
     head = (stream.read(BLOCK_CHARACTERS) + _line(stream, name)).lstrip("\ufeff")

@@ -1,6 +1,5 @@
 """A column of labels, gathered over batches: two classes, and which is positive."""
 
-from argparse import Namespace
 from typing import NamedTuple
 
 import numpy as np
@@ -23,9 +22,9 @@ class Labels(NamedTuple):
 
 
 class LabelReader:
-    def __init__(self, table: Table, options: Namespace) -> None:
-        self.table, self.options = table, options
-        self.column = table.find(options.label, "--label")
+    def __init__(self, table: Table, label: str, positive: str | None, skip_bad: bool) -> None:
+        self.table, self.asked, self.skip_bad = table, positive, skip_bad
+        self.column = table.find(label, "--label")
         self._spelling: dict[str, str] = {"": ""}
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
 
@@ -41,7 +40,7 @@ class LabelReader:
                 raise self.table.fault(batch.rows[:1], self.column, problem)
         place = {key: k for k, key in enumerate(self._spelling)}
         shared = np.array([*(place[cells.level_key(cell)] for cell in found), 0], np.int16)[codes]
-        read = (shared > 0) | (not self.options.skip_bad_labels)
+        read = (shared > 0) | (not self.skip_bad)
         self._parts.append((batch.rows, shared))
         return read
 
@@ -55,7 +54,7 @@ class LabelReader:
         listed = some([f"{quoted(names[k])} ({counts[k]:,} rows)" for k in ranked], 5)
         if len(ranked) < 2:
             raise BadInput(f"{where}: two classes are needed, but it has only {listed or 'gaps'}.")
-        asked = self.options.positive
+        asked = self.asked
         wanted = POSITIVE if asked is None else {cells.level_key(asked)}
         first = next((k for k in ranked if keys[k] in wanted), ranked[0])
         others = [k for k in ranked if k != first]
@@ -64,7 +63,7 @@ class LabelReader:
         )
         if (bad := ~np.isin(codes, pair)).any():
             code, usual = codes[bad][0], " or ".join(quoted(names[k]) for k in pair)
-            if not self.options.skip_bad_labels:
+            if not self.skip_bad:
                 shown = f"reads {quoted(names[code])}" if code else "is missing"
                 raise self.table.fault(
                     rows[codes == code],
@@ -79,7 +78,7 @@ class LabelReader:
         for negative, positive in pair, pair[::-1]:
             known = keys[positive] in POSITIVE and keys[negative] in NEGATIVE
             if known if asked is None else keys[positive] == cells.level_key(asked):
-                kept = ~bad[codes > 0] if self.options.skip_bad_labels else ~bad
+                kept = ~bad[codes > 0] if self.skip_bad else ~bad
                 return Labels(codes[~bad] == positive, kept, (names[negative], names[positive]))
         cause = "" if asked is None else f", and no {quoted(asked)}"
         raise BadInput(f"{where} has {listed}{cause}. Name the costly one to miss with --positive.")

@@ -1,6 +1,5 @@
 """Parquet, whose columns keep their types."""
 
-from argparse import Namespace
 from collections.abc import Iterator
 
 import numpy as np
@@ -8,10 +7,11 @@ import numpy as np
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.batches import BATCH_CELLS, Batch, Opened
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 
 
-def open_parquet(source: Source, wanted: list[str], options: Namespace) -> Opened:
+def open_parquet(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
     import pyarrow.parquet
 
     file = pyarrow.parquet.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)

@@ -1,7 +1,6 @@
 """An open table: finding its columns, reading their cells, and saying where a fault is."""
 
 import re
-from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from itertools import chain
@@ -17,15 +16,12 @@ from wauc_fast.cli.tables import cells, limits
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.delimited import open_text
 from wauc_fast.cli.tables.layout import name_key
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.parquet import open_parquet
 from wauc_fast.cli.tables.source import Source
 from wauc_fast.cli.tables.workbook import open_workbook
 
 OPENERS = {"text": open_text, "xlsx": open_workbook, "parquet": open_parquet}
-#: How to read a file that no flag describes.
-DETECTED = Namespace(
-    sep=None, encoding=None, skip=None, header=None, sheet=None, decimal=None, date_format=None
-)
 
 
 @contextmanager
@@ -57,7 +53,9 @@ def _written(batch: Batch, k: int) -> pa.Array:
 class Table:
     """Iterating gives its batches, once. `wanted` are column names, which help find the header."""
 
-    def __init__(self, path: str, wanted: list[str], options: Namespace, stack: ExitStack) -> None:
+    def __init__(
+        self, path: str, wanted: list[str], options: ReadOptions, stack: ExitStack
+    ) -> None:
         self.name, self.options = "standard input" if path == "-" else path, options
         with _reading(self.name):
             source = Source(path, stack)

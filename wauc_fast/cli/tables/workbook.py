@@ -3,7 +3,6 @@
 import io
 import warnings
 import zipfile
-from argparse import Namespace
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
+from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source, require_modest
 
 
@@ -57,7 +57,7 @@ def _sheet(name: str, book: Any, wanted: list[str], asked: str | None) -> Any:
     return found[0]
 
 
-def open_workbook(source: Source, wanted: list[str], options: Namespace) -> Opened:
+def open_workbook(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
     import openpyxl
 
     stream, name = source.seekable(), source.name

@@ -1,0 +1,21 @@
+"""What the user says of a file's form, where it cannot be detected."""
+
+from dataclasses import dataclass, fields
+from typing import Self
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each is the flag of that name. None leaves it to be detected."""
+
+    sep: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    skip: int | None = None
+    header: bool | None = None
+    sheet: str | None = None
+    date_format: str | None = None
+
+    @classmethod
+    def of(cls, flags: object) -> Self:
+        return cls(**{each.name: getattr(flags, each.name) for each in fields(cls)})
