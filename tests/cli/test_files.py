@@ -12,7 +12,8 @@ import pytest
 
 from wauc_fast import Costs, auc, expected_cost
 from wauc_fast.cli.tables import delimited
-from wauc_fast.cli.tables.table import DETECTED, Table
+from wauc_fast.cli.tables.options import ReadOptions
+from wauc_fast.cli.tables.table import Table
 
 EVALUATE = (
     "--label",
@@ -199,7 +200,7 @@ def test_a_workbook_keeps_its_types(wauc, clean, model):
 def test_the_first_column(tmp_path, content, scores):
     (tmp_path / "f").write_text(content)
     with ExitStack() as stack:
-        table = Table(str(tmp_path / "f"), ["s"], DETECTED, stack)
+        table = Table(str(tmp_path / "f"), ["s"], ReadOptions(), stack)
     if isinstance(scores, str):
         with pytest.raises(ValueError, match=scores):
             table.numbers(table.first, 0)

@@ -31,7 +31,7 @@ class CostSpaceClassifier(DecidesByCost):
     only NumPy. `progress=None` shows a bar from 100,000 rows.
     """
 
-    _columns: list[Column]
+    columns_: list[Column]
     _blend: Blend
 
     def __init__(
