@@ -25,12 +25,27 @@ def as_column(values: Any, name: str, rows: int | None = None) -> Array:
     return array.reshape(-1)
 
 
-def as_reals(values: Any, name: str, rows: int | None = None) -> Array:
-    """A column in a floating dtype that holds it exactly: its own, if it has one."""
+def _beyond_float64(tensor: Array) -> bool:
+    """Whether it has integers that float64 would round, as far as its values can be seen."""
+    torch = library(tensor)
+    if tensor.is_floating_point() or tensor.element_size() < 8 or torch.compiler.is_compiling():
+        return False
+    if tensor.is_meta or (tensor.is_cuda and torch.cuda.is_current_stream_capturing()):
+        return False
+    return bool((tensor.double().to(tensor.dtype) != tensor).any())
+
+
+def as_reals(values: Any, name: str, rows: int | None = None, *, exact: bool = True) -> Array:
+    """A column in a floating dtype that holds it exactly: its own, if it has one.
+
+    Without `exact`, a tensor's integers may be rounded, which saves waiting for its device.
+    """
     array = as_column(values, name, rows)
     if is_tensor(array):
         if array.is_complex():
             raise ValueError(f"{name} must hold real numbers, not {array.dtype}.")
+        if exact and _beyond_float64(array):
+            raise ValueError(f"{name} has integers too large for a float. Subtract an offset.")
         return array if array.is_floating_point() else array.double()
     if array.dtype == object:
         array = np.array(array.tolist())
@@ -60,7 +75,7 @@ def as_amounts(values: Any, name: str, rows: int | None = None, validate: bool =
         values = np.full(rows or 1, values)
     elif is_tensor(values) and values.ndim == 0:
         values = values.expand(rows or 1)
-    array = float64(as_reals(values, name, rows))
+    array = float64(as_reals(values, name, rows, exact=False))
     if validate and require_finite(array, name).min() < 0:
         raise ValueError(f"{name} must not be negative, but reaches {float(array.min()):.3g}.")
     return array
@@ -128,14 +143,28 @@ def refuse_one_class(has_positives: bool) -> NoReturn:
     raise ValueError(f"Only one class is present: no {absent} row has any weight.")
 
 
+def _require_same_ranking(positive: Array, exact: Array, rounded: Floats, name: str) -> None:
+    """Rounding keeps the order, so all it can spoil is to tie a positive with a negative."""
+    shared = np.intersect1d(rounded[positive], rounded[~positive])
+    if len(np.unique(exact[np.isin(rounded, shared)])) > len(shared):
+        raise ValueError(
+            f"{name} has values near {shared[-1]:.3g} that are too close together for float64, "
+            "which would tie rows of different classes. Subtract an offset."
+        )
+
+
 def labelled_scores(
     y_true: Any, y_score: Any, sample_weight: Any, pos_label: object, name: str = "y_score"
 ) -> tuple[Array, Floats, Floats]:
     """Checked labels, float64 scores and weights on the host, less the rows of weight zero."""
     positive = as_positive(on_host(y_true), pos_label)
-    scores = require_finite(float64(as_reals(on_host(y_score), name, len(positive))), name)
+    exact = as_reals(on_host(y_score), name, len(positive))
+    scores = require_finite(float64(exact), name)
     weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(positive))
-    positive, scores, weights = (each[weights > 0] for each in (positive, scores, weights))
+    kept = weights > 0
+    positive, scores, weights = positive[kept], scores[kept], weights[kept]
+    if exact.itemsize > scores.itemsize:
+        _require_same_ranking(positive, exact[kept], scores, name)
     if positive.all() or not positive.any():
         refuse_one_class(positive.any())
     return positive, scores, weights

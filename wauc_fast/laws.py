@@ -7,9 +7,31 @@ import numpy as np
 
 from wauc_fast.arrays import Floats
 
+#: SciPy works a support out as loc + scale * end, so one meant to end at 0 or 1 can miss by this.
+SUPPORT_ROUNDING = 1e-12
+
 
 def is_distribution(value: object) -> bool:
     return hasattr(value, "cdf") and any(hasattr(value, name) for name in ("ppf", "icdf"))
+
+
+def faithful_copy(value: Any) -> Any:
+    """A deep copy in which every `scipy.stats.Normal` has its own mean and deviation.
+
+    SciPy's copies and pickles of one keep its parameters, but take the class `StandardNormal`,
+    which ignores them. This also mends what was copied before it came here.
+    """
+    parts: dict[int, Any] = {}
+    copied = deepcopy(value, parts)
+    for part in parts.values():
+        if type(part).__name__ == "StandardNormal" and _holds_a_deviation(part):
+            part.__class__ = type(part).__base__
+            part.reset_cache()
+    return copied
+
+
+def _holds_a_deviation(normal: object) -> bool:
+    return any(isinstance(kept, dict) and "sigma" in kept for kept in vars(normal).values())
 
 
 class Distribution:
@@ -17,27 +39,30 @@ class Distribution:
         if not is_distribution(law):
             raise TypeError(f"law must be a SciPy distribution, but is a {type(law).__name__}.")
         frozen = hasattr(law, "ppf")
-        self.law = law if frozen else deepcopy(law)  # using a new-style one mutates it
+        self.law = law if frozen else faithful_copy(law)  # using a new-style one mutates it
         self.quantile = self.law.ppf if frozen else self.law.icdf
         self.low, self.high = self.law.support()
         if np.ndim(self.low) or np.isnan(self.low):
             raise ValueError("The cost distribution must be a single law with valid parameters.")
-        if not clipped and (self.low < 0 or self.high > 1):
+        if not clipped and (self.low < -SUPPORT_ROUNDING or self.high > 1 + SUPPORT_ROUNDING):
             raise ValueError(
-                f"costs must lie in [0, 1], but the distribution spans [{self.low:g}, "
-                f"{self.high:g}]. To clip it, use Costs.from_distribution(law, clip=True)."
+                f"costs must lie in [0, 1], but the distribution spans [{self.low:.13g}, "
+                f"{self.high:.13g}]. To clip it, use Costs.from_distribution(law, clip=True)."
             )
 
     def listed(self) -> tuple[Floats, Floats] | None:
         """The values and probabilities, if the law was made from a list of them."""
         family = getattr(self.law, "dist", self.law)
-        return (family.xk - family.xk[0] + self.low, family.pk) if hasattr(family, "xk") else None
+        if not hasattr(family, "xk"):
+            return None
+        return (family.xk - family.xk[0] + self.low).clip(0, 1), family.pk
 
     def pieces(self, breaks: Floats) -> tuple[Floats, Floats]:
         """Cut at rising `breaks`: each piece's probability, and the integral of c over it."""
         from scipy.integrate import cubature
 
-        edges = np.concatenate([[self.low], np.clip(breaks, self.low, self.high), [self.high]])
+        low, high = np.clip([self.low, self.high], 0, 1)
+        edges = np.concatenate([[low], np.clip(breaks, low, high), [high]])
         levels = np.concatenate([[0], self.law.cdf(edges[1:-1]), [1]])
         start, width = edges[:-1], np.diff(edges)
         # By parts, which needs only the distribution function: a density may be unbounded.

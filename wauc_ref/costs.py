@@ -71,7 +71,7 @@ class Costs:
         wrapped = Law(law)
         if not clip:
             wrapped.require_unit_support()
-        return cls(np.clip(wrapped.quantile(_midpoints(size)), 0, 1))
+        return cls(wrapped.quantile(_midpoints(size)))
 
     def __len__(self) -> int:
         return len(self.values)

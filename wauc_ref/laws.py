@@ -12,10 +12,26 @@ from wauc_ref.inputs import Floats
 # Quadrature aims near rounding, and gives up only where the error would show in a result.
 QUADRATURE_AIM = 1e-13
 QUADRATURE_LIMIT = 1e-9
+# A support worked out as loc + scale * end can miss 0 or 1 by rounding.
+SUPPORT_SLACK = 1e-12
 
 
 def is_law(candidate: object) -> bool:
     return hasattr(candidate, "cdf") and (hasattr(candidate, "ppf") or hasattr(candidate, "icdf"))
+
+
+def _own_copy(law: Any) -> Any:
+    """SciPy copies `Normal(mu=, sigma=)` as a `StandardNormal` that holds, and ignores, the two.
+
+    It does so at any depth, as in a mixture, and the caller's may be such a copy already.
+    """
+    copies: dict[int, Any] = {}
+    own = copy.deepcopy(law, copies)
+    for each in copies.values():
+        if type(each).__name__ == "StandardNormal" and each._original_parameters:
+            each.__class__ = type(each).__base__
+            each.reset_cache()
+    return own
 
 
 class Law:
@@ -23,22 +39,23 @@ class Law:
         if not is_law(law):
             raise TypeError(f"law must be a SciPy distribution, but is a {type(law).__name__}.")
         # A new-style distribution caches as it computes; the caller's must stay as it was.
-        self._law = law if hasattr(law, "ppf") else copy.deepcopy(law)
+        self._law = law if hasattr(law, "ppf") else _own_copy(law)
         low, high = self._law.support()
         if np.ndim(low) or np.isnan(low):
             raise ValueError("The cost distribution must be a single law with valid parameters.")
         self.support = float(low), float(high)
 
     def require_unit_support(self) -> None:
-        if self.support[0] < 0 or self.support[1] > 1:
+        if self.support[0] < -SUPPORT_SLACK or self.support[1] > 1 + SUPPORT_SLACK:
             raise ValueError(
                 f"costs must lie in [0, 1], but the distribution spans {list(self.support)}. "
                 "To clip it, use Costs.from_distribution(law, clip=True)."
             )
 
     def quantile(self, level: ArrayLike) -> Floats:
+        """Clipped to [0, 1]."""
         invert = self._law.ppf if hasattr(self._law, "ppf") else self._law.icdf
-        return np.asarray(invert(level), dtype=np.float64)
+        return np.clip(np.asarray(invert(level), dtype=np.float64), 0, 1)
 
     def below(self, cost: float) -> float:
         """The chance of a lower cost. At 0 every rule without false alarms ties."""
@@ -49,7 +66,7 @@ class Law:
         listed = getattr(self._law, "dist", self._law)
         if not hasattr(listed, "xk"):
             return None
-        return listed.xk + (self.support[0] - listed.xk.min()), listed.pk
+        return np.clip(listed.xk + (self.support[0] - listed.xk.min()), 0, 1), listed.pk
 
     def partial_mean(self, low: float, high: float) -> float:
         """The integral of c over the part of the law between two quantile levels."""

@@ -1,22 +1,21 @@
 """The predictions that both classifiers make from their logits and their `DecisionRule`."""
 
-import pickle
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
 from wauc_fast.arrays import Floats
 from wauc_fast.costs import Costs, as_costs, single_cost
 from wauc_fast.decision.rule import DecisionRule, row_thresholds
-from wauc_fast.laws import is_distribution
+from wauc_fast.estimators.copying import CopiesItsCosts
 
 # `decision_function` must stay finite and keep its order when a threshold is infinite.
 FAR = 1e7
 
 
-class DecidesByCost(ClassifierMixin, BaseEstimator):
+class DecidesByCost(ClassifierMixin, CopiesItsCosts):
     costs: Any
     pos_label: object
     costs_: Costs
@@ -63,15 +62,6 @@ class DecidesByCost(ClassifierMixin, BaseEstimator):
         check_is_fitted(self, "rule_")
         chance = self.rule_.probability(self._logits(X), prior=prior)
         return np.column_stack([1 - chance, chance][:: self._order])
-
-    def __getstate__(self) -> dict[str, Any]:
-        state = dict(super().__getstate__())
-        if is_distribution(self.costs):
-            try:
-                pickle.dumps(self.costs)
-            except (pickle.PicklingError, AttributeError):  # as with scipy.stats.make_distribution
-                state["costs"] = as_costs(self.costs)
-        return state
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
