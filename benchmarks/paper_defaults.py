@@ -29,6 +29,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
         "damping": 1.0,
     },
     "Softplus": {"inner": Softplus()},
+    "Softplus, bandwidth 0.45": {"inner": Softplus(), "bandwidth": 0.45},
     "Sigmoid": {"inner": Sigmoid()},
 }
 
@@ -63,13 +64,22 @@ def measure(data: Split, settings: dict[str, Any], seed: int, steps: int) -> lis
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__).parse_args(arguments)
+    command = parser(__doc__)
+    command.add_argument(
+        "--settings",
+        nargs="+",
+        choices=list(SETTINGS),
+        default=list(SETTINGS),
+        metavar="NAME",
+        help=f"of: {'; '.join(SETTINGS)}",
+    )
+    options = command.parse_args(arguments)
     results, steps = Results("paper_defaults", options), 500 if options.data else 20
     for name, table in tables(options.data):
         for seed in range(options.seeds):
-            for label, settings in SETTINGS.items():
+            for label in options.settings:
                 key = {"table": name, "seed": seed, "setting": label}
-                results.run(key, measure, split(table, seed), settings, seed, steps)
+                results.run(key, measure, split(table, seed), SETTINGS[label], seed, steps)
     frame = results.frame()
     by_table = frame.pivot_table("ratio", "table", "setting", geometric_mean, sort=False)
     show("Test cost over logistic regression's", by_table)

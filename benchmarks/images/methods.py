@@ -114,6 +114,9 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
     "WAUC-Gau": lambda costs, prior, _, **options: WAUCLoss(costs, prior, **options),
     "WAUC-Log": lambda costs, prior, _: WAUCLoss(costs, prior, kernel="logistic"),
     "WAUC-Gau, Softplus": lambda costs, prior, _: WAUCLoss(costs, prior, inner=Softplus()),
+    "WAUC-Gau, Softplus, bandwidth 0.45": lambda costs, prior, _: WAUCLoss(
+        costs, prior, inner=Softplus(), bandwidth=0.45
+    ),
     "fixed thresholds": FixedThresholds,
     "CostSpaceLoss": lambda costs, prior, _: CostSpaceLoss(costs, prior),
 }
