@@ -55,7 +55,8 @@ class Law:
     def quantile(self, level: ArrayLike) -> Floats:
         """Clipped to [0, 1]."""
         invert = self._law.ppf if hasattr(self._law, "ppf") else self._law.icdf
-        return np.clip(np.asarray(invert(level), dtype=np.float64), 0, 1)
+        found = invert(np.atleast_1d(level))  # some new-style laws fail on a scalar
+        return np.clip(np.asarray(found, dtype=np.float64), 0, 1).reshape(np.shape(level))
 
     def below(self, cost: float) -> float:
         """The chance of a lower cost. At 0 every rule without false alarms ties."""

@@ -56,6 +56,8 @@ class Objective(ABC):
     bracket: tuple[float, float]
     #: A bound on the curvature from above, whatever the data.
     lipschitz: float
+    #: How far rounding may have raised a `bound`. It is taken off the one that is returned.
+    rounding: float = 0.0
 
     @abstractmethod
     def value(self, threshold: float) -> float: ...
@@ -75,14 +77,15 @@ class Objective(ABC):
         """A number that `value` does not go below on [low, high]."""
 
     def minimise(self, gap: float = GAP) -> Minimum:
-        """Branch and bound. It certifies the value, up to rounding; the minimiser may be a set."""
+        """Branch and bound. It certifies the value; the minimiser may be a set."""
+        gap -= min(2 * self.rounding, gap / 2)
         best = min((self.value(end), end) for end in self.bracket)
         intervals = [(self.bound(*self.bracket), *self.bracket)]
         for _ in range(MAX_SPLITS):
             if best[0] - intervals[0][0] <= gap:
                 threshold = self._polish(best[1], min(best[0] + gap / 2, intervals[0][0] + gap))
                 value = self.value(threshold)
-                return Minimum(threshold, value, min(intervals[0][0], value))
+                return Minimum(threshold, value, min(intervals[0][0], value) - self.rounding)
             _, low, high = heapq.heappop(intervals)
             middle = (low + high) / 2
             best = min(best, (self.value(middle), middle))

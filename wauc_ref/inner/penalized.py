@@ -5,6 +5,7 @@ each row pays  A psi(u) - rho P u + M psi(P - 1),  where A = M', and rho is M' i
 reading and 1 in the literal one.
 """
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -62,6 +63,9 @@ class PenalizedObjective(Objective):
         self.lipschitz = (self.M + 2 * self.A) * self.kappa / 4
         # Beyond this the penalty on the threshold outweighs every pull upward.
         self.bracket = (0.0, 1 + max(0.0, np.log(2 * self.A / self.M)) / self.kappa)
+        # A bound is a few roundings of terms no larger than the constants times this reach.
+        reach = 1 + self.bracket[1] + 1 / self.kappa
+        self.rounding = 8 * math.ulp(1.0) * float((1 + self.M + 2 * self.A + 2 * self.rho) * reach)
         largest = max(pull.max() for pull in self._pulls(0.0))
         if not self.M > largest:
             raise ValueError(
@@ -181,7 +185,11 @@ def solve_inner(
     gap: float = GAP,
     pos_label: object = None,
 ) -> PenalizedSolution:
-    """Solve Eq. (12) globally for one cost, until `value - lower_bound <= gap`."""
+    """Solve Eq. (12) globally for one cost, until `value - lower_bound <= gap`.
+
+    `lower_bound` allows for rounding, by about 4e-15 (1 + M + 2 M' + 2 rho) for a large kappa. A
+    `gap` under twice that allowance can be exceeded by as much.
+    """
     settings = Penalized(
         gap_weight=gap_weight, bound_weight=bound_weight, sharpness=sharpness, reading=reading
     )
