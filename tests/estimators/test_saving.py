@@ -52,9 +52,9 @@ def rewritten(path, change):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     path = rewritten(
-        tmp_path / "m", lambda _, data: data.replace(b'"wauc_model": 1', b'"wauc_model": 2')
+        tmp_path / "m", lambda _, data: data.replace(b'"wauc_model": 1', b'"wauc_model": 3')
     )
-    with pytest.raises(ValueError, match="format 2.*Upgrade"):
+    with pytest.raises(ValueError, match="format 3.*Upgrade"):
         CostSpaceClassifier.load(path)
 
 

@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 
 from wauc_fast.costs import Costs
-from wauc_fast.decision.calibration import Curve
+from wauc_fast.decision.calibration import checked_curve
 from wauc_fast.decision.rule import DecisionRule
-from wauc_fast.estimators.encoding import Column
+from wauc_fast.estimators.encoding import MAX_LEVELS, MISSING, Column
 from wauc_fast.estimators.scorers import Blend, Forest, Member, Network, Ramps, Scorecard
 from wauc_fast.files import FilePath, atomic_write
+from wauc_fast.inputs import as_rate
 from wauc_fast.settings import Penalized, Sigmoid, Softplus
 
-FORMAT, HEADER = 1, "model.json"
+FORMAT, HEADER = 2, "model.json"
 #: Unpacked. A model of 10,000 columns takes 30 MB.
 MAX_BYTES = 2**30
 INNER = {kind.__name__: kind for kind in (Penalized, Softplus, Sigmoid)}
@@ -75,6 +76,15 @@ def save(model: Any, path: FilePath) -> None:
                     np.save(entry, array, allow_pickle=False)
 
 
+def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
+    """It has no ranges and no order of dates, and says only whether some values were missing."""
+    for column in header["columns"]:
+        had_gaps = column["flags_missing"] or MISSING in (column["levels"] or [])
+        column["blank_share"] = 0.5 * had_gaps
+        column["rare_share"] = 0.5 * (len(column["levels"] or []) >= MAX_LEVELS)
+    return header
+
+
 def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.ndarray]]]:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
@@ -83,16 +93,66 @@ def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.n
     header = json.loads(archive.read(HEADER))
     if header["wauc_model"] > FORMAT:
         raise _Newer(header["wauc_model"])
-    return header, {
+    return _from_format_1(header) if header["wauc_model"] == 1 else header, {
         name: [np.lib.format.read_array(archive.open(f"{name}/{k}.npy")) for k in range(count)]
         for name, count in header["arrays"].items()
     }
 
 
+def _is_sound(column: Column) -> bool:
+    levels, ends = column.levels, [end for end in (column.low, column.high) if end is not None]
+    return bool(
+        isinstance(column.name, str)
+        and (levels is None or (isinstance(levels, list) and len(set(levels)) == len(levels)))
+        and all(isinstance(level, str) for level in levels or [])
+        and np.isfinite([column.median, *ends]).all()
+        and len(ends) != 1
+        and ends == sorted(ends)
+        and all(0 <= share <= 1 for share in (column.blank_share, column.rare_share))
+        and all(type(flag) is bool for flag in (column.flags_missing, column.dated, column.codes))
+        and column.day_first in (None, True, False)
+        and isinstance(column.date_format, str | None)
+    )
+
+
+def _is_finite(member: Member) -> bool:
+    if isinstance(member, Forest):  # a node that does not split has an infinite cut
+        return bool(np.isfinite(member.leaves).all() and not np.isnan(member.cuts).any())
+    return all(np.isfinite(array).all() for array in _flat(member))
+
+
+def _check(model: Any) -> None:
+    """Checksums show damage, but not an edit. Any of these would give wrong answers in silence."""
+    classes, costs, blend = model.classes_.tolist(), model.costs_, model._blend
+    shares, parts = np.array([*blend.shares.values()]), [getattr(costs, p) for p in COST_PARTS]
+    sound = {
+        "its two classes are the same": classes[0] != classes[1],
+        f"pos_label {model.pos_label!r} is not one of {classes}": model.pos_label
+        in (None, *classes),
+        "its default cost is not between 0 and 1": 0 <= model.default_cost_ <= 1,
+        "its costs are not a distribution": all(
+            part.shape == costs.values.shape and np.isfinite(part).all() and (part >= 0).all()
+            for part in parts
+        )
+        and np.isclose(costs.weights.sum(), 1),
+        "its blend's shares do not add up to 1": (shares >= 0).all()
+        and np.isclose(shares.sum(), 1),
+        "its weights are not finite": all(map(_is_finite, blend.members.values())),
+        **{
+            f"its column {c.name!r} makes no sense": False
+            for c in model.columns_
+            if not _is_sound(c)
+        },
+    }
+    if faults := [fault for fault, holds in sound.items() if not holds]:
+        raise ValueError(faults[0])
+    model.rule_.probability(blend.logits(np.zeros((1, len(model.terms_)))))  # do the parts fit?
+
+
 def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarray]]) -> Any:
     costs, rule, inner = Costs(groups["costs"][0]), DecisionRule(), header["inner"]
     vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
-    rule.curve_, rule.prior_ = Curve(*groups["rule"]), header["prior"]
+    rule.curve_, rule.prior_ = checked_curve(*groups["rule"]), as_rate(header["prior"], "prior")
     settings = {name: header[name] for name in ("model", "loss", "pos_label", "random_state")}
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
@@ -102,7 +162,7 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     model.n_features_in_ = len(model.columns_)
     if header["named_columns"]:
         model.feature_names_in_ = np.array([column.name for column in model.columns_], object)
-    rule.probability(model._blend.logits(np.zeros((1, len(model.terms_)))))  # do the parts fit?
+    _check(model)
     return model
 
 
