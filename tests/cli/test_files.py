@@ -5,6 +5,7 @@ import io
 import json
 import re
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -26,6 +27,7 @@ EVALUATE = (
     "--no-intervals",
 )
 TRAIN = "--label", "bad", "--costs", "ratio:5,20", "--model", "linear", "--holdout", "0", "-o", "m"
+read_excel = partial(pd.read_excel, engine="openpyxl")
 
 
 def text(table, **options):
@@ -151,7 +153,14 @@ def test_dates_are_the_same_however_they_are_stored(wauc, clean):
     assert re.search("day +date from 2026-01-21", wauc("train", "iso.csv", *TRAIN).err)
     expected = chances(wauc, "m", "iso.csv")
     assert expected == chances(wauc, "m", "t.parquet") == chances(wauc, "m", "t.xlsx")
-    for form in "%d.%m.%Y", "%m/%d/%Y %I:%M %p", "%Y/%m/%d %H:%M UTC", "%d %b %Y", "%d-%b-%y":
+    for form in (
+        "%d.%m.%Y",
+        "%m/%d/%Y %I:%M %p",
+        "%Y/%m/%d %H:%M UTC",
+        "%d %b %Y",
+        "%d-%b-%y",
+        "%d%b%Y",
+    ):
         table.to_csv("local.csv", index=False, date_format=form)
         assert chances(wauc, "m", "local.csv") == expected
     for day in "03/02/2026", 46056:  # either month, and a spreadsheet's count of days
@@ -174,7 +183,7 @@ def test_an_ambiguous_number_waits_for_its_flag(wauc, tmp_path, mark, expected):
 
 def test_decimal_commas_mean_the_same_after_predict(wauc, clean, model, tmp_path):
     (tmp_path / "f").write_text(WAYS["thousands with points"](clean))
-    for name, read in ("o.csv", pd.read_csv), ("o.xlsx", pd.read_excel):
+    for name, read in ("o.csv", pd.read_csv), ("o.xlsx", read_excel):
         assert wauc("predict", model, "f", "-o", name).status == 0
         pd.testing.assert_frame_equal(read(name)[list(clean)], clean)
 
@@ -183,7 +192,7 @@ def test_a_workbook_keeps_its_types(wauc, clean, model):
     extra = {"code": "1.10", "day": pd.Timestamp("2026-03-01 12:00"), "flag": True}
     clean.assign(**extra).to_excel("f.xlsx", index=False)
     assert wauc("predict", model, "f.xlsx", "--decimal", ",", "-o", "o.xlsx").status == 0
-    assert pd.read_excel("o.xlsx", dtype=object).loc[0, list(extra)].to_dict() == extra
+    assert read_excel("o.xlsx", dtype=object).loc[0, list(extra)].to_dict() == extra
 
 
 @pytest.mark.parametrize(

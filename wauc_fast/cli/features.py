@@ -9,12 +9,12 @@ from wauc_fast import auc
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
-from wauc_fast.cli.tables.dates import ANY_DATE, DateReader
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.estimators.encoding import DATE_FORMS
+from wauc_fast.text import words
+from wauc_fast.text.dates import ANY_DATE, DateReader
 
-#: Where this share of the cells are numbers or dates, the others are more likely slips than text.
-MOSTLY = 0.8
 LEAKING_AUC = 0.99
 ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|__index_level_\d+__|row ?names?|#", re.I)
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[Dd]$")
@@ -22,7 +22,8 @@ ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[
 
 def _category(table: Table, batch: Batch, k: int) -> pd.Series:
     codes, found = cells.levels(table.text(batch, k))
-    keys = np.array([*map(cells.level_key, found), None], object)
+    key = words.code_key if words.are_codes(found) else words.level_key
+    keys = np.array([*map(key, found), None], object)
     return pd.Series(keys[codes], dtype="category")
 
 
@@ -30,12 +31,12 @@ def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
     values, unread = table.parsed(batch, k)
     filled = (unread | ~np.isnan(values)).sum()
     remedy = f" Mend it, or read the column as text with --category {quoted(table.names[k])}."
-    if unread.sum() <= (1 - MOSTLY) * filled:
+    if unread.sum() <= (1 - cells.MOSTLY) * filled:
         numbers = table.checked(batch, k, values, unread, needed=False, remedy=remedy)
         return "number", pd.Series(numbers)
     text, form = cells.tidy(table.text(batch, k)), table.options.date_format
     dated = DateReader(form).read(text).count() if form else 0
-    if max(dated, cells.matches(text, ANY_DATE).sum()) >= MOSTLY * filled:
+    if max(dated, words.matches(text, ANY_DATE).sum()) >= cells.MOSTLY * filled:
         return "date", table.dates(batch, k, remedy)
     return "category", _category(table, batch, k)
 
@@ -116,4 +117,13 @@ def read_features(
         )
     if not features:
         raise BadInput(f"{table.name} has no column to learn from.")
-    return pd.DataFrame({table.names[k]: values for k, values in features.items()}, copy=False)
+    frame = pd.DataFrame({table.names[k]: values for k, values in features.items()}, copy=False)
+    readers = {
+        table.names[k]: table.date_reader(k) for k in features if features[k].dtype.kind == "M"
+    }
+    if readers:
+        frame.attrs[DATE_FORMS] = {
+            name: {"day_first": reader.day_first, "date_format": reader.date_format}
+            for name, reader in readers.items()
+        }
+    return frame

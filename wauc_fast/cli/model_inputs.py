@@ -1,18 +1,24 @@
 """A table's rows as a saved model takes them, and as they are passed through to the output."""
 
-from collections import Counter
 from typing import Any
 
-import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from wauc_fast import CostSpaceClassifier
-from wauc_fast.cli.messages import BadInput, quoted
+from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
-from wauc_fast.cli.tables.table import Table
+from wauc_fast.cli.tables.column_types import Typed
+from wauc_fast.cli.tables.sheet_writing import require_fit
+from wauc_fast.cli.tables.table import Table, Wanted
 from wauc_fast.cli.tables.writing import format_of
-from wauc_fast.estimators.encoding import Column
+from wauc_fast.estimators.unlike import Tally
+from wauc_fast.text.numbers import with_points
+from wauc_fast.text.words import matches
+
+NEEDS_NUMBERS = " The model needs numbers here."
 
 
 def _places(model: CostSpaceClassifier, table: Table) -> list[int]:
@@ -28,63 +34,67 @@ def _places(model: CostSpaceClassifier, table: Table) -> list[int]:
     return [table.find(name, "the model needs it") for name in model.feature_names_in_]
 
 
-def _values(table: Table, batch: Batch, k: int, column: Column, odd: Counter[str]) -> Any:
-    """`odd` counts the rows that are unlike any in training."""
-    if column.levels is None:
-        remedy = " The model needs numbers here."
-        values = (
-            table.dates(batch, k)
-            if column.dated
-            else table.numbers(batch, k, needed=False, remedy=remedy)
-        )
-        if not column.flags_missing:
-            odd[f"{quoted(column.name)} is missing, and counts as its median"] += pd.isna(
-                values
-            ).sum()
-        return values
-    coded = table.text(batch, k).fill_null("").dictionary_encode()
-    known = {cells.level_key(level): level for level in column.levels}
-    known = {word: known[n] for word, n in (("true", "1"), ("false", "0")) if n in known} | known
-    # A model fitted in Python may have a level that spells a missing value, such as "None".
-    spellings = zip(
-        coded.dictionary.to_pylist(), cells.tidy(coded.dictionary).to_pylist(), strict=True
-    )
-    names = [
-        raw if raw in column.levels else known.get(cells.level_key(raw), tidy)
-        for raw, tidy in spellings
-    ]
-    values = pd.Series(np.array(names, object)[np.asarray(coded.indices)], dtype=object)
-    new = values.notna() & ~values.isin(column.levels)
-    odd[f"{quoted(column.name)} has a new or rare category, which counts as none"] += new.sum()
+def _values(table: Table, batch: Batch, k: int, tally: Tally) -> Any:
+    """A category goes to the model as it is spelled, so that the model alone says what it means."""
+    column = tally.column
+    if column.levels is None and not column.dated:
+        tally.add(numbers := table.numbers(batch, k, needed=False, remedy=NEEDS_NUMBERS))
+        return numbers
+    if column.dated:
+        values = table.dates(batch, k, column=column)
+    else:
+        values = table.text(batch, k).dictionary_encode().to_pandas()
+    tally.add(column.read(values))
     return values
 
 
+def _plain_numbers(text: pa.Array) -> pa.Array:
+    """In a column of numbers, 12.50 is 12.5 and NA is a gap. In a column of codes they are not."""
+    tidy = cells.tidy(text)
+    fractions = pc.if_else(matches(tidy, r"^[-+]?\d*\.\d+([eE][-+]?\d+)?$"), tidy, None)
+    return pc.coalesce(fractions.cast(pa.float64()).cast(pa.string()), tidy).fill_null("")
+
+
 def passed_through(table: Table, batch: Batch, output: str) -> list[Any]:
-    """The input's columns for the output, which has decimal points and keeps a workbook's types."""
-    if format_of(output) == "xlsx" and table.kind != "text":
-        return (
-            [c.to_pylist() for c in batch.columns] if batch.stored is None else list(batch.stored)
-        )
-    return [
-        cells.with_points(column) if table.has_decimal_commas(batch, k) else column
+    """The input's columns for `write_table`."""
+    ending = format_of(output)
+    if ending == "xlsx":
+        require_fit(table.least_rows, len(table.names))
+    if ending in ("xlsx", "parquet") and table.kind != "text":
+        return list(map(Typed, batch.columns if batch.stored is None else batch.stored.tolist()))
+    columns = [
+        with_points(column) if table.has_decimal_commas(batch, k) else column
         for k, column in enumerate(batch.columns)
     ]
+    if ending in ("xlsx", "parquet"):
+        return [_plain_numbers(c) if k in table.numeric else c for k, c in enumerate(columns)]
+    return columns
 
 
 class ModelInputs:
     """One for a whole command, which may read several tables."""
 
     def __init__(self, model: CostSpaceClassifier) -> None:
-        self.model, self._odd = model, Counter[str]()
+        self.model, self._tallies = model, [Tally(column) for column in model.columns_]
+        names = list(getattr(model, "feature_names_in_", []))
+        numeric = [k for k, c in enumerate(model.columns_) if c.levels is None and not c.dated]
         #: The columns to look for.
-        self.wanted = list(getattr(model, "feature_names_in_", []))
+        self.wanted = Wanted(names, [names[k] if names else k for k in numeric])
+        self._table: Table | None = None
+        self._places: list[int] = []
 
     def read(self, table: Table, batch: Batch) -> Any:
         """What the model's methods take as X."""
-        pairs = zip(_places(self.model, table), self.model.columns_, strict=True)
-        X = pd.DataFrame({c.name: _values(table, batch, k, c, self._odd) for k, c in pairs})
+        if table is not self._table:
+            self._table, self._places = table, _places(self.model, table)
+        pairs = zip(self._places, self._tallies, strict=True)
+        X = pd.DataFrame({each.column.name: _values(table, batch, k, each) for k, each in pairs})
         return X if self.wanted else X.to_numpy()
 
     def warnings(self) -> list[str]:
-        """After the last batch: how the rows were unlike those of training."""
-        return [f"In {rows:,} row(s), {what}." for what, rows in (+self._odd).items()]
+        """After the last batch: how the rows were unlike those of training, once a column."""
+        said = (
+            f"Warning: {grave}" if (grave := tally.warning()) else tally.remark()
+            for tally in self._tallies
+        )
+        return [line for line in said if line]

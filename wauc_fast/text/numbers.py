@@ -56,12 +56,6 @@ def with_points(column: pa.Array) -> pa.Array:
     return pc.if_else(matches(numerals(tidy(column)), _pattern(",")), swapped, column)
 
 
-def has_only_commas(column: pa.Array) -> bool:
-    """Whether all its cells are numbers with decimal commas, and some show their comma."""
-    text = numerals(tidy(column)).drop_null()
-    return bool(matches(text, ",").any() and matches(text, _pattern(",")).all())
-
-
 def truths(text: pa.Array) -> Floats:
     """1 for true or yes, 0 for false or no, and otherwise NaN."""
     words = [matches(text, f"(?i)^({word})$") for word in ("true|yes", "false|no")]

@@ -1,8 +1,9 @@
 """What every format is read into: a layout, and a stream of batches of rows."""
 
-from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import NamedTuple
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -10,10 +11,13 @@ import pyarrow.compute as pc
 
 from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.cells import PADDING
 from wauc_fast.cli.tables.options import ReadOptions
+from wauc_fast.text.words import PADDING
 
-BATCH_CELLS = 2**18
+#: Each column of each batch has a fixed cost, so even a wide table's batch has BATCH_ROWS.
+BATCH_CELLS, BATCH_ROWS = 2**18, 1024
+#: Work that takes longer than this many seconds shows its progress.
+PATIENCE = 1.0
 
 
 class Batch(NamedTuple):
@@ -26,8 +30,8 @@ class Batch(NamedTuple):
     def where(self, kept: np.ndarray) -> "Batch":
         if kept.all():
             return self
-        stored = None if self.stored is None else self.stored[:, kept]
-        return Batch(self.rows[kept], [column.filter(kept) for column in self.columns], stored)
+        stored, mask = None if self.stored is None else self.stored[:, kept], pa.array(kept)
+        return Batch(self.rows[kept], [column.filter(mask) for column in self.columns], stored)
 
     @classmethod
     def joined(cls, batches: list["Batch"]) -> "Batch":
@@ -40,6 +44,25 @@ class Opened(NamedTuple):
     layout: layout.Layout
     batches: Iterator[Batch]
     separator: str | None = None
+    #: How many rows the file says that it has.
+    rows: int | None = None
+
+
+def progress(
+    items: Iterable[Any], doing: str, total: int | None, rows: Callable[[Any], int]
+) -> Iterator[Any]:
+    """The same items, with a count of their rows if standard error is a terminal."""
+    if not sys.stderr.isatty():
+        yield from items
+        return
+    from tqdm import tqdm
+
+    with tqdm(
+        None, doing, total, leave=False, unit=" rows", unit_scale=True, delay=PATIENCE
+    ) as bar:
+        for item in items:
+            yield item
+            bar.update(rows(item))
 
 
 def checked_layout(
@@ -52,14 +75,27 @@ def checked_layout(
     return found
 
 
-class Records:
-    """Rows of text into batches. It counts every row, and leaves out the empty ones."""
+def _text(values: list[Any]) -> str:
+    return "".join(str(value) for value in values if value is not None)
 
-    def __init__(self, name: str, found: layout.Layout, sheet: bool) -> None:
-        self.name, self.width, self.row, self.empty = name, len(found.names), found.skipped, 0
+
+def _filled(batch: Batch, columns: list[pa.Array], padding: str) -> np.ndarray:
+    found = np.zeros(len(batch.rows), bool)
+    for column in columns:
+        if found.all():
+            break
+        found |= np.asarray(pc.binary_length(pc.utf8_trim(column, padding))) > 0
+    return found
+
+
+class Records:
+    """Rows into batches of one width. It counts every row, and leaves out the empty ones."""
+
+    def __init__(self, name: str, found: layout.Layout, *, sheet: bool) -> None:
+        self.name, self.width, self.skipped = name, len(found.names), found.skipped
         named = [k + 1 for k, each in enumerate(found.names) if each]
-        self.sheet = sheet
         self.least = 0 if sheet else max(named, default=self.width)
+        self.row = self.empty = 0
 
     def _left_out(self, count: int) -> None:
         self.empty += count
@@ -68,43 +104,55 @@ class Records:
                 f"{self.name} has more than the limit of {limits.EMPTY_ROWS:,} empty rows."
             )
 
-    def from_columns(self, columns: list[pa.Array]) -> Iterator[Batch]:
-        rows = self.row + 1 + np.arange(len(columns[0]))
-        self.row, empty = int(rows[-1]), np.ones(len(rows), bool)
-        for column in columns:
-            if empty.any():
-                empty &= np.asarray(pc.binary_length(pc.utf8_trim(column, PADDING))) == 0
-        self._left_out(int(empty.sum()))
-        if not empty.all():
-            yield Batch(rows, columns).where(~empty)
+    def _misfit(self, row: int, cells: int) -> BadInput:
+        return BadInput(
+            f"{self.name}, row {row}, column {min(cells, self.width) + 1}: the row has {cells} "
+            f"cells, but the table has {self.width} columns. Mend or delete the row; if the table "
+            "is misread, use --sep or --skip."
+        )
 
-    def _batch(self, held: dict[int, list[str]]) -> Batch:
-        rows, columns = np.array(list(held)), list(zip(*held.values(), strict=True))
-        text = [pa.array(each, pa.string()) for each in columns]
-        if not (self.sheet and columns):
-            return Batch(rows, text)
-        stored = [[getattr(cell, "value", None) for cell in each] for each in columns]
-        return Batch(rows, text, np.array(stored, object))
+    def from_parts(self, parts: list[Batch]) -> Iterator[Batch]:
+        """The next rows, numbered from 1, which come grouped by their number of cells."""
+        fitted, misfits = [], []
+        for part in parts:
+            rows, cells = part.rows + self.row, len(part.columns)
+            filled, is_data = _filled(part, part.columns, PADDING), rows > self.skipped
+            self._left_out(int((is_data & ~filled).sum()))
+            if not (kept := is_data & filled).any():
+                continue
+            bad = kept & (
+                _filled(part, part.columns[self.width :], " \t\xa0") | (cells < self.least)
+            )
+            misfits += [(int(row), cells) for row in rows[bad][:1]]
+            part = Batch(rows, part.columns[: self.width]).where(kept)
+            blanks = [pa.repeat("", len(part.rows)) for _ in range(self.width - cells)]
+            fitted.append(Batch(part.rows, part.columns + blanks))
+        if misfits:
+            raise self._misfit(*min(misfits))
+        self.row += sum(len(part.rows) for part in parts)
+        if len(fitted) > 1:
+            whole = Batch.joined(fitted)
+            order = np.argsort(whole.rows)
+            fitted = [Batch(whole.rows[order], [column.take(order) for column in whole.columns])]
+        yield from fitted
 
-    def from_rows(self, records: Iterable[list[str]]) -> Iterator[Batch]:
-        held: dict[int, list[str]] = {}
-        for cells in chain(records, [None]):
-            if held and (cells is None or len(held) * self.width > BATCH_CELLS):
-                yield self._batch(held)
+    def from_values(self, sheet: Iterator[list[Any]]) -> Iterator[Batch]:
+        held: dict[int, list[Any]] = {}
+        rows = enumerate(islice(sheet, self.skipped, None), self.skipped + 1)
+        for row, values in chain(rows, [(0, None)]):
+            if held and (values is None or len(held) * self.width > BATCH_CELLS):
+                stored = np.array(list(held.values()), object).T
+                text = [pa.array(["" if v is None else str(v) for v in each]) for each in stored]
+                yield Batch(np.array(list(held)), text, stored)
                 held = {}
-            if cells is None:
+            if values is None:
                 return
-            self.row += 1
-            if not "".join(cells).strip(PADDING):
+            if not _text(values).strip(PADDING):
                 self._left_out(1)
-            elif len(cells) < self.least or "".join(cells[self.width :]).strip():
-                raise BadInput(
-                    f"{self.name}, row {self.row}, column {min(len(cells), self.width) + 1}: the "
-                    f"row has {len(cells)} cells, but the table has {self.width} columns. Mend or "
-                    "delete the row; if the table is misread, use --sep or --skip."
-                )
+            elif _text(values[self.width :]).strip():
+                raise self._misfit(row, len(values))
             else:
-                held[self.row] = cells[: self.width] + [""] * (self.width - len(cells))
+                held[row] = values[: self.width] + [None] * (self.width - len(values))
 
     def finish(self) -> None:
         if self.empty:

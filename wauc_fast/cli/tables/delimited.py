@@ -1,84 +1,165 @@
-"""CSV and TSV: by Arrow where a block is regular, and row by row where it is not."""
+"""CSV and TSV. Arrow is the only parser, and is given only rows whose quotes are in order."""
 
-import csv
-import io
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from itertools import chain, islice
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
-from wauc_fast.cli.messages import BadInput
+from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 
-BLOCK_CHARACTERS = 2**21
+#: Each column of each block has a fixed cost, so the blocks of a wide table are larger.
+BLOCK_CHARACTERS, BLOCK_COLUMNS, LARGEST_BLOCK = 2**21, 64, 2**26
+#: Over a twentieth of control characters is no text. Packed data have a tenth.
+CONTROL, SNIFFED = r"[\x00-\x08\x0e-\x19\x1c-\x1f]", 4096
 
 
-def _line(stream: IO[str], name: str) -> str:
-    if len(line := stream.readline(limits.LINE_CHARACTERS)) == limits.LINE_CHARACTERS:
+def _block(stream: IO[str], name: str, size: int) -> str:
+    text, line = stream.read(size), stream.readline(limits.LINE_CHARACTERS)
+    if len(line) == limits.LINE_CHARACTERS:
         raise BadInput(
             f"{name} has a line over the limit of {limits.LINE_CHARACTERS:,} characters."
         )
-    return line
+    return text + line
 
 
-def _regular(block: str, separator: str, width: int) -> list[pa.Array] | None:
-    """The block's columns if Arrow can read it: every quote closed, and every row whole."""
-    if block.count('"') % 2 or max(block.count("\n"), block.count("\r")) * width > 2 * len(block):
-        return None
-    names, data = [str(k) for k in range(width)], block.encode()
-    try:
+def _replaced(data: bytes, pattern: str, replacement: str) -> bytes:
+    found = pc.replace_substring_regex(pa.array([data], pa.binary()), pattern, replacement)
+    return bytes(found[0].as_py())
+
+
+def _sound_rows(data: bytes, separator: str) -> tuple[bytes, bytes]:
+    """The leading rows that close their quotes, with no spaces before a quote; and the rest.
+
+    Arrow would let one stray quote close another, and swallow the rows between. So a quote that
+    runs over lines must close at the end of its cell.
+    """
+    if b'"' not in data and separator != " ":
+        return data, b""
+    sep = rf"\x{ord(separator):02x}"
+    quoted = rf'"(?:[^"\r\n]|"")*"[^"\r\n{sep}][^\r\n{sep}]*|"(?:[^"]|"")*"'
+    quoted += "" if separator == " " else " *"
+    bare = rf'(?:[^ "\r\n{sep}][^\r\n{sep}]*)?'
+    cell = f" *(?:{quoted}|{bare})"
+    rest = _replaced(data, rf"\A(?:(?:{cell}{sep})*{cell}[\r\n])*", "")
+    data = data[: len(data) - len(rest)]
+    if separator == " ":
+        data = _replaced(data, rf" *({quoted}|{bare})([ \r\n])", r"\1\2")
+    elif b' "' in data:
+        data = _replaced(data, rf"(?: *({quoted})|( *{bare}))([\r\n{sep}])", r"\1\2\3")
+    return data, rest
+
+
+def _parsed(data: bytes, separator: str, width: int) -> list[Batch]:
+    """The rows, numbered from 1, in one batch for each number of cells. Most have `width`."""
+    others: dict[int, dict[int, str]] = defaultdict(dict)
+
+    def set_aside(row: Any) -> str:
+        others[row.actual_columns][row.number] = row.text
+        return "skip"
+
+    def columns(data: bytes, width: int) -> list[pa.Array]:
+        names = [str(k) for k in range(width)]
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
             pyarrow.csv.ReadOptions(
                 column_names=names, use_threads=False, block_size=len(data) + 1
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=separator, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=separator,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.string())),
         )
-    except pa.ArrowInvalid:
-        return None
-    return [column.combine_chunks() for column in table.columns]
+        return [c.chunk(0) if c.num_chunks == 1 else c.combine_chunks() for c in table.columns]
+
+    # Arrow gives an empty line all its cells, so a block of them is not read at full width.
+    if width > 8 and max(data.count(b"\n"), data.count(b"\r")) * width > 2 * len(data):
+        width = 1
+    usual, found = columns(data, width), []
+    for cells, texts in list(others.items()):
+        if cells > limits.COLUMNS:  # never a row of a table, so only its size is kept
+            odd = [pa.repeat("?", len(texts))] * (limits.COLUMNS + 1)
+        else:
+            odd = columns("\n".join([*texts.values(), ""]).encode(), cells)
+        found.append(Batch(np.array(list(texts)), odd))
+    count = len(usual[0]) + sum(len(each.rows) for each in found)
+    aside = np.array([row for texts in others.values() for row in texts], int)
+    return [Batch(np.delete(np.arange(1, count + 1), aside - 1), usual), *found]
+
+
+def _first_rows(head: str, separator: str) -> layout.Rows:
+    """A tentative reading: the separator may be wrong, and the last row cut short."""
+    lines = layout.SAMPLED_ROWS * (3 if '"' in head else 1)
+    ends = [end.end() for end in islice(re.finditer(r"\r\n?|\n|$", head), lines)]
+    data = b"".join(_sound_rows(head[: ends[-1]].encode() + b"\n", separator))
+    rows: dict[int, list[str]] = {}
+    for batch in _parsed(data, separator, 1):
+        cells = pa.concat_arrays(batch.columns).to_pylist()
+        count = len(batch.rows)
+        rows |= {row: cells[k::count] for k, row in enumerate(batch.rows.tolist())}
+    return [rows[row] for row in sorted(rows)[: layout.SAMPLED_ROWS]]
+
+
+def _hidden_rows(batch: Batch, separator: str) -> np.ndarray:
+    """Rows with a cell that holds whole lines of the table, as two stray quotes would make it."""
+    found, width = np.zeros(len(batch.rows), bool), len(batch.columns)
+    for column in batch.columns:
+        if (breaks := np.asarray(pc.count_substring(column, "\n"))).any():
+            separators = np.asarray(pc.count_substring(column, separator))
+            found |= (breaks > 0) & (separators == breaks * (width - 1))
+    return np.asarray(batch.rows[found])
 
 
 def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
-    csv.field_size_limit(limits.LINE_CHARACTERS + BLOCK_CHARACTERS)
     stream, name = source.text(options.encoding), source.name
-    head = (stream.read(BLOCK_CHARACTERS) + _line(stream, name)).lstrip("\ufeff")
-    separator = options.sep or layout.separator_of(head, wanted)
-    found = checked_layout(name, layout.first_rows(head, separator), wanted, options)
-    records, rest = Records(name, found, False), io.StringIO(head, newline="")
-    dialect: dict[str, Any] = {"delimiter": separator, "skipinitialspace": True}
-    list(islice(csv.reader(rest, **dialect), found.skipped))
-
-    def irregular(block: str) -> Iterator[list[str]]:
-        """A quoted cell may run on past the block's end."""
-        lines = io.StringIO(block, newline="")
-        reader = csv.reader(
-            chain(lines, iter(lambda: _line(stream, name), "")), strict=True, **dialect
+    head = _block(stream, name, BLOCK_CHARACTERS).lstrip("\ufeff")
+    start = head[:SNIFFED].replace(options.sep or ",", ",")
+    if options.encoding is None and len(re.findall(CONTROL, start)) * 20 > len(start):
+        raise BadInput(
+            f"{name} is not text, a workbook or Parquet: it holds NUL bytes or other control "
+            "codes. If it is packed by anything but gzip, unpack it."
         )
-        try:
-            while lines.tell() < len(block):
-                yield next(reader)
-        except csv.Error as error:
-            raise BadInput(
-                f"{name}, row {records.row + 1}: a quote is not closed where it should be "
-                f"({error})."
-            ) from None
+    separator, rows = layout.separator_of(head, options.sep, wanted, _first_rows)
+    found = checked_layout(name, rows, wanted, options)
+    records = Records(name, found, sheet=False)
+    size = min(BLOCK_CHARACTERS * (1 + records.width // BLOCK_COLUMNS), LARGEST_BLOCK)
 
     def batches() -> Iterator[Batch]:
-        later = iter(lambda: stream.read(BLOCK_CHARACTERS) + _line(stream, name), "")
-        for block in filter(None, chain([rest.read()], later)):
-            block = block.removesuffix("\x1a")  # the end-of-file mark of DOS
-            columns = None if separator == " " else _regular(block, separator, records.width)
-            yield from (
-                records.from_columns(columns) if columns else records.from_rows(irregular(block))
+        first = head + _block(stream, name, size - BLOCK_CHARACTERS)
+        rest, told = b"", False
+        for block in chain([first], iter(lambda: _block(stream, name, size), "")):
+            data = rest + block.removesuffix("\x1a").encode()  # the end-of-file mark of DOS
+            if not data.endswith((b"\n", b"\r")):
+                data += b"\n" * bool(data)
+            data, rest = _sound_rows(data, separator)  # a quoted cell may end in the next block
+            parts = _parsed(data, separator, records.width) if data else []
+            spans_lines = b'"' in data and data.count(b"\n") > sum(len(p.rows) for p in parts)
+            for batch in records.from_parts(parts):
+                if spans_lines and not told and len(hiding := _hidden_rows(batch, separator)):
+                    notice(
+                        f"Warning: {name}, row {hiding[0]}: a quoted cell holds lines that look "
+                        "like rows. If its quotes are stray, remove them."
+                    )
+                    told = True
+                yield batch
+            if len(rest) > limits.LINE_CHARACTERS:
+                break
+        if rest:
+            raise BadInput(
+                f"{name}, row {records.row + 1}: a quote is not closed where it should be, at the "
+                "end of its cell. Close it, or remove it."
             )
         records.finish()
 

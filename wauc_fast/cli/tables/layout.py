@@ -1,14 +1,12 @@
 """Where a table starts and what its columns are called, judged from its first rows."""
 
-import csv
-import io
 import re
 import unicodedata
 from collections import Counter
-from itertools import islice
+from collections.abc import Callable
 from typing import NamedTuple
 
-from wauc_fast.cli.tables.cells import MISSING
+from wauc_fast.text.words import MISSING
 
 Rows = list[list[str]]
 #: In the order that settles a tie, since a comma may also be a decimal mark.
@@ -17,6 +15,7 @@ SAMPLED_ROWS, TITLE_ROWS = 300, 50
 NUMBER_LIKE = re.compile(
     r"""['"]?[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)? ?[%€)]?['"]?""", re.I
 )
+PLAIN_DECIMAL = re.compile(r"-?\d+\.\d+")
 
 
 class Layout(NamedTuple):
@@ -35,14 +34,16 @@ def name_key(name: str) -> str:
     ).casefold()
 
 
-def first_rows(text: str, separator: str) -> Rows:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
-    return list(islice(reader, SAMPLED_ROWS))
+def hits(rows: Rows, wanted: list[str]) -> list[int]:
+    """How many of the names that the user asked for are in each row. Numbers are not names."""
+    keys = {name_key(name) for name in wanted if not _is_number(name)}
+    longest = 10 * max(map(len, wanted), default=0) + 100
 
+    def count(row: list[str]) -> int:
+        cells = (c for c in row if len(c) < longest and not PLAIN_DECIMAL.fullmatch(c))
+        return len(keys.intersection(map(name_key, cells)))
 
-def hits(row: list[str], wanted: list[str]) -> int:
-    """How many of the names that the user asked for are in this row. Numbers are not names."""
-    return len({name_key(n) for n in wanted if not _is_number(n)} & set(map(name_key, row)))
+    return list(map(count, rows))
 
 
 def _usual_width(rows: Rows) -> tuple[int, int]:
@@ -50,21 +51,28 @@ def _usual_width(rows: Rows) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
-def separator_of(text: str, wanted: list[str]) -> str:
-    if declared := re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.I):
-        return declared[1]
+def separator_of(
+    text: str, given: str | None, wanted: list[str], first_rows: Callable[[str, str], Rows]
+) -> tuple[str, Rows]:
+    """The separator, and the first rows as it splits them."""
+    declared = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.I)
+    if known := given or (declared and declared[1]):
+        return known, first_rows(text, known)
 
-    def merit(separator: str) -> tuple[int, int]:
+    def tried(separator: str) -> tuple[tuple[int, int], str, Rows]:
         rows = first_rows(text, separator)
         width, count = _usual_width(rows)
-        named = max(rows[:TITLE_ROWS], key=lambda row: hits(row, wanted), default=[])
-        alone = len(named) == hits(named, wanted) == 1  # one column, perhaps with decimal commas
-        return hits(named, wanted), count * (width > 1 and not alone)
+        found = hits(rows[:TITLE_ROWS], wanted)
+        # One column, perhaps with decimal commas.
+        alone = len(rows[found.index(max(found))]) == max(found) == 1
+        return (max(found), count * (width > 1 and not alone)), separator, rows
 
-    best = max(SEPARATORS, key=merit)
-    if not any(merit(best)) and merit(" ")[0]:
-        return " "
-    return best
+    # Separators that do not occur all give the same one column, so the first stands for them.
+    absent = [separator for separator in SEPARATORS if separator not in text]
+    best = max((tried(s) for s in SEPARATORS if s not in absent[1:]), key=lambda each: each[0])
+    if not any(best[0]) and (spaced := tried(" "))[0][0]:
+        best = spaced
+    return best[1:]
 
 
 def _is_number(cell: str) -> bool:
@@ -105,11 +113,13 @@ def layout_of(
     start = filled[0]
     if skip is None:
         start = next((k for k in filled if not _is_title(rows[k], width)), start)
-        named = max(filled[:TITLE_ROWS], key=lambda k: (hits(rows[k], wanted), k >= start))
-        start = named if header is not False and hits(rows[named], wanted) else start
+        early = filled[:TITLE_ROWS]
+        found = dict(zip(early, hits([rows[k] for k in early], wanted), strict=True))
+        named = max(early, key=lambda k: (found[k], k >= start))
+        start = named if header is not False and found[named] else start
     names, below = [cell.strip() for cell in rows[start]], rows[start + 1 :]
     if header is None:
-        header = bool(hits(names, wanted)) or _is_header(names, below)
+        header = any(hits([names], wanted)) or _is_header(names, below)
     titles = sum(k < start and not rows[k][0].lower().startswith("sep=") for k in filled)
     if not header:
         return Layout([""] * width, start, titles, False)

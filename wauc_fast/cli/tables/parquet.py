@@ -6,7 +6,7 @@ import numpy as np
 
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.batches import BATCH_CELLS, Batch, Opened
+from wauc_fast.cli.tables.batches import BATCH_CELLS, BATCH_ROWS, Batch, Opened
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 
@@ -21,11 +21,13 @@ def open_parquet(source: Source, wanted: list[str], options: ReadOptions) -> Ope
 
     def batches() -> Iterator[Batch]:
         row = 1
-        for batch in file.iter_batches(max(256, BATCH_CELLS // len(names)), use_threads=False):
+        for batch in file.iter_batches(
+            max(BATCH_ROWS, BATCH_CELLS // len(names)), use_threads=False
+        ):
             plain = [
                 c.dictionary_decode() if hasattr(c, "dictionary") else c for c in batch.columns
             ]
             yield Batch(row + np.arange(len(batch)), plain)
             row += len(batch)
 
-    return Opened(layout.Layout(names, 0, 0, True), batches())
+    return Opened(layout.Layout(names, 0, 0, True), batches(), rows=file.metadata.num_rows)

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import sys
 import tempfile
 from contextlib import ExitStack
@@ -12,19 +13,7 @@ from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables import limits
 
 PEEKED = 4096
-FOREIGN = {
-    b"\xd0\xcf\x11\xe0": "an old .xls workbook, or one with a password",
-    b"BZh91AY": "packed with bzip2",
-    b"\xfd7zXZ": "packed with xz",
-    b"\x28\xb5\x2f\xfd": "packed with Zstandard",
-    b"%PDF-": "a PDF",
-}
-MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+KINDS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", b"\xd0\xcf\x11\xe0": "xls"}
 
 
 class _Peeked(io.RawIOBase):
@@ -56,7 +45,7 @@ def require_modest(name: str, unpacked: int, packed: int) -> None:
 
 
 class Source:
-    """`kind` is "text", "parquet" or "xlsx", by content: a file's name can be wrong."""
+    """`kind` is "text" or one of `KINDS`, by content: a file's name can be wrong."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
         self.name, self._stack = "standard input" if path == "-" else path, stack
@@ -64,12 +53,7 @@ class Source:
         self._bytes = _Peeked(self._file, self.name)
         if self._bytes.start.startswith(b"\x1f\x8b"):
             self._bytes = _Peeked(gzip.open(self._bytes), self.name, self._bytes)  # noqa: SIM115
-        start = self._bytes.start
-        for magic, what in FOREIGN.items():
-            if start.startswith(magic):
-                raise BadInput(f"{self.name} is {what}. Save it as CSV, xlsx or Parquet.")
-        self.kind = {b"PAR1\x15": "parquet"}.get(start[:5], "text")
-        self.kind = "xlsx" if start.startswith(b"PK\x03\x04") else self.kind
+        self.kind = next((k for s, k in KINDS.items() if self._bytes.start.startswith(s)), "text")
 
     def seekable(self) -> IO[bytes]:
         if self._bytes.packed is None and self._file.seekable():
@@ -83,18 +67,12 @@ class Source:
         return copy
 
     def text(self, encoding: str | None) -> io.TextIOWrapper:
-        errors, start = "strict", self._bytes.start
-        encoding = encoding or next(
-            (e for mark, e in MARKS.items() if start.startswith(mark)), None
-        )
-        if encoding is None and start.count(0) * 20 > len(start):
-            even, odd = start[::2].count(0), start[1::2].count(0)
-            if min(even, odd) * 10 > max(even, odd) or max(even, odd) * 8 < len(start):
-                raise BadInput(f"{self.name} is not text, xlsx or Parquet: it holds NUL bytes.")
-            encoding = "utf-16-le" if odd > even else "utf-16-be"
+        errors = "strict"
         if encoding is None:
-            encoding, errors, self._told = "utf-8", f"wauc-{id(self)}", False
-            codecs.register_error(errors, self._as_windows)
+            encoding = json.detect_encoding(self._bytes.start)  # which of UTF-8, -16 and -32
+            if encoding.startswith("utf-8"):  # Excel's "CSV" looks the same until its first accent
+                errors, self._told = f"wauc-{id(self)}", False
+                codecs.register_error(errors, self._as_windows)
         try:
             return io.TextIOWrapper(io.BufferedReader(self._bytes, 2**16), encoding, errors, "")
         except LookupError:

@@ -1,9 +1,13 @@
 """An open table: finding its columns, reading their cells, and saying where a fault is."""
 
+import io
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from itertools import chain
+from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
+from functools import cached_property
+from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
@@ -13,15 +17,19 @@ import pyarrow.compute as pc
 from wauc_fast.arrays import Floats
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells, limits
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.batches import Batch, progress
 from wauc_fast.cli.tables.delimited import open_text
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.parquet import open_parquet
 from wauc_fast.cli.tables.source import Source
-from wauc_fast.cli.tables.workbook import open_workbook
+from wauc_fast.cli.tables.workbook import Unsaved, open_workbook
+from wauc_fast.text import numbers as written
+from wauc_fast.text.words import matches
 
-OPENERS = {"text": open_text, "xlsx": open_workbook, "parquet": open_parquet}
+OPENERS = {"text": open_text, "xlsx": open_workbook, "xls": open_workbook, "parquet": open_parquet}
+#: The cells of the first batch that are searched first for the file's decimal mark.
+SAMPLED_CELLS, SAMPLED_ROWS = 2**15, 500
 
 
 @contextmanager
@@ -50,6 +58,14 @@ def _written(batch: Batch, k: int) -> pa.Array:
     )
 
 
+class Wanted(list[str]):
+    """The names of a model's columns, and the names or places of those that are numbers."""
+
+    def __init__(self, names: list[str], numeric: list[str | int]) -> None:
+        super().__init__(names)
+        self.numeric = numeric
+
+
 class Table:
     """Iterating gives its batches, once. `wanted` are column names, which help find the header."""
 
@@ -59,15 +75,23 @@ class Table:
         self.name, self.options = "standard input" if path == "-" else path, options
         with _reading(self.name):
             source = Source(path, stack)
-            self.layout, self._batches, self._separator = OPENERS[source.kind](
-                source, wanted, options
-            )
+            opened = OPENERS[source.kind](source, wanted, options)
+            self.layout, self._batches, self._separator, self._rows = opened
             self.kind, first = source.kind, next(self._batches, None)
         if first is None:
             raise BadInput(f"{self.name} has no rows of data.")
         self.first = first
         self.names = [name or f"column {k}" for k, name in enumerate(self.layout.names, 1)]
-        self._keys = [name_key(name) for name in self.names]
+        self._path, self._wanted, self._places = path, wanted, defaultdict[str, list[int]](list)
+        for k, name in enumerate(self.names):
+            self._places[name_key(name)].append(k)
+        #: The columns that a model reads as numbers, and so are not just passed through.
+        self.numeric = {
+            k
+            for each in (wanted.numeric if isinstance(wanted, Wanted) else ())
+            for k in (self.named(each) if isinstance(each, str) else [each])
+        }
+        self._commas: set[int] = set()
         self._marks: dict[int | None, str | None] = {}
         self._dates: dict[int, Any] = {}
         if self.layout.titles:
@@ -80,27 +104,52 @@ class Table:
 
     def __iter__(self) -> Iterator[Batch]:
         with _reading(self.name):
-            yield from chain([self.first], self._batches)
+            batches = chain([self.first], self._batches)
+            yield from progress(batches, "Reading", self._rows, lambda batch: len(batch.rows))
+
+    @cached_property
+    def least_rows(self) -> int:
+        """Its rows if that is quick to learn, counted no further than a sheet holds; or else 0."""
+        if self._rows is not None or self.kind != "text" or not os.path.isfile(self._path):
+            return self._rows or 0
+        rows = 0
+        if self._path != "-":
+            with ExitStack() as stack, redirect_stderr(io.StringIO()):
+                again = Table(self._path, self._wanted, self.options, stack)
+                for rows in accumulate(len(batch.rows) for batch in again):
+                    if rows >= limits.SHEET_ROWS:
+                        break
+        return rows
 
     def held(self, columns: int) -> Iterator[Batch]:
         """For a caller that keeps that many columns of every row."""
         rows, most = 0, min(limits.HELD_ROWS, limits.HELD_CELLS // columns)
         for batch in self:
-            if (rows := rows + len(batch.rows)) > most:
+            if max(rows := rows + len(batch.rows), self._rows or 0) > most:
                 raise BadInput(
                     f"{self.name} has more than the limit of {most:,} rows. Use a sample."
                 )
             yield batch
 
     def named(self, name: str) -> list[int]:
-        exact, key = [k for k, each in enumerate(self.names) if each == name], name_key(name)
-        return exact or [k for k, each in enumerate(self._keys) if each == key]
+        alike = self._places.get(name_key(name), [])
+        return [k for k in alike if self.names[k] == name] or list(alike)
+
+    def _last(self) -> int:
+        """Separators at the end of each line make columns with no name and no values."""
+        k = len(self.names)
+        while k > 1 and not self.layout.names[k - 1] and cells.is_text(self.first.columns[k - 1]):
+            if matches(self.first.columns[k - 1], r"\S").any():
+                break
+            k -= 1
+        return k
 
     def find(self, name: str, purpose: str) -> int:
         """By name, or else by position: 1, 2, ..., "last" or -1."""
         found, place = self.named(name), {"first": "1", "last": "-1"}.get(name, name)
         if not found and re.fullmatch(r"-?[1-9]\d*", place) and abs(int(place)) <= len(self.names):
-            return int(place) - 1 if int(place) > 0 else int(place) + len(self.names)
+            k = int(place) - 1 if int(place) > 0 else int(place) + self._last()
+            found = [k] if k >= 0 else []
         if len(found) > 1:
             raise BadInput(
                 f"{self.name}: columns {some([str(k + 1) for k in found])} are all called "
@@ -136,6 +185,13 @@ class Table:
             raise self.fault(batch.rows[bad], k, f"{shown} {problem}")
 
     def text(self, batch: Batch, k: int) -> pa.Array:
+        if batch.stored is not None:
+            self.refuse(
+                batch,
+                k,
+                np.array([isinstance(value, Unsaved) for value in batch.stored[k]], bool),
+                "is a formula with no saved value. Open the workbook in a spreadsheet and save it.",
+            )
         try:
             return batch.columns[k].cast(pa.string())
         except pa.ArrowException:
@@ -153,12 +209,12 @@ class Table:
         if pa.types.is_decimal(column.type):
             return np.array(text.cast(pa.float64())), none
         if self._separator == "," and self.options.decimal is None and self._file_mark() != ",":
-            try:
-                return np.array(pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64())), none
-            except pa.ArrowInvalid:
-                pass
-        numerals = cells.numerals(cells.tidy(_written(batch, k)))
-        values = cells.as_numbers(numerals, self._mark(batch, k, numerals))
+            with suppress(pa.ArrowInvalid):
+                gaps = not np.asarray(pc.binary_length(text)).all()
+                filled = pc.if_else(pc.equal(text, ""), None, text) if gaps else text
+                return np.array(filled.cast(pa.float64())), none
+        numerals = written.numerals(cells.tidy(_written(batch, k)))
+        values = written.as_numbers(numerals, self._mark(batch, k, numerals))
         if batch.stored is not None:
             own = _stored_numbers(batch.stored[k])
             values[own] = batch.stored[k, own]
@@ -173,10 +229,7 @@ class Table:
     ) -> Floats:
         """`numbers`, for a caller that already has the column `parsed`."""
         if unread.any():
-            text = cells.tidy(self.text(batch, k))
-            words = [cells.matches(text, f"(?i)^({word})$") for word in ("true|yes", "false|no")]
-            others = np.select(words, [1, 0], np.nan)
-            values = np.where(unread, others, values)
+            values = np.where(unread, written.truths(cells.tidy(self.text(batch, k))), values)
             self.refuse(batch, k, unread & np.isnan(values), f"is not a number.{remedy}")
         self.refuse(batch, k, np.abs(values) > 1e30, "is infinite, or too large.")
         self.refuse(
@@ -184,16 +237,22 @@ class Table:
         )
         return values
 
-    def dates(self, batch: Batch, k: int, remedy: str = "") -> Any:
-        """A pandas Series."""
-        from wauc_fast.cli.tables.dates import DateReader
+    def date_reader(self, k: int, column: Any = None) -> Any:
+        """The column's `DateReader`. A model's `column` settles what the file leaves open."""
+        from wauc_fast.text.dates import DateReader
 
-        if cells.is_date(column := batch.columns[k]):
-            return (
-                column.cast(pa.timestamp("s")) if pa.types.is_date(column.type) else column
-            ).to_pandas()
+        if k not in self._dates:
+            self._dates[k] = (column.date_reader if column else DateReader)(
+                self.options.date_format
+            )
+        return self._dates[k]
+
+    def dates(self, batch: Batch, k: int, remedy: str = "", column: Any = None) -> Any:
+        """A pandas Series."""
+        if cells.is_date(held := batch.columns[k]):
+            return (held.cast("timestamp[s]") if pa.types.is_date(held.type) else held).to_pandas()
         text = cells.tidy(self.text(batch, k))
-        found = self._dates.setdefault(k, DateReader(self.options.date_format)).read(text)
+        found = self.date_reader(k, column).read(text)
         problem = "is no date, or could be two. Give its form, as in --date-format %d/%m/%Y."
         self.refuse(
             batch, k, found.isna().to_numpy() & np.asarray(text.is_valid()), problem + remedy
@@ -205,23 +264,33 @@ class Table:
         return values
 
     def has_decimal_commas(self, batch: Batch, k: int) -> bool:
-        if not cells.is_text(batch.columns[k]) or batch.stored is not None:
+        """Among words or codes, "1,10" is no number, and must come back as it was."""
+        if not cells.is_text(column := batch.columns[k]) or batch.stored is not None:
             return False
-        if mark := self.options.decimal or self._marks.get(k):
-            return bool(mark == ",")
-        if self._separator == "," or self._file_mark() != ",":
+        if k in self._commas:
+            return True
+        if (mark := self.options.decimal or self._marks.get(k)) == ".":
             return False
-        return cells.mark_of(cells.numerals(cells.tidy(batch.columns[k]))) != "."
+        doubted = self._separator == "," and k not in self.numeric
+        if mark is None and (doubted or self._file_mark() != ","):
+            return False
+        numerals = written.numerals(cells.tidy(column)).drop_null()
+        if mark is None and written.mark_of(numerals) == ".":
+            return False
+        if self._separator == "," and mark is None and not matches(numerals, ",").any():
+            return False
+        if len(numerals) and np.isfinite(written.as_numbers(numerals, ",")).mean() >= cells.MOSTLY:
+            self._commas.add(k)
+        return k in self._commas
 
     def _file_mark(self) -> str | None:
         if None not in self._marks:
             texts = [k for k, column in enumerate(self.first.columns) if cells.is_text(column)]
-            sample = [_written(self.first, k)[:500] for k in texts]
-            found = (
-                cells.mark_of(cells.numerals(cells.tidy(pa.concat_arrays(sample))))
-                if sample
-                else "."
-            )
+            found: str | None = None if texts else "."
+            for rows in sorted({min(SAMPLED_CELLS // len(self.names), SAMPLED_ROWS), SAMPLED_ROWS}):
+                if found is None:
+                    sample = pa.concat_arrays([_written(self.first, k)[:rows] for k in texts])
+                    found = written.mark_of(written.numerals(cells.tidy(sample)))
             self._marks[None] = found
         return self._marks[None]
 
@@ -229,7 +298,7 @@ class Table:
         """A column's own numbers settle its decimal mark. Failing that, the other columns do."""
         if self.options.decimal is not None:
             return str(self.options.decimal)
-        self._marks[k] = self._marks.get(k) or cells.mark_of(numerals)
+        self._marks[k] = self._marks.get(k) or written.mark_of(numerals)
         if own := self._marks[k]:
             return own
         # Between commas, a point is a decimal mark unless another column casts doubt on it.
@@ -239,7 +308,7 @@ class Table:
         )
         if not (marks := doubted.get(usual)):
             return usual or "."
-        unsure = cells.matches(numerals, cells.EITHER_WAY) & cells.matches(numerals, marks)
+        unsure = matches(numerals, written.EITHER_WAY) & matches(numerals, marks)
         self.refuse(
             batch,
             k,

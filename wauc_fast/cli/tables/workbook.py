@@ -1,11 +1,14 @@
-"""One sheet of an xlsx workbook."""
+"""One sheet of a workbook. openpyxl streams xlsx; calamine reads .xls and Strict OOXML whole."""
 
 import io
+import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache, partial
 from itertools import islice
-from typing import Any
+from typing import IO, Any, NamedTuple
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import layout, limits
@@ -13,41 +16,120 @@ from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source, require_modest
 
-
-class _Cell(str):
-    """A cell's text, which remembers its value."""
-
-    value: Any
-
-
-def _cell_text(value: Any) -> str:
-    text = _Cell("" if value is None else value)
-    text.value = value
-    return text
+#: How a workbook writes the characters that XML cannot hold, and the underscore before such a code.
+ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.I)
+UNSAVED = re.compile(
+    rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
+)
 
 
-def _sheet_rows(sheet: Any) -> Iterator[list[str]]:
-    sheet.reset_dimensions()  # the size that a file declares is often wrong
-    return ([_cell_text(value) for value in row] for row in sheet.iter_rows(values_only=True))
+class Unsaved(str):
+    """A formula that no spreadsheet has worked out. It is refused only if its column is read."""
 
 
-def _first_rows(sheet: Any) -> layout.Rows:
-    rows = list(islice(_sheet_rows(sheet), layout.SAMPLED_ROWS))
+class Sheet(NamedTuple):
+    title: str
+    visible: bool
+    values: Callable[[], Iterator[list[Any]]]
+
+
+def _xlsx_sheets(stream: IO[bytes]) -> list[Sheet]:
+    import html
+
+    import openpyxl
+    from openpyxl.utils import column_index_from_string
+
+    warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
+    book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
+
+    @cache
+    def unsaved(sheet: Any) -> dict[int, dict[int, Unsaved]]:
+        """openpyxl gives a cell's formula or its value, so it shows these as empty cells."""
+        found: dict[int, dict[int, Unsaved]] = {}
+        with sheet._get_source() as xml:
+            tail = b""
+            while block := xml.read(2**22):
+                for letters, row, formula in (
+                    UNSAVED.findall(tail + block) if b"<f" in tail + block else ()
+                ):
+                    k = column_index_from_string(letters.decode()) - 1
+                    text = html.unescape(formula.decode())
+                    found.setdefault(int(row), {})[k] = Unsaved(f"={text}")
+                tail = block[-(2**16) :]
+        return found
+
+    def values(sheet: Any) -> Iterator[list[Any]]:
+        sheet.reset_dimensions()  # the size that a file declares is often wrong
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            formulas = unsaved(sheet).get(number, {})
+            yield [formulas.get(k) or _decoded(value) for k, value in enumerate(row)]
+
+    return [Sheet(s.title, s.sheet_state == "visible", partial(values, s)) for s in book.worksheets]
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, str) and "_x" in value:
+        return ESCAPED.sub(lambda code: chr(int(code[1], 16)), value)
+    return value
+
+
+def _other_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
+    import python_calamine as calamine
+
+    stream.seek(0)
+    try:
+        book = calamine.load_workbook(stream)
+    except calamine.CalamineError as error:
+        raise BadInput(
+            f"{name} has a password, or is a damaged xlsx or old .xls workbook ({error})."
+        ) from None
+
+    def plain(value: Any) -> Any:
+        whole = type(value) is float and value.is_integer() and abs(value) < 2**53
+        return int(value) if whole else None if value == "" else value
+
+    def values(title: str) -> Iterator[list[Any]]:
+        rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
+        return (list(map(plain, row)) for row in rows)
+
+    return [
+        Sheet(s.name, s.visible == calamine.SheetVisibleEnum.Visible, partial(values, s.name))
+        for s in book.sheets_metadata
+        if s.typ == calamine.SheetTypeEnum.WorkSheet
+    ]
+
+
+def _sheets(source: Source) -> list[Sheet]:
+    stream, name = source.seekable(), source.name
+    if source.kind == "xls":
+        return _other_sheets(stream, name)
+    with zipfile.ZipFile(stream) as archive:
+        if not any(entry.startswith("xl/") for entry in archive.namelist()):
+            raise BadInput(
+                f"{name} is a ZIP file but no xlsx workbook. Unpack it, or save as xlsx."
+            )
+        unpacked, strict = sum(entry.file_size for entry in archive.infolist()), False
+        with suppress(KeyError), archive.open("xl/workbook.xml") as xml:
+            strict = b"purl.oclc.org/ooxml/spreadsheetml" in xml.read(2**12)
+    require_modest(name, unpacked, stream.seek(0, io.SEEK_END))
+    if unpacked > limits.WHOLE_BYTES:
+        raise BadInput(f"{name} unpacks to more than the limit of {limits.WHOLE_BYTES:,} bytes.")
+    return _other_sheets(stream, name) if strict else _xlsx_sheets(stream)
+
+
+def _first_rows(sheet: Sheet) -> layout.Rows:
+    head = islice(sheet.values(), layout.SAMPLED_ROWS)
+    rows = [["" if value is None else str(value) for value in row] for row in head]
     width = max((k + 1 for row in rows for k, cell in enumerate(row) if cell), default=0)
     return [row[:width] + [""] * (width - len(row)) for row in rows]
 
 
-def _sheet(name: str, book: Any, wanted: list[str], asked: str | None) -> Any:
-    sheets = book.worksheets
+def _chosen(name: str, sheets: list[Sheet], wanted: list[str], asked: str | None) -> Sheet:
     if asked is not None:
-        found = [
-            sheet for sheet in sheets if layout.name_key(sheet.title) == layout.name_key(asked)
-        ]
+        found = [s for s in sheets if layout.name_key(s.title) == layout.name_key(asked)]
     else:
-        heads = {s: _first_rows(s) for s in sheets if s.sheet_state == "visible"}
-        merit = {
-            s: max(layout.hits(r, wanted) for r in rows) for s, rows in heads.items() if any(rows)
-        }
+        heads = {sheet: _first_rows(sheet) for sheet in sheets if sheet.visible}
+        merit = {s: max(layout.hits(rows, wanted)) for s, rows in heads.items() if any(rows)}
         found = [sheet for sheet in merit if merit[sheet] == max(merit.values())] or sheets[:1]
     if len(found) != 1:
         titles = some([quoted(sheet.title) for sheet in sheets])
@@ -58,26 +140,12 @@ def _sheet(name: str, book: Any, wanted: list[str], asked: str | None) -> Any:
 
 
 def open_workbook(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
-    import openpyxl
-
-    stream, name = source.seekable(), source.name
-    with zipfile.ZipFile(stream) as archive:
-        if not any(entry.startswith("xl/") for entry in archive.namelist()):
-            raise BadInput(
-                f"{name} is a ZIP file but no xlsx workbook. Unpack it, or save as xlsx."
-            )
-        unpacked = sum(entry.file_size for entry in archive.infolist())
-    require_modest(name, unpacked, stream.seek(0, io.SEEK_END))
-    if unpacked > limits.WHOLE_BYTES:
-        raise BadInput(f"{name} unpacks to more than the limit of {limits.WHOLE_BYTES:,} bytes.")
-    warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
-    book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-    sheet = _sheet(name, book, wanted, options.sheet)
-    found = checked_layout(name, _first_rows(sheet), wanted, options)
+    sheet = _chosen(source.name, _sheets(source), wanted, options.sheet)
+    found = checked_layout(source.name, _first_rows(sheet), wanted, options)
 
     def batches() -> Iterator[Batch]:
-        records = Records(name, found, True)
-        yield from records.from_rows(islice(_sheet_rows(sheet), found.skipped, None))
+        records = Records(source.name, found, sheet=True)
+        yield from records.from_values(sheet.values())
         records.finish()
 
     return Opened(found, batches())

@@ -1,58 +1,69 @@
 """Writing batches as CSV, TSV, Parquet or xlsx, so that a spreadsheet takes text as text."""
 
-import csv
 import gzip
-import re
+import pickle
 import sys
-from collections.abc import Iterable
+import tempfile
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
-from datetime import date, time, timedelta
-from decimal import Decimal
 from itertools import chain
-from types import SimpleNamespace
+from pathlib import PurePath
 from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from wauc_fast.cli.messages import BadInput, notice
-from wauc_fast.cli.tables import cells, limits
+from wauc_fast.cli.tables.batches import progress
+from wauc_fast.cli.tables.column_types import ColumnType, as_array, as_text
+from wauc_fast.cli.tables.sheet_writing import require_fit, write_workbook
 from wauc_fast.files import atomic_write
+from wauc_fast.text.words import matches
 
-#: A column is an Arrow array; or for a workbook, a list of values that keep their types.
+#: A column is an Arrow array, or `Typed`.
 Batches = Iterable[list[Any]]
+FORMATS = {"": "csv", ".txt": "csv", ".tab": "tsv"}
+FORMATS |= {f".{name}": name for name in ("csv", "tsv", "parquet", "xlsx")}
 FORMULA, SIGNED_NUMBER = (
     r"^\s*[=+\-@]\s*\S|^[\t\r]",
     r"^\s*[-+][$€£]?[\d.,' ]+([eE][-+]?\d+)?\s?[%€]?\s*$|^\s*--\s*$",
 )
-#: A spreadsheet stores these as numbers without changing how they read.
-PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})|-?(0|[1-9]\d*)\.\d+(e[-+]?\d+)?")
-STORED_KINDS = int, float, Decimal, date, time, timedelta
+DIGITS = b"0123456789."
 
 
-def _as_text(column: pa.Array) -> pa.Array:
+def _guarded(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
+    """Cells as CSV holds them, and how many were given a ' so as not to be formulas."""
+    others = text.buffers()[2].to_pybytes().translate(None, DIGITS + b"e-") if text.nbytes else b""
+    if not others and _are_numbers(text):
+        return text, 0
+    if (risky := matches(text, FORMULA)).any():
+        risky = risky & ~matches(text, SIGNED_NUMBER)
+        text = pc.if_else(risky, pc.binary_join_element_wise("'", text, ""), text)
+    if (special := matches(text, f'["\r\n{separator}]')).any():
+        doubled = pc.replace_substring(text, '"', '""')
+        text = pc.if_else(special, pc.binary_join_element_wise('"', doubled, '"', ""), text)
+    return text, int(risky.sum())
+
+
+def _are_numbers(text: pa.Array) -> bool:
     try:
-        if pa.types.is_duration(column.type):
-            raise pa.ArrowNotImplementedError  # Arrow would write a count of ticks
-        return column.cast(pa.string()).fill_null("")
-    except pa.ArrowException:  # lists, records and bytes, from Parquet
-        return pa.array(["" if cell is None else str(cell) for cell in column.to_pylist()])
+        text.filter(pc.starts_with(text, "-")).cast(pa.float64())
+    except pa.ArrowInvalid:
+        return False
+    return True
 
 
 def _write_text(stream: IO[bytes], names: list[str], batches: Batches, separator: str) -> None:
     guarded = 0
-    for columns in chain([[pa.array([name]) for name in names]], batches):
-        safe, lines = [], list[str]()
-        for column in map(_as_text, columns):
-            if (risky := cells.matches(column, FORMULA)).any():
-                risky = risky & ~cells.matches(column, SIGNED_NUMBER)
-                column = pc.if_else(risky, pc.binary_join_element_wise("'", column, ""), column)
-            guarded += int(risky.sum())
-            safe.append(column.to_pylist())
-        # Ending lines with \r\n makes the writer quote both characters.
-        writer = csv.writer(SimpleNamespace(write=lines.append), delimiter=separator)
-        writer.writerows(zip(*safe, strict=True))
-        stream.write("".join(line[:-2] + "\n" for line in lines).encode())
+    for columns in chain([[pa.array([name], pa.string()) for name in names]], batches):
+        safe = []
+        for column in columns:
+            text = as_text(as_array(column))
+            text, count = _guarded(text.fill_null("") if text.null_count else text, separator)
+            safe.append(text)
+            guarded += count
+        lines = pc.binary_join_element_wise(*safe, separator).cast(pa.binary()).to_pylist()
+        stream.write(b"\n".join([*lines, b""]))
     stream.flush()
     if guarded:
         notice(
@@ -60,60 +71,45 @@ def _write_text(stream: IO[bytes], names: list[str], batches: Batches, separator
         )
 
 
-def _write_parquet(stream: IO[bytes], names: list[str], batches: Batches) -> None:
+def _write_typed(stream: IO[bytes], names: list[str], batches: Batches, ending: str) -> None:
+    """The batches wait on disk until each column's type is known, and the rows are known to fit."""
+    types, sizes = [ColumnType() for _ in names], list[int]()
+    with tempfile.TemporaryFile() as waiting:
+        for columns in batches:
+            sizes.append(len(as_array(columns[-1])))
+            if ending == "xlsx":
+                require_fit(sum(sizes), len(names))
+            for kind, column in zip(types, columns, strict=True):
+                kind.add(column)
+            pickle.dump(columns, waiting)
+        waiting.seek(0)
+        again = (zip(types, pickle.load(waiting), strict=True) for _ in sizes)
+        if ending == "xlsx":
+            lists = (zip(*(kind.values(c) for kind, c in each), strict=True) for each in again)
+            rows = progress(chain.from_iterable(lists), "Writing", sum(sizes), lambda _: 1)
+            write_workbook(stream, chain([names], rows))
+        else:
+            tables = (pa.table([kind.array(c) for kind, c in each], names) for each in again)
+            _write_parquet(stream, progress(tables, "Writing", sum(sizes), len))
+
+
+def _write_parquet(stream: IO[bytes], tables: Iterator[pa.Table]) -> None:
     import pyarrow.parquet
 
-    tables = (pa.table(columns, names) for columns in batches)
     first = next(tables)
     with pyarrow.parquet.ParquetWriter(stream, first.schema) as writer:
         for table in chain([first], tables):
             writer.write_table(table)
 
 
-def _values(column: Any) -> list[Any]:
-    """Text from a CSV file has no types, so what is plainly a number becomes one."""
-    if not isinstance(column, pa.Array):
-        return list(column)
-    if not cells.is_text(column):
-        return list(column.to_pylist())
-    return [float(c) if c and PLAIN_NUMBER.fullmatch(c) else c for c in column.to_pylist()]
-
-
-def _write_workbook(stream: IO[bytes], names: list[str], batches: Batches) -> None:
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    def cell(value: Any, row: int, k: int) -> Any:
-        text = "" if value is None else str(value)
-        if (
-            row > limits.SHEET_ROWS
-            or k > limits.SHEET_COLUMNS
-            or len(text) > limits.SHEET_CELL
-            or ILLEGAL_CHARACTERS_RE.search(text)
-        ):
-            raise BadInput(
-                f"Row {row} and column {k} of the output do not fit a sheet. Write CSV or Parquet."
-            )
-        if isinstance(value, STORED_KINDS) and not getattr(value, "tzinfo", None):
-            return value
-        made = WriteOnlyCell(sheet, text or None)
-        made.data_type = "s"
-        return made
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet("predictions")
-    lists = (zip(*map(_values, columns), strict=True) for columns in batches)
-    try:
-        for row, texts in enumerate(chain([names], chain.from_iterable(lists)), 1):
-            sheet.append([cell(text, row, k) for k, text in enumerate(texts, 1)])
-    except BaseException:
-        sheet.close()  # or its half-written XML complains when it is collected
-        raise
-    book.save(stream)
-
-
 def format_of(path: str) -> str:
-    return path.lower().removesuffix(".gz").rpartition(".")[2]
+    """One of "csv", "tsv", "parquet" and "xlsx". A name with no ending, such as "-", is CSV."""
+    if (ending := PurePath(path.lower().removesuffix(".gz")).suffix) not in FORMATS:
+        raise BadInput(
+            f"Cannot write {path}: the ending {ending} names no format that wauc writes. Use .csv, "
+            ".tsv, .parquet or .xlsx, with or without .gz."
+        )
+    return FORMATS[ending]
 
 
 def write_table(path: str, names: list[str], batches: Batches) -> None:
@@ -123,9 +119,7 @@ def write_table(path: str, names: list[str], batches: Batches) -> None:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
         if path.lower().endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
-        if ending == "parquet":
-            _write_parquet(stream, names, batches)
-        elif ending == "xlsx":
-            _write_workbook(stream, names, batches)
+        if ending in ("parquet", "xlsx"):
+            _write_typed(stream, names, batches, ending)
         else:
             _write_text(stream, names, batches, "\t" if ending == "tsv" else ",")

@@ -1,0 +1,114 @@
+"""The type that a column gets in Parquet or a workbook. Text becomes numbers only without loss."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wauc_fast.cli.tables import cells
+
+PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.A)
+
+
+class Typed(NamedTuple):
+    """A column from Parquet or a workbook: its text is text, even where it looks like a number."""
+
+    values: pa.Array | Sequence[Any]
+
+
+def as_text(column: pa.Array) -> pa.Array:
+    if not pa.types.is_duration(column.type):  # Arrow would write a count of ticks
+        with suppress(pa.ArrowException):  # lists, records and bytes, from Parquet
+            return column.cast(pa.string())
+    return pa.array(
+        [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
+    )
+
+
+def as_array(column: Any) -> pa.Array:
+    """A workbook's column of mixed kinds becomes text."""
+    values = column.values if isinstance(column, Typed) else column
+    if isinstance(values, pa.Array):
+        return values
+    kinds = {type(value) for value in values} - {type(None)}
+    if len(kinds) < 2 or kinds == {int, float}:
+        with suppress(pa.ArrowException, OverflowError):
+            return pa.array(values)
+    return pa.array([None if value is None else str(value) for value in values], pa.string())
+
+
+def _blank_as_null(text: pa.Array) -> pa.Array:
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def _styles(text: pa.Array) -> set[str]:
+    """The ways of printing numbers that would give back exactly this text."""
+    text, found = _blank_as_null(text).drop_null(), set()
+    if not len(text):
+        return {"whole", "3", "3.0"}
+    with suppress(pa.ArrowInvalid):
+        if text.cast(pa.int64()).cast(pa.string()).equals(text):
+            found.add("whole")
+    with suppress(pa.ArrowInvalid):
+        numbers = text.cast(pa.float64())
+        odd = pc.not_equal(numbers.cast(pa.string()), text)
+        if not pc.all(pc.is_finite(numbers)).as_py():
+            return found
+        spelled = text.filter(odd).to_pylist()  # Arrow and Python differ in exponents, and in .0
+        if all(cell == repr(float(cell)) for cell in spelled):
+            found |= set() if any(cell.endswith(".0") for cell in spelled) else {"3"}
+            found |= (
+                set() if pc.any(pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))).as_py() else {"3.0"}
+            )
+    return found
+
+
+class ColumnType:
+    """Settled over all of a column's batches, since its last row can make it text."""
+
+    def __init__(self) -> None:
+        self._type, self._styles, self._filled = pa.null(), {"whole", "3", "3.0"}, False
+
+    def add(self, column: Any) -> None:
+        array = as_array(column)
+        if isinstance(column, Typed) or not cells.is_text(array):
+            self._styles = set()
+        elif self._styles:
+            self._styles &= _styles(array.cast(pa.string()))
+            self._filled = self._filled or _blank_as_null(array).null_count < len(array)
+        if array.type != self._type:
+            both = [pa.schema({"": kind}) for kind in (self._type, array.type)]
+            try:
+                self._type = pa.unify_schemas(both, promote_options="permissive").types[0]
+            except pa.ArrowException:
+                self._type = pa.string()
+
+    @property
+    def _is_spelled_numbers(self) -> bool:
+        return self._filled and bool(self._styles)
+
+    def array(self, column: Any) -> pa.Array:
+        array = as_array(column)
+        if self._is_spelled_numbers:
+            return _blank_as_null(array).cast("int64" if "whole" in self._styles else "float64")
+        return as_text(array) if self._type == pa.string() else array.cast(self._type)
+
+    def values(self, column: Any) -> Sequence[Any]:
+        """A sheet's cells each have their own type, so a number among words is still one."""
+        if isinstance(column, Typed):
+            kept = column.values
+            return kept.to_pylist() if isinstance(kept, pa.Array) else kept
+        if self._is_spelled_numbers and "whole" in self._styles:
+            return list(self.array(column).to_pylist())
+        return [self._number(cell) for cell in column.to_pylist()]
+
+    def _number(self, cell: Any) -> Any:
+        if not (isinstance(cell, str) and len(cell) < 30 and PLAIN_NUMBER.fullmatch(cell)):
+            return cell
+        if cell.lstrip("-").isdigit():
+            return cell if cell == "-0" else int(cell)
+        exact = repr(float(cell)) == cell and not cell.endswith(".0")
+        return float(cell) if exact or self._is_spelled_numbers else cell
