@@ -1,0 +1,219 @@
+"""Corners of the losses in which a mutant once survived. See docs/mutation.md."""
+
+import inspect
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+import torch.distributed as dist
+from scipy.special import expit, logit
+
+import wauc_ref
+from tests.backends import needs_triton, placed, stepped
+from tests.samples import binormal
+from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
+from tests.training import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
+from wauc_fast import Costs, CostSpaceLoss, PartialAUCLoss, Penalized, Sigmoid, Softplus, WAUCLoss
+from wauc_fast.losses.cost_space_tables import MARGIN, MAX_GROUPS, bins_around, price_groups
+from wauc_fast.losses.histograms import histograms_of, places_of
+from wauc_ref.svm.structure import bound_by_sorting, read_problem
+
+Y, Z = binormal(64)
+#: A damping beside which every curvature is nothing.
+NO_IMPLICIT_TERM = 1e15
+
+
+@pytest.mark.parametrize("damping", [0.3, 3.0])
+def test_damping_shrinks_the_implicit_term_as_documented(damping):
+    def gradient(damping):
+        loss = WAUCLoss(0.7, 0.3, inner=Softplus(), damping=damping)
+        return value_and_gradient(loss.outer_loss, Z, Y)[1]
+
+    def inner_slope(threshold):
+        loss = WAUCLoss(0.7, 0.3, inner=Softplus())
+        loss.thresholds.fill_(threshold)
+        loss.inner_step(*tensors(Z, Y), step_size=1)
+        return threshold - loss.thresholds.item()
+
+    curvature = (inner_slope(0.5 + 1e-5) - inner_slope(0.5 - 1e-5)) / 2e-5
+    direct = gradient(NO_IMPLICIT_TERM)
+    expected = (gradient(0) - direct) * curvature**2 / (curvature**2 + damping**2)
+    assert_close(gradient(damping) - direct, expected, FINITE_DIFFERENCE, floor=0)
+
+
+@pytest.mark.parametrize(
+    ("inner", "bound", "damped"),
+    [
+        (Penalized(gap_weight=3, bound_weight=10, sharpness=6), (10 + 2 * 3) * 6 / 4, True),
+        (Softplus(sharpness=6, ridge=0.25), 6 / 4 + 0.25, False),
+        (Sigmoid(slope=5), 5**2 / (6 * 3**0.5), True),  # a sigmoid bends by at most 1 / (6 sqrt 3)
+    ],
+)
+def test_the_default_step_and_damping_follow_the_bound_on_the_curvature(inner, bound, damped):
+    loss = WAUCLoss(0.7, 0.3, inner=inner)
+    assert_close([loss.inner_step_size, loss.damping], [1 / bound, damped * bound / 3])
+
+
+def test_the_cost_space_loss_has_the_oracles_defaults():
+    ours, theirs = (
+        inspect.signature(k).parameters for k in (CostSpaceLoss, wauc_ref.CostSpaceProblem)
+    )
+    for name in "slope", "temperature", "bce_weight", "grid_size", "grid_limit":
+        assert ours[name].default == theirs[name].default
+
+
+def test_an_untrained_cost_space_loss_is_the_smoothed_cost_at_the_bayes_thresholds():
+    c = np.array([0.35, 0.8])
+    flagged = expit(2.5 * (Z[:, None] + logit(c)))
+    paid = np.where(Y[:, None], c * (1 - flagged), (1 - c) * flagged).mean(0)
+    expected = paid.sum() / np.minimum(c * 0.3, (1 - c) * 0.7).sum()
+    assert_close(
+        CostSpaceLoss(c, 0.3, bce_weight=0).outer_loss(*tensors(Z, Y)), expected, binning()
+    )
+
+
+def test_the_watched_thresholds_start_at_bayes_and_move_to_the_cheapest():
+    c = np.array([0, 0.35, 0.8, 1])
+    loss, z = CostSpaceLoss(c, 0.3), np.array([2.0, 8.0])
+    assert_close(loss.thresholds, -logit(c))
+    loss.inner_step(*tensors(z, [0, 1]))
+    grid = np.linspace(-16, 16, 129)
+    false_alarm, caught = expit(2.5 * (z[:, None] - grid))
+    best = [grid[np.argmin((1 - k) * 0.7 * false_alarm - k * 0.3 * caught)] for k in c[1:3]]
+    assert_close(loss.thresholds, [np.inf, *best, -np.inf])
+
+
+@pytest.mark.parametrize("name", BILEVEL)
+@pytest.mark.parametrize("steps", [0, 2, 3])
+def test_several_inner_steps_equal_as_many_calls(name, steps):
+    together, apart = LOSSES[name](), LOSSES[name]()
+    together.inner_step(*tensors(Z, Y), steps=steps)
+    for _ in range(steps):
+        apart.inner_step(*tensors(Z, Y))
+    for key, value in state_of(apart).items():
+        assert_close(together.state_dict()[key], value)
+
+
+@needs_triton
+def test_a_traced_step_of_the_kernels_stores_the_state(monkeypatch):
+    plain, fused = (WAUCLoss(0.7, 0.3, backend=backend) for backend in ("torch", "triton"))
+    plain.inner_step(*tensors(Z, Y))
+    monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
+    fused.inner_step(*placed("triton", Z, Y))
+    for key, value in state_of(plain).items():
+        assert_close(fused.state_dict()[key], value, SINGLE)
+
+
+@pytest.mark.parametrize(("limit", "slope"), [(16, 2.5), (4, 10), (4, 0.7)])
+def test_the_bins_end_one_step_past_the_margin(limit, slope):
+    """Their number is the shape of a saved state."""
+    bins = bins_around(np.linspace(-limit, limit, 17), slope)
+    needed = max(limit + MARGIN / slope, MARGIN)
+    assert needed + bins.step <= -bins.low < needed + 2 * bins.step
+
+
+def test_as_many_costs_as_there_are_groups_stay_apart():
+    costs = Costs(np.linspace(0.1, 0.9, MAX_GROUPS), np.arange(1, MAX_GROUPS + 1))
+    assert len(price_groups(costs, 0.3)[0]) == MAX_GROUPS
+
+
+def test_rows_in_the_end_bins_are_shared_between_their_neighbours():
+    position, positive = torch.tensor([[0.25, 2.5, 0.5, 2.75], [0, 0, 1, 1]])[..., None]
+    counts = histograms_of(places_of(position, positive, 4), None, torch.float64)
+    assert counts.tolist() == [[[0.75, 0.25, 0.5, 0.5], [0.5, 0.5, 0.25, 0.75]]]
+
+
+@pytest.mark.parametrize("span", [(0, 0.3), (0.13, 0.4), (0.25, 0.5), (0.6, 1)])
+@pytest.mark.parametrize("on_cpu", [True, False])
+def test_the_partial_auc_loss_is_the_oracles_bound(span, on_cpu, monkeypatch):
+    y, z = binormal(16, gap=0)
+    bound = partial(bound_by_sorting, read_problem(np.eye(16), y, span, "tight", None))
+    slopes = [(bound(z + step) - bound(z - step)) / 2e-5 for step in 1e-5 * np.eye(16)]
+    monkeypatch.setattr(torch.Tensor, "is_cpu", on_cpu)
+    for weight in None, np.full(16, 0.3):
+        value, gradient = stepped(PartialAUCLoss(span), z, y, weight)
+        assert_close(value, bound(z))
+        assert_close(gradient, slopes, FINITE_DIFFERENCE)
+
+
+@pytest.mark.parametrize(
+    ("call", "error", "message"),
+    [
+        (lambda: CostSpaceLoss(0.5, 0.1, inner_step_size=1.5), ValueError, r"\(0, 1\]"),
+        (
+            lambda: WAUCLoss(0.5, 0.1).inner_step(*tensors(Z, Y), step_size=-1),
+            ValueError,
+            "positive",
+        ),
+        (lambda: WAUCLoss(0.5, 0.1, inner="softplus"), TypeError, "inner must be"),
+        (lambda: WAUCLoss(0.5, 0.1, inner=Softplus), TypeError, "inner must be"),
+        (
+            lambda: WAUCLoss(0.5, 0.1, inner=Penalized(gap_weight=8, bound_weight=4)),
+            ValueError,
+            "rho = 8.05,",
+        ),
+    ],
+)
+def test_a_refusal_names_its_cause(call, error, message):
+    with pytest.raises(error, match=message):
+        call()
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"slope": 2.51}, "its slope is 2.51,"),
+        ({"prior": [0.3]}, "is for a list of 1 label, but this loss has 1 label"),
+        ({"prior": [0.3, 0.3]}, "is for 2 labels"),
+    ],
+)
+def test_a_state_for_other_settings_is_refused(other, message):
+    saved = CostSpaceLoss(0.5, **{"prior": 0.3} | other).state_dict()
+    with pytest.raises(ValueError, match=message):
+        CostSpaceLoss(0.5, 0.3).load_state_dict(saved)
+
+
+@pytest.fixture
+def on_two_ranks(monkeypatch):
+    """Threads in place of processes. `tests/production/ranks.py` has real ones, and is slow."""
+    own, sent, barrier = threading.local(), [None, None], threading.Barrier(2, timeout=20)
+
+    def exchanged(tensor):
+        sent[own.rank] = tensor.clone()
+        barrier.wait()
+        both = list(sent)
+        barrier.wait()
+        return both
+
+    def run(work):
+        def as_rank(rank):
+            own.rank = rank
+            return work(rank)
+
+        with monkeypatch.context() as patch, ThreadPoolExecutor(2) as pool:
+            patch.setattr(dist, "is_initialized", lambda: True)
+            patch.setattr(dist, "get_world_size", lambda: 2)
+            patch.setattr(dist, "get_rank", lambda: own.rank)
+            patch.setattr(dist, "all_reduce", lambda x: x.copy_(sum(exchanged(x))))
+            patch.setattr(dist, "all_gather", lambda to, x: to.__setitem__(slice(2), exchanged(x)))
+            return list(pool.map(as_rank, range(2)))
+
+    return run
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_two_ranks_train_as_one_batch_and_evaluate_alone(name, on_two_ranks):
+    parts = slice(None, 20), slice(20, None)
+
+    def step(rank, training=True):
+        return stepped(LOSSES[name]().train(training), Z[parts[rank]], Y[parts[rank]])
+
+    value, gradient = stepped(LOSSES[name](), Z, Y)
+    for part, found in zip(parts, on_two_ranks(step), strict=True):
+        assert_close(found[0], value)
+        assert_close(found[1] / 2, gradient[part], SHARP, floor=0)  # the ranks are then averaged
+    for rank, found in enumerate(on_two_ranks(lambda rank: step(rank, training=False))):
+        assert found[0] == step(rank, training=False)[0]
