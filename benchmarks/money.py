@@ -1,5 +1,7 @@
 """Money lost on tables whose rows have their own costs, in place of the paper's Table 3."""
 
+from typing import Any
+
 import numpy as np
 from scipy.special import logit
 
@@ -15,7 +17,7 @@ OURS = {
 }
 
 
-def measure(data: Split, costs: Costs, seed: int) -> list[Row]:
+def measure(data: Split, costs: Costs, own: dict[str, Any], seed: int) -> list[Row]:
     (train, test), (fn, fp) = data.standardised(), data.prices.to_numpy().T
     c = fn / np.where(fn > 0, fn + fp, 1)
     boosted = rivals.boosting(train, data.y_train, test)
@@ -31,6 +33,11 @@ def measure(data: Split, costs: Costs, seed: int) -> list[Row]:
         )
         flags[name] = model.predict(data.test, cost=c)
     flags["auto, one threshold"] = model.predict(data.test)
+    for name in "linear", "auto":
+        model = CostSpaceClassifier(costs, random_state=seed, **OURS[name])
+        flags[f"{name}, priced"] = model.fit(data.train, data.y_train, **own).predict(
+            data.test, cost=c
+        )
     return [{"method": k, "lost": realised_cost(data.y_test, f, fn, fp)} for k, f in flags.items()]
 
 
@@ -42,7 +49,8 @@ def main(arguments: list[str] | None = None) -> None:
             data = split(table, seed)
             prices = table.loc[data.train.index, PRICES].query("cost_fn + cost_fp > 0")
             costs = Costs.from_amounts(prices.cost_fn, prices.cost_fp)
-            results.run({"table": name, "seed": seed}, measure, data, costs, seed)
+            own = dict(table.loc[data.train.index, PRICES].items())
+            results.run({"table": name, "seed": seed}, measure, data, costs, own, seed)
     lost = results.frame().pivot_table("lost", ["table", "seed"], "method", sort=False)
     show("Money lost per row", lost.groupby("table").mean().T)
     ratios = lost.div(lost["boosting"], axis=0).groupby("table")

@@ -34,7 +34,7 @@ def package(request):
 def device_path(monkeypatch):
     """Send CPU tensors down the code that serves accelerators."""
     monkeypatch.setattr(core, "HOST_DEVICES", set())
-    monkeypatch.setattr(batches, "is_compiling", lambda: True)  # so no value is looked at
+    monkeypatch.setattr(batches, "is_traced", lambda: True)  # so no value is looked at
 
 
 def pytest_terminal_summary(terminalreporter):

@@ -11,15 +11,18 @@ if TYPE_CHECKING:
     from wauc_fast.costs import Costs as Costs
     from wauc_fast.decision.comparison import compare as compare
     from wauc_fast.decision.export import DecisionModule as DecisionModule
+    from wauc_fast.decision.plots import plot_calibration as plot_calibration
     from wauc_fast.decision.plots import plot_cost_curves as plot_cost_curves
+    from wauc_fast.decision.plots import plot_decision_curve as plot_decision_curve
     from wauc_fast.decision.plots import plot_roc_hull as plot_roc_hull
     from wauc_fast.decision.rule import DecisionRule as DecisionRule
     from wauc_fast.estimators.classifier import CostSpaceClassifier as CostSpaceClassifier
+    from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
     from wauc_fast.estimators.threshold import CostThresholdClassifier as CostThresholdClassifier
-    from wauc_fast.estimators.threshold import cost_scorer as cost_scorer
     from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
     from wauc_fast.losses.partial_auc import PartialAUCLoss as PartialAUCLoss
     from wauc_fast.losses.wauc import WAUCLoss as WAUCLoss
+    from wauc_fast.metrics.benefit import net_benefit as net_benefit
     from wauc_fast.metrics.cost import expected_cost as expected_cost
     from wauc_fast.metrics.cost import h_measure as h_measure
     from wauc_fast.metrics.cost import optimal_thresholds as optimal_thresholds
@@ -30,6 +33,7 @@ if TYPE_CHECKING:
     from wauc_fast.metrics.ranking import partial_auc as partial_auc
     from wauc_fast.metrics.ranking import weighted_auc as weighted_auc
     from wauc_fast.metrics.streaming import ExpectedCostMetric as ExpectedCostMetric
+    from wauc_fast.metrics.summary import ScoreSummary as ScoreSummary
     from wauc_fast.settings import Neumann as Neumann
     from wauc_fast.settings import Penalized as Penalized
     from wauc_fast.settings import Sigmoid as Sigmoid
@@ -64,11 +68,15 @@ _HOMES = {
     "accumulate_gradients": "training.accumulation",
     "DecisionModule": "decision.export",
     "ExpectedCostMetric": "metrics.streaming",
+    "net_benefit": "metrics.benefit",
+    "ScoreSummary": "metrics.summary",
+    "plot_calibration": "decision.plots",
+    "plot_decision_curve": "decision.plots",
     "compare": "decision.comparison",
     "plot_cost_curves": "decision.plots",
     "plot_roc_hull": "decision.plots",
     "CostThresholdClassifier": "estimators.threshold",
-    "cost_scorer": "estimators.threshold",
+    "cost_scorer": "estimators.scoring",
     "CostSpaceClassifier": "estimators.classifier",
 }
 __all__ = sorted(_HOMES.keys() - {"CostTrainer", "ExpectedCostMetric"})  # they need extras

@@ -12,6 +12,7 @@ from wauc_ref.costs import Costs
 from wauc_ref.inner.penalized import Penalized, solve_inner
 from wauc_ref.inner.sigmoid import Sigmoid
 from wauc_ref.inner.softplus import Softplus
+from wauc_ref.metrics.benefit import net_benefit
 from wauc_ref.metrics.cost import expected_cost, h_measure, optimal_thresholds, realised_cost, wauc
 from wauc_ref.metrics.hull import roc_hull
 from wauc_ref.metrics.ranking import auc, partial_auc, weighted_auc
@@ -41,6 +42,7 @@ __all__ = [
     "expected_cost",
     "h_measure",
     "most_violated_constraint",
+    "net_benefit",
     "optimal_thresholds",
     "partial_auc",
     "realised_cost",

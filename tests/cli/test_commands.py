@@ -169,7 +169,7 @@ def test_the_report_in_a_browser(wauc):
         page.goto(address := Path("r.html").resolve().as_uri())
         assert [url for url in fetched if not url.startswith("data:")] == [address]
         assert (
-            page.locator("img").count() == 1
+            page.locator("img").count() == 2
             and page.evaluate("document.images[0].naturalWidth") > 0
         )
         assert page.locator("h3").first.inner_text() == HOSTILE

@@ -66,7 +66,7 @@ def captures(monkeypatch, device_path):
         serves, aside, refusing_to_wait = staticmethod(lambda device: True), nullcontext, Impatient
 
         def __init__(self, device):
-            pass
+            self.device = device
 
         def capture(self, work):
             with Recording() as recording:
@@ -128,6 +128,9 @@ CHANGES = {
     "frozen": lambda t: t.model[0].requires_grad_(False),
     "eval": lambda t: t.model[1].eval(),
     "setting": lambda t: setattr(t.criterion, "damping", 3.0),
+    "momentum": lambda t: setattr(t.model[1], "momentum", 0.5),
+    "layer": lambda t: t.model.__setitem__(2, nn.ReLU()),
+    "assigned": lambda t: t.criterion.load_state_dict(t.first["criterion"], assign=True),
     "steps": lambda t: setattr(t, "inner_steps", 1),
     "loss": lambda t: setattr(t, "criterion", LOSSES["cost_space"]()),
     "moved": lambda t: t.model.float().double(),
@@ -165,7 +168,8 @@ class Odd(nn.Linear):
     [
         (lambda model, x: x.max().item(), "waits for the GPU"),
         (lambda model, x: random.random(), "random numbers on the CPU"),
-        (lambda model, x: setattr(model, "calls", model.calls + 1), "the buffer calls"),
+        (lambda model, x: setattr(model, "calls", model.calls + 1), "Odd.calls"),
+        (lambda model, x: setattr(model, "in_features", model.in_features + 1), "Odd.in_features"),
     ],
 )
 def test_a_model_that_cannot_be_captured_is_told_why(captures, habit, reason):

@@ -143,7 +143,7 @@ def test_the_code_for_accelerators_gives_what_a_cpus_does(seed, data):
 
     expected = results()
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("wauc_fast.common.batches.is_compiling", lambda: True)
+        patch.setattr("wauc_fast.common.batches.is_traced", lambda: True)
         for pair in zip(results(), expected, strict=True):
             assert_close(*pair)
 

@@ -36,6 +36,7 @@ def _share(text: str) -> float:
 
 RATE = _checked(_share, lambda x: 0 < x < 1, "between 0 and 1")
 HOLDOUT = _checked(_share, lambda x: 0 <= x < 1, "from 0 to under 1")
+CUT = _checked(_share, lambda x: x == x, "a number")
 COUNT = _checked(int, lambda n: 0 <= n < 2**32, "a whole number from 0")
 RANGE = _checked(
     lambda text: tuple(map(float, text.split(","))),
@@ -49,11 +50,13 @@ SEPARATOR = _checked(
 )
 
 
-def _reading(command: argparse.ArgumentParser) -> None:
+def _reading(command: argparse.ArgumentParser, *, several: bool = True) -> None:
     command.add_argument(
         "file",
+        nargs="+" if several else 1,
         metavar="FILE",
-        help="CSV, TSV, Parquet or xlsx, gzipped or not; - is standard input",
+        help="CSV, TSV, Parquet or a workbook, gzipped or not; - is standard input"
+        + "; or a folder, or several files" * several,
     )
     add = command.add_argument_group("reading the file, where that cannot be detected").add_argument
     add("--sep", type=SEPARATOR, help="the separator")
@@ -68,11 +71,15 @@ def _reading(command: argparse.ArgumentParser) -> None:
     add("--cost-fp", metavar="COL", help="of flagging it, if it is negative")
 
 
-def _judging(command: argparse.ArgumentParser) -> None:
-    _reading(command)
+def _judging(command: argparse.ArgumentParser, *, several: bool = True) -> None:
+    _reading(command, several=several)
     add = command.add_argument
     add("--label", required=True, metavar="COL", help="a name, a position from 1, or last")
-    add("--costs", required=True, metavar="SPEC", help=COSTS)
+    add("--costs", metavar="SPEC", help=f"{COSTS}. Not needed with --cost-fn and --cost-fp")
+    add("--group", metavar="COL", help="rows of one customer or patient, which stay together")
+    add("--weight", metavar="COL", help="how many rows each row stands for")
+    add("--by", metavar="COL", help="also show the cost within each of its values")
+    add("--capacity", type=RATE, metavar="SHARE", help="of rows that can be reviewed, such as 2%%")
     add("--positive", metavar="VALUE", help="the positive label, unless it is 1, yes or true")
     add("--skip-bad-labels", action="store_true", help="leave out rows with neither label")
     add(
@@ -109,7 +116,9 @@ def parser() -> argparse.ArgumentParser:
         help="triton without a GPU checks a few steps under Triton's interpreter (auto)",
     )
 
-    _judging(train := command("train", "train", "train a model on a table, and save it"))
+    _judging(
+        train := command("train", "train", "train a model on a table, and save it"), several=False
+    )
     add = train.add_argument
     add("-o", "--output", required=True, metavar="MODEL", help="where to save it")
     add("--model", choices=["auto", "linear", "network"], default="auto", help="(auto)")
@@ -139,7 +148,11 @@ def parser() -> argparse.ArgumentParser:
         metavar="SHARE",
         help="of rows, to judge it on (0.25)",
     )
-    train.set_defaults(prior=None, intervals=True)
+    add("--time", metavar="COL", help="hold out the latest rows, by this date or number")
+    add("--test", metavar="FILE", help="judge it on this file, and hold out nothing")
+    train.set_defaults(
+        prior=None, intervals=True, cut=None, probability=True, low_is_positive=False
+    )
 
     predict = command("predict", "predict", "add a probability and a decision to each row")
     predict.add_argument("model_file", metavar="MODEL", help="from wauc train")
@@ -147,6 +160,10 @@ def parser() -> argparse.ArgumentParser:
     add = predict.add_argument
     add("--cost", metavar="SPEC", help="c, such as 0.9, or ratio:10 (the mean costs of training)")
     add("--prior", type=RATE, help="the positive rate now, if it is not that of training")
+    add("--capacity", type=RATE, metavar="SHARE", help="flag this share of the rows, such as 2%%")
+    add(
+        "--reasons", type=COUNT, default=0, metavar="N", help="add the N columns that raise it most"
+    )
     add("-o", "--output", default="-", help=".csv, .tsv, .gz, .parquet or .xlsx (standard output)")
 
     for name, purpose in (
@@ -164,6 +181,21 @@ def parser() -> argparse.ArgumentParser:
             help="higher is more likely positive",
         )
         add("--prior", type=RATE, help="the positive rate in use, if it is not the file's")
+        add(
+            "--cut",
+            type=CUT,
+            action="extend",
+            nargs="+",
+            metavar="X",
+            help="the cut-off in use, whose cost is shown: one, or one for each score",
+        )
+        add(
+            "--probability",
+            action="store_true",
+            help="the scores are probabilities: judge their calibration and their Bayes cut-offs",
+        )
+        add("--low-is-positive", action="store_true", help="a lower score is more likely positive")
+        add("--skip-unscored", action="store_true", help="leave out rows that lack a score")
         add(
             "--no-intervals",
             dest="intervals",

@@ -1,175 +1,188 @@
-"""Every figure that the commands report about scores, as text or as JSON."""
+"""Every figure that the commands report about scores."""
 
-import json
-import math
 from argparse import Namespace
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logit
 
-from wauc_fast import auc, expected_cost, h_measure, partial_auc, realised_cost, wauc
+from wauc_fast import auc, expected_cost, h_measure, partial_auc, wauc
 from wauc_fast.arrays import Floats
+from wauc_fast.cli.cases import Cases
 from wauc_fast.cli.cost_spec import Law
-from wauc_fast.cli.messages import notice, printable
-from wauc_fast.cli.prices import cost_shares
+from wauc_fast.cli.messages import BadInput, Warnings
+from wauc_fast.costs import single_cost
 from wauc_fast.decision.comparison import compare
-from wauc_fast.decision.crossfit import Ranked, cross_fitted, stratified_folds
-from wauc_fast.decision.results import Comparison
+from wauc_fast.decision.judging import operating_point
+from wauc_fast.decision.pricing import RowPrices
+from wauc_fast.decision.results import Comparison, OperatingPoint
+from wauc_fast.metrics.core import rank
 
-TITLES = {
-    "auc": "AUC",
-    "partial_auc": "Partial AUC, FPR {:g} to {:g}",
-    "wauc": "WAUC (the paper's)",
-    "h_measure": "H-measure",
-    "cross_fitted_cost": "Expected cost, cross-fitted",
-    "interval": "  95% interval",
-    "own_thresholds_cost": "  with the model's own cut-offs",
-    "expected_cost": "Expected cost, optimistic",
-    "one_threshold_cost": "With one cut-off for all costs",
-    "worst_regret": "  its worst regret",
-    "trivial_cost": "With no model",
-    "realised_cost": "Money lost per row",
-    "realised_cost_no_model": "  with no model",
-}
-POINT_HEADS = "FN:FP", "cut-off", "flagged", "positives caught", "saving over no model"
+OWN_PRICES = "Each row has its own price for a miss and for a false alarm."
+
+
+class Source(NamedTuple):
+    """Where the figures come from, in words."""
+
+    data: str
+    label: str
+    positive: str
+    model: str
+    split: str
 
 
 @dataclass
 class Assessment:
+    source: Source
+    #: What the costs are; with only the rows' own prices, their distribution.
     law: Law
-    rows: int
-    positives: int
+    cases: Cases
+    #: Higher is more likely positive, whichever way the user's scores run.
+    scores: dict[str, Floats]
     prior: float
     fpr_range: tuple[float, float]
-    #: For each model, the figures that TITLES names.
-    figures: dict[str, dict[str, Any]]
-    comparison: Comparison | None
+    warnings: list[str]
+    #: For each model, its figures by their keys in the JSON.
+    figures: dict[str, dict[str, Any]] = field(default_factory=dict)
+    #: Under `law`, and by the rows' own prices. With no --costs they are one and the same.
+    comparison: Comparison | None = None
+    money: Comparison | None = None
+    points: dict[str, list[OperatingPoint]] = field(default_factory=dict)
+    #: A cut-off on `scores` is `offset - cutoff` on the user's, if `flipped`.
+    flipped: bool = False
+    offset: float = 0.0
+    #: For `train`: the ratio at which `predict` decides unless it is told another; and the model.
+    default_ratio: float | None = None
+    model: Any = None
 
-    def figure_rows(self) -> list[list[str]]:
-        first, rows = next(iter(self.figures.values())), [["", *self.figures]]
-        for key, title in TITLES.items():
-            if key in first:
-                cells = (_shown(figures[key]) for figures in self.figures.values())
-                rows.append([title.format(*self.fpr_range), *cells])
-        return rows
+    @property
+    def headline(self) -> Comparison | None:
+        return self.money or self.comparison
 
-    def point_rows(self, name: str) -> list[list[str]]:
-        points = self.comparison.models[name].operating_points if self.comparison else []
-        words = {math.inf: "flag nobody", -math.inf: "flag everybody"}
-        return [list(POINT_HEADS)] + [
-            [
-                f"{p.ratio:g}:1",
-                words.get(p.cutoff) or _cutoff(p.cutoff, points),
-                *(f"{x:.1%}" for x in p[2:]),
-            ]
-            for p in points
-        ]
-
-    def text(self) -> str:
-        lines = [self.law.words, f"Costs are in {self.law.unit}."]
-        lines += [
-            f"{self.rows:,} rows, {self.positives:,} positive; costs are for a positive rate of "
-            f"{100 * self.prior:.3g}%.",
-            "",
-        ]
-        lines += _aligned(self.figure_rows())
-        if found := self.comparison:
-            for name in self.figures:
-                lines += [
-                    "",
-                    f"{name}: flag a row if it is above the cut-off",
-                    *_aligned(self.point_rows(name)),
-                ]
-            lines += ["", *found.verdict()]
-        lines += ["", "Optimistic: at the cut-offs that are best on these very rows."]
-        lines += ["Cross-fitted: each row is decided by cut-offs chosen without it."] * bool(found)
-        return "\n".join(map(printable, lines))
-
-    def json(self, single: bool) -> str:
-        """`evaluate` has its one model's figures at the top level."""
-        whole: dict[str, Any] = {
-            "rows": self.rows,
-            "positives": self.positives,
-            "prior": self.prior,
-        }
-        whole |= {"law": self.law.words, "unit": self.law.unit, "fpr_range": self.fpr_range}
-        models = {name: dict(figures) for name, figures in self.figures.items()}
-        if found := self.comparison:
-            for name, model in found.models.items():
-                models[name]["operating_points"] = [
-                    p._asdict() | {"cutoff": p.cutoff if math.isfinite(p.cutoff) else str(p.cutoff)}
-                    for p in model.operating_points
-                ]
-            whole["winner"] = found.winner
-            whole["differences"] = [each._asdict() for each in found.differences]
-            whole["stretches"] = [each._asdict() for each in found.stretches]
-        top = next(iter(models.values())) if single else {"models": models}
-        return json.dumps(top | whole, indent=1, allow_nan=False)
-
-
-def _shown(figure: Any) -> str:
-    if isinstance(figure, tuple):
-        return " to ".join(map(_shown, figure))
-    return "n/a" if figure is None else f"{figure:,.0f}" if figure >= 1000 else f"{figure:#.4g}"
-
-
-def _cutoff(value: float, points: list[Any]) -> str:
-    """With enough digits to tell it from its neighbours."""
-    gaps = [abs(value - each.cutoff) for each in points if each.cutoff != value]
-    extra = math.log10(max(abs(value) / min(gaps, default=math.inf), 1))
-    return f"{value:.{min(17, 4 + int(extra))}g}"
-
-
-def _aligned(rows: list[list[str]]) -> list[str]:
-    widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
-    return [row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:])) for row in rows]
-
-
-def _money(
-    y: np.ndarray, scores: Floats, prices: list[Floats], prior: float, seed: int
-) -> dict[str, float]:
-    ones, fold = np.ones(len(y)), stratified_folds(y, np.random.default_rng(seed))
-    odds = cross_fitted(Ranked.of(y, scores, ones), y, ones, fold, prior)
-    weights = np.where(y, prior / y.mean(), (1 - prior) / (1 - y.mean()))
-    needed = -logit(cost_shares(*prices))
-    return {
-        key: realised_cost(y, each > needed, *prices, sample_weight=weights)
-        for key, each in (("realised_cost", odds), ("realised_cost_no_model", logit(prior)))
-    }
+    def users_cutoff(self, cutoff: float) -> float:
+        return float(f"{self.offset - cutoff:.15g}") if self.flipped else cutoff
 
 
 def assess(
-    y: np.ndarray, scores: dict[str, Floats], prices: list[Floats], law: Law, options: Namespace
+    cases: Cases,
+    given: dict[str, Floats],
+    law: Law | None,
+    source: Source,
+    warnings: Warnings,
+    options: Namespace,
 ) -> Assessment:
-    costs, prior, figures = law.costs, options.prior, {}
-    rate, enough = prior or float(y.mean()), min(y.sum(), (~y).sum()) > 1
-    if not enough:
-        notice("One class has a single row, which is too few for intervals, cut-offs or money.")
-    trivial, comparison = expected_cost([0, 1], [0, 0], costs, prior=rate), None
-    if options.intervals and enough:
-        comparison = compare(y, scores, costs, prior=prior, random_state=options.seed)
+    y, weight, prior = cases.positive, cases.weight, options.prior
+    flipped, offset = options.low_is_positive, float(options.probability)
+    scores = {name: offset - values for name, values in given.items()} if flipped else given
+    weighted = y if weight is None else y[weight > 0]
+    if not 0 < weighted.sum() < len(weighted):
+        raise BadInput("Only one class has any weight. Check --weight.")
+    rate = prior or float(np.average(y, weights=weight))
+    shown = law or Law(RowPrices(**cases.prices).law(weight), OWN_PRICES)
+    found = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
+    found.flipped, found.offset = flipped, offset
+    if min(weighted.sum(), (~weighted).sum()) < 2:
+        warnings.add(
+            "One class has a single row, which is too few for intervals, cut-offs or money."
+        )
+    else:
+        with warnings.catching():
+            _compare(found, law, options)
     for name, values in scores.items():
+        found.figures[name] = figures = _figures(found, name, values, prior)
+        if figures["auc"] < 0.45:
+            hint = "leave out --low-is-positive" if flipped else "or use --low-is-positive"
+            warnings.add(f"{name} ranks positives the wrong way. Check --positive, {hint}.")
+    return found
+
+
+def _compare(found: Assessment, law: Law | None, options: Namespace) -> None:
+    cases, names = found.cases, list(found.scores)
+    common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
+    common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
+    if options.cut:
+        if len(options.cut) not in (1, len(names)):
+            raise BadInput(
+                f"There are {len(names)} scores, but {len(options.cut)} values of --cut."
+            )
+        cuts = np.resize(options.cut, len(names))
+        common["cuts"] = dict(
+            zip(names, found.offset - cuts if found.flipped else cuts, strict=True)
+        )
+    extras = {"capacity": options.capacity, "segments": cases.by}
+    if cases.prices:
+        found.money = compare(cases.positive, found.scores, **cases.prices, **common, **extras)
+    if options.intervals and law is None:
+        found.comparison = found.money
+    elif options.intervals and law is not None:
+        extras = {} if found.money else extras
+        found.comparison = compare(cases.positive, found.scores, law.costs, **common, **extras)
+    if found.comparison:
+        found.points = {name: m.operating_points for name, m in found.comparison.models.items()}
+
+
+def _figures(found: Assessment, name: str, values: Floats, prior: float | None) -> dict[str, Any]:
+    y, costs, weighted = (
+        found.cases.positive,
+        found.law.costs,
+        {"sample_weight": found.cases.weight},
+    )
+    options: dict[str, Any] = weighted | {"prior": prior}
+    trivial = expected_cost([0, 1], [0, 0], costs, prior=found.prior)
+    figures: dict[str, Any] = {
+        "auc": auc(y, values, sample_weight=found.cases.weight),
+        "partial_auc": partial_auc(y, values, found.fpr_range, sample_weight=found.cases.weight),
+    }
+    if found.law.words != OWN_PRICES:  # these take the costs to be independent of the rows
         chances = 0 <= values.min() and values.max() <= 1
-        figures[name] = found = {
-            "auc": auc(y, values),
-            "partial_auc": partial_auc(y, values, options.fpr_range),
-            "wauc": wauc(y, values, costs, prior=prior) if chances else None,
-            "h_measure": h_measure(y, values, costs, prior=prior) if trivial else None,
-            "expected_cost": expected_cost(y, values, costs, prior=prior),
+        figures |= {
+            "wauc": wauc(y, values, costs, **options) if chances else None,
+            "h_measure": h_measure(y, values, costs, **options) if trivial else None,
+            "expected_cost": expected_cost(y, values, costs, **options),
             "trivial_cost": trivial,
         }
-        if not chances:
-            notice(f"{name} has scores outside [0, 1], so the paper's WAUC is not defined for it.")
-        if found["auc"] < 0.45:
-            notice(
-                f"Warning: {name} ranks positives low. Check --positive, and that high is risky."
-            )
-        if comparison:
-            model = comparison.models[name]
-            found |= {"cross_fitted_cost": model.cost, "interval": model.interval}
-            found |= {"one_threshold_cost": model.one_threshold, "worst_regret": model.worst_regret}
-        if prices and enough:
-            found |= _money(y, values, prices, rate, options.seed)
-    return Assessment(law, len(y), int(y.sum()), rate, options.fpr_range, figures, comparison)
+    if found.comparison:
+        model = found.comparison.models[name]
+        figures |= {"cross_fitted_cost": model.cost, "interval": model.interval}
+        figures |= {"one_threshold_cost": model.one_threshold, "worst_regret": model.worst_regret}
+        figures |= {"auc_interval": model.auc_interval}
+        figures = {
+            "expected_cost": model.optimistic,
+            "trivial_cost": found.comparison.trivial,
+        } | figures
+    if found.money:
+        model = found.money.models[name]
+        figures |= {"realised_cost": model.cost, "realised_interval": model.interval}
+        figures["realised_cost_no_model"] = found.money.trivial
+    if found.headline and (own := found.headline.models[name].deployed):
+        figures |= {"deployed_cost": own.cost, "deployed_interval": own.interval}
+        figures |= {"recalibration_saving": own.saving, "saving_interval": own.saving_interval}
+        figures["confusion"] = own.confusion._asdict()
+    if found.headline and (rate := found.headline.models[name].calibration):
+        figures["observed_over_expected"] = rate.observed_over_expected
+        figures["observed_over_expected_interval"] = rate.interval
+    return figures
+
+
+def as_the_model_decides(found: Assessment, model: Any) -> None:
+    """The saved model flags a probability above 1 - c. Report that rule, not one fitted here."""
+    ((name, chance),), cases = found.scores.items(), found.cases
+    figures, costs = found.figures[name], model.costs_
+    if found.law.words != OWN_PRICES:
+        figures["own_thresholds_cost"] = expected_cost(
+            cases.positive, chance, costs, thresholds=1 - costs.values, sample_weight=cases.weight
+        )
+    if found.money:
+        figures["realised_cost"] = figures["deployed_cost"]
+        figures["realised_interval"] = figures["deployed_interval"]
+    c, ranking = (
+        single_cost(found.law.costs),
+        rank(cases.positive, chance, cases.weight, None, False),
+    )
+    found.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
+    if found.points:
+        ratios = {point.ratio for point in found.points[name]} | {found.default_ratio}
+        found.points[name] = [
+            operating_point(ranking, ratio, 1 / (1 + ratio), found.prior)
+            for ratio in sorted(each for each in ratios if each)
+        ]

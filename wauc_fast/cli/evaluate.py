@@ -3,54 +3,112 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from wauc_fast.cli.assessment import Assessment, assess
-from wauc_fast.cli.cost_spec import read_costs
-from wauc_fast.cli.messages import BadInput
-from wauc_fast.cli.prices import Prices, price_names
+from wauc_fast.arrays import Floats
+from wauc_fast.cli.assessment import Assessment, Source, assess
+from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
+from wauc_fast.cli.folders import files_in
+from wauc_fast.cli.messages import BadInput, Warnings, some
+from wauc_fast.cli.printing import as_json, as_text
 from wauc_fast.cli.tables.labels import LabelReader
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 
+NEED_INTERVALS = "report", "cut", "probability", "capacity", "by"
 
-def present(found: Assessment, source: str, positive: str, options: Namespace) -> None:
+
+def present(found: Assessment, options: Namespace) -> None:
     if options.report:
         from wauc_fast.cli.report import write_report
 
-        write_report(options.report, found, source, positive)
-    print(found.json(options.command != "compare") if options.json else found.text())
+        write_report(options.report, found)
+    print(as_json(found, options.command != "compare") if options.json else as_text(found))
+
+
+class _Joined:
+    """When labels are judged, it stands for several tables, with their rows numbered on."""
+
+    def __init__(self, name: str) -> None:
+        self.name, self.names = name, ["label"]
+        #: For each file: the number before its first row, its table, and its column of labels.
+        self.parts: list[tuple[int, Table, int]] = []
+
+    def fault(self, rows: np.ndarray, _: int, problem: str) -> BadInput:
+        starts = [start for start, _, _ in self.parts]
+        own = np.searchsorted(starts, rows) - 1
+        start, table, column = self.parts[own[0]]
+        return table.fault(rows[own == own[0]] - start, column, problem)
+
+
+def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floats], Source]:
+    files, reader, names = files_in(options.file), None, []
+    joined, last = _Joined(some(options.file, 3)), 0
+    scores, parts, unscored = [], [], []
+    for path in files:
+        with ExitStack() as stack:
+            table = Table(
+                path, [*role_names(options), *options.score], ReadOptions.of(options), stack
+            )
+            reader = reader or LabelReader(
+                table, options.label, options.positive, options.skip_bad_labels
+            )
+            reader.table, reader.column = table, table.find(options.label, "--label")
+            joined.parts.append((start := last, table, reader.column))
+            cases, used = CaseReader(table, options), table.find_all(options.score, "--score")
+            if options.command == "evaluate" and len(used) > 1:
+                raise BadInput("evaluate takes one --score. For several, use wauc compare.")
+            twins = (f" ({k + 1})" * (table.names.count(table.names[k]) > 1) for k in used)
+            names = names or [table.names[k] + twin for k, twin in zip(used, twins, strict=True)]
+            for batch in table.held(len(used) + 2):
+                last = start + int(batch.rows[-1])
+                if options.skip_unscored:
+                    missing = np.isnan([table.numbers(batch, k, needed=False) for k in used]).any(
+                        axis=0
+                    )
+                    where = f" of {table.name}" * (len(files) > 1)
+                    unscored += [f"{row}{where}" for row in batch.rows[missing].tolist()]
+                    batch = batch.where(~missing)
+                if not len(batch.rows):
+                    continue
+                batch = batch.where(reader.add(batch._replace(rows=batch.rows + start)))
+                scores.append([_scores(table, batch, k) for k in used])
+                parts.append(cases.read(batch))
+    if unscored:
+        warnings.add(f"{len(unscored):,} row(s) lack a score, and are left out: {some(unscored)}.")
+    if reader is None or not parts:
+        raise BadInput(f"{joined.name} has no row with every score.")
+    label = table.names[reader.column]
+    if len(files) > 1:
+        joined.names = [label]
+        vars(reader).update(table=joined, column=0)
+    labels = reader.finish()
+    if skipped := last and sum(len(each[0]) for each in scores) - len(labels.positive):
+        warnings.append(f"{skipped:,} row(s) have neither label, and are left out.")
+    columns = (np.concatenate(each)[labels.kept] for each in zip(*scores, strict=True))
+    data = Path(table.name).name if len(files) == 1 else f"{len(files):,} files in {joined.name}"
+    split = "The scores were given. No model was trained here, so none may have seen these rows."
+    source = Source(data, label, labels.names[1], f"the scores in {', '.join(names)}", split)
+    return (
+        Cases.joined(labels.positive, parts, labels.kept),
+        dict(zip(names, columns, strict=True)),
+        source,
+    )
+
+
+def _scores(table: Table, batch: Any, k: int) -> Floats:
+    values = table.numbers(batch, k, needed=False)
+    problem = "is missing, but every row needs a number. --skip-unscored leaves such rows out."
+    table.refuse(batch, k, np.isnan(values), problem)
+    return values
 
 
 def run(options: Namespace) -> None:
-    if options.report and not options.intervals:
-        raise BadInput("--report shows intervals, so it cannot go with --no-intervals.")
-    law = read_costs(options.costs)
-    with ExitStack() as stack:
-        table = Table(
-            options.file,
-            [options.label, *options.score, *price_names(options)],
-            ReadOptions.of(options),
-            stack,
-        )
-        reader, prices = (
-            LabelReader(table, options.label, options.positive, options.skip_bad_labels),
-            Prices(table, options),
-        )
-        used = table.find_all(options.score, "--score")
-        names = [
-            table.names[k] + f" ({k + 1})" * (table.names.count(table.names[k]) > 1) for k in used
-        ]
-        if options.command == "evaluate" and len(used) > 1:
-            raise BadInput("evaluate takes one --score. For several, use wauc compare.")
-        parts = []
-        for whole in table.held(len(used) + 2):
-            batch = whole.where(reader.add(whole))
-            parts.append([*(table.numbers(batch, k) for k in used), *prices.read(batch)])
-    labels = reader.finish()
-    columns = [np.concatenate(each)[labels.kept] for each in zip(*parts, strict=True)]
-    del parts, reader
-    scores = dict(zip(names, columns, strict=False))
-    found = assess(labels.positive, scores, columns[len(used) :], law, options)
-    present(found, Path(table.name).name, labels.names[1], options)
+    for flag in NEED_INTERVALS:
+        if getattr(options, flag) and not options.intervals:
+            raise BadInput(f"--{flag} shows intervals, so it cannot go with --no-intervals.")
+    law, warnings = law_of(options), Warnings()
+    cases, scores, source = _read(options, warnings)
+    present(assess(cases, scores, law, source, warnings, options), options)

@@ -8,6 +8,7 @@ from importlib import import_module
 from pathlib import Path
 
 from wauc_fast.cli.arguments import parser
+from wauc_fast.cli.folders import files_in
 from wauc_fast.cli.messages import BadInput, notice
 
 BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
@@ -24,7 +25,8 @@ def _same_file(output: Path, other: str) -> bool:
 def _check_outputs(options: Namespace) -> None:
     """Before the work, so that none is wasted."""
     given = {name: value for name, value in vars(options).items() if value is not None}
-    inputs = [given[name] for name in ("file", "model_file", "costs", "cost") if name in given]
+    inputs = [given[name] for name in ("test", "model_file", "costs", "cost") if name in given]
+    inputs += files_in(given.get("file", []))
     outputs = [given[name] for name in ("output", "report", "picture") if name in given]
     if options.command == "predict" and outputs == ["-"]:
         return

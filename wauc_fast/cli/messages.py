@@ -1,6 +1,9 @@
 """What the commands say on standard error, one line at a time."""
 
 import sys
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class BadInput(ValueError):
@@ -20,5 +23,40 @@ def some(items: list[str], most: int = 12) -> str:
     return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" * (len(items) > most))
 
 
+#: Lists that keep a copy of each notice that starts as a warning does.
+_listeners: list[list[str]] = []
+WARNING = "Warning: "
+
+
 def notice(text: str) -> None:
+    for listener in _listeners * text.startswith(WARNING):
+        listener.append(text.removeprefix(WARNING))
     print(printable(text), file=sys.stderr, flush=True)
+
+
+class Warnings(list[str]):
+    """Each is said at once, and kept for the report and the JSON."""
+
+    def add(self, text: str) -> None:
+        if text not in self:
+            self.append(text)
+            notice(WARNING + text)
+
+    @contextmanager
+    def overhearing(self) -> Iterator[None]:
+        """Keep the warnings that other code prints."""
+        _listeners.append(self)
+        try:
+            yield
+        finally:
+            _listeners.pop()
+
+    @contextmanager
+    def catching(self, *ignored: type[Warning]) -> Iterator[None]:
+        """The library's own warnings, as lines and not as tracebacks."""
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", UserWarning)
+            yield
+        for each in caught:
+            if issubclass(each.category, UserWarning) and not issubclass(each.category, ignored):
+                self.add(str(each.message))

@@ -41,8 +41,3 @@ class Prices:
             else np.full(len(batch.rows), each)
             for each in self._sources
         ]
-
-
-def cost_shares(cost_fn: Floats, cost_fp: Floats) -> Floats:
-    """Each row's c. Where nothing is at stake it is 0, which flags nobody."""
-    return cost_fn / np.where(cost_fn > 0, cost_fn + cost_fp, 1)

@@ -3,73 +3,193 @@
 import base64
 import io
 import warnings
+from collections.abc import Callable
+from datetime import date
 from html import escape
 from importlib.resources import files
 from string import Template
+from typing import Any
 
+import numpy as np
 from matplotlib import rc_context
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from wauc_fast.cli import printing
 from wauc_fast.cli.assessment import Assessment
 from wauc_fast.cli.messages import BadInput
-from wauc_fast.decision.plots import plot_cost_curves
+from wauc_fast.cli.printing import Rows, shown
+from wauc_fast.decision import plots
 from wauc_fast.decision.results import CANNOT_TELL, NO_MODEL, Comparison
 from wauc_fast.files import atomic_write
 
 
-def _table(rows: list[list[str]]) -> str:
-    lines = ["".join(f"<th>{escape(cell)}</th>" for cell in rows[0])]
-    lines += ["".join(f"<td>{escape(cell)}</td>" for cell in row) for row in rows[1:]]
+def _tag(name: str, text: str, kind: str = "") -> str:
+    return f"<{name}{f' class={kind}' * bool(kind)}>{escape(text)}</{name}>"
+
+
+def _table(rows: Rows) -> str:
+    lines = ["".join(_tag("th", cell) for cell in rows[0])]
+    lines += ["".join(_tag("td", cell) for cell in row) for row in rows[1:]]
     return '<div class="wide"><table><tr>' + "</tr>\n<tr>".join(lines) + "</tr></table></div>"
 
 
-def _picture(comparison: Comparison) -> str:
-    figure, drawn = Figure(figsize=(7.5, 4), layout="constrained"), io.BytesIO()
-    plot_cost_curves(comparison, figure.subplots())
+def _picture(draw: Callable[[Axes], object], words: str, note: str) -> str:
+    figure, drawn = Figure(figsize=(5.2, 3.5), layout="constrained"), io.BytesIO()
+    draw(figure.subplots())
     # Text stays text, so it is the browser that needs the glyphs, whatever Matplotlib warns.
     style = rc_context({"svg.fonttype": "none", "svg.hashsalt": "wauc"})
     with style, warnings.catch_warnings(action="ignore"):
         figure.savefig(drawn, format="svg", metadata={"Date": None})
-    return base64.b64encode(drawn.getvalue()).decode()
+    address = "data:image/svg+xml;base64," + base64.b64encode(drawn.getvalue()).decode()
+    return f'<img alt="{escape(words)}" src="{address}">' + _tag("p", note, "note")
 
 
-def _headline(found: Comparison) -> str:
-    name, best = min(found.models.items(), key=lambda item: item[1].cost)
-    saved = 1 - best.cost / found.trivial if found.trivial else 0
-    effect = (
-        f"Deciding by “{name}” costs {abs(saved):.0%} {'less' if saved >= 0 else 'more'} than "
-        "using no model."
-    )
-    if found.winner == CANNOT_TELL:
-        others = "using no model" if len(found.models) == 1 else "every other model"
-        return f"{effect} These rows cannot tell whether it is really cheaper than {others}."
-    if found.winner == NO_MODEL or len(found.models) == 1:
-        return f"{effect} That is more than chance would explain."
-    return f"{effect} It is the cheapest of the models, by more than chance would explain."
+def _against_nothing(cost: float, trivial: float) -> str:
+    saved = 1 - cost / trivial if trivial else 0
+    if abs(saved) < 0.005:
+        return "about the same as using no model"
+    return f"{abs(saved):.0%} {'less' if saved > 0 else 'more'} than using no model"
 
 
-def write_report(path: str, found: Assessment, source: str, positive: str) -> None:
-    if (comparison := found.comparison) is None:
-        raise BadInput("--report needs at least two rows of each class.")
-    stretches = [[f"{s.low:.3g}:1 to {s.high:.3g}:1", s.winner] for s in comparison.stretches]
-    words = {
-        "source": source,
-        "headline": _headline(comparison),
-        "law": found.law.words,
-        "unit": found.law.unit,
-        "positive": positive,
-        "rows": f"{found.rows:,}",
-        "positives": f"{found.positives:,}",
-        "prior": f"{100 * found.prior:.3g}%",
-    }
-    page = Template(files("wauc_fast.cli").joinpath("report.html").read_text("utf-8")).substitute(
-        {key: escape(text) for key, text in words.items()},
-        picture=_picture(comparison),
-        points="\n".join(
-            f"<h3>{escape(n)}</h3>{_table(found.point_rows(n))}" for n in found.figures
+def _headline(found: Assessment, whole: Comparison) -> str:
+    name, best = min(whole.models.items(), key=lambda item: item[1].cost)
+    verb, unit = ("loses", "a row") if found.money else ("costs", found.law.unit.split(" (")[0])
+    sure = whole.winner != CANNOT_TELL
+    if found.model and best.deployed:  # the saved model decides by its own cut-offs
+        cost, subject = best.deployed.cost, "The model"
+        sure = sure and (cost < whole.trivial) == (whole.winner != NO_MODEL)
+    else:
+        cost, subject = best.cost, f"With well-chosen cut-offs, “{name}”"
+    effect = f"{subject} {verb} {shown(cost)} {unit}: {_against_nothing(cost, whole.trivial)}."
+    if not sure:
+        others = "using no model" if len(whole.models) == 1 else "every other model"
+        effect += f" These rows cannot tell whether it is really cheaper than {others}."
+    elif len(whole.models) == 1:
+        effect += " That is more than chance would explain."
+    else:
+        effect += " It is the cheapest of the models, by more than chance would explain."
+    if best.deployed and not found.model:
+        own = best.deployed.cost
+        effect += f" As deployed it {verb} {shown(own)}: {_against_nothing(own, whole.trivial)}."
+    return effect + " But see the warnings below." * bool(found.warnings)
+
+
+def _decisions(found: Assessment, whole: Comparison) -> list[str]:
+    side = printing.direction(found)
+    advice = f"Find how many false alarms one miss is worth, and flag each row {side} that cut-off."
+    if found.default_ratio:
+        advice += " Unless it is given other costs, wauc predict uses the line marked default."
+    if found.money:
+        advice += " A row's own prices give its own ratio, and so its own cut-off."
+    parts = [_tag("p", advice)]
+    for name in found.points:
+        parts += [_tag("h3", name), _table(printing.point_rows(found, name))]
+    tables = {"At the deployed cut-offs": printing.confusion_rows(whole)}
+    tables["Flagging as many rows as can be reviewed"] = printing.capacity_rows(found, whole)
+    tables |= {f"{name}, by segment": printing.segment_rows(whole, name) for name in found.figures}
+    for title, rows in tables.items():
+        parts += [_tag("h2", title), _table(rows)] if rows else []
+    return parts + [_tag("p", line, "note") for line in whole.other_differences()]
+
+
+def _pictures(found: Assessment, whole: Comparison) -> list[str]:
+    y, weight = found.cases.positive, found.cases.weight
+    parts = [
+        _tag("h2", "How well it ranks"),
+        _picture(
+            lambda ax: plots.plot_roc_curves(y, found.scores, ax, weight),
+            "The ROC curve",
+            "The ROC curve. The nearer the top left corner, the better the ranking.",
         ),
+        _tag("h2", "Whether the probabilities are right"),
+    ]
+    if not any(model.calibration for model in whole.models.values()):
+        hint = "For probabilities, --probability adds a calibration plot and a decision curve."
+        return [*parts, _tag("p", hint, "note")]
+    cuts = np.linspace(0.005, np.clip(1.5 / (1 + whole.span[0]), 0.3, 0.95), 100)
+    options: Any = {"prior": found.prior, "sample_weight": weight}
+    return [
+        *parts,
+        _picture(
+            lambda ax: plots.plot_calibration(whole, ax),
+            "The calibration plot",
+            "Each point is a tenth of the rows, with its 95% interval. On the diagonal, a "
+            "probability means what it says.",
+        ),
+        _picture(
+            lambda ax: plots.plot_decision_curve(y, found.scores, cuts, ax, **options),
+            "The decision curve",
+            "The decision curve: positives caught per row, less false alarms at what each "
+            "threshold says they are worth. Higher is better.",
+        ),
+    ]
+
+
+def _scorecard(model: Any) -> list[str]:
+    """Enough to work out every probability by hand."""
+    if not hasattr(model, "coef_"):
+        return []
+    sign = 1 if model.labels_[1] == model.classes_[1] else -1
+    medians = {column.name: column.median for column in model.columns_ if column.levels is None}
+    terms = [
+        ["term", "coefficient", "if missing"],
+        ["(intercept)", f"{sign * model.intercept_[0]:.12g}", ""],
+    ]
+    for term, value in zip(model.terms_, sign * model.coef_[0], strict=True):
+        terms.append([term, f"{value:.12g}", f"{medians[term]:.12g}" if term in medians else ""])
+    knots = [[f"{z:.10g}", f"{odds:.10g}"] for z, odds in zip(*model.rule_.curve(), strict=True)]
+    return [
+        _tag("h2", "The scorecard"),
+        _tag(
+            "p",
+            "A row's score is the intercept, plus each term times its coefficient. A term with “=” "
+            "is 1 where it applies and 0 elsewhere. A date counts in seconds since 1970.",
+        ),
+        _table(terms),
+        _tag(
+            "p",
+            "Then find the score in the calibration table, and read the log-odds on the straight "
+            "line between its two neighbours. Past either end, take that end's. The probability is "
+            "1 / (1 + exp(-log-odds)).",
+        ),
+        f"<details>{_tag('summary', 'The calibration table')}",
+        _table([["score", "log-odds"], *knots]) + "</details>",
+    ]
+
+
+def write_report(path: str, found: Assessment) -> None:
+    whole, law, source, y = found.headline, found.comparison, found.source, found.cases.positive
+    if whole is None or law is None:
+        raise BadInput("--report needs at least two rows of each class.")
+    groups = f", in {whole.groups:,} groups" if whole.groups else ""
+    facts = {
+        "Data": source.data,
+        "Label": f"{source.label}, where “{source.positive}” is positive",
+        "Model": source.model,
+        "Split": source.split,
+        "Judged on": f"{len(y):,} rows{groups}, of which {y.sum():,} are positive. Costs are for "
+        f"a positive rate of {100 * found.prior:.3g}%.",
+        "Date": date.today().isoformat(),
+    }
+    stretches = [[f"{s.low:.3g}:1 to {s.high:.3g}:1", s.winner] for s in law.stretches]
+    listed = "".join(_tag("li", text) for text in found.warnings)
+    page = Template(files("wauc_fast.cli").joinpath("report.html").read_text("utf-8")).substitute(
+        data=escape(source.data),
+        headline=escape(_headline(found, whole)),
+        warnings=f'<div class="warnings"><h2>Warnings</h2><ul>{listed}</ul></div>' * bool(listed),
+        facts="".join(_tag("dt", name) + _tag("dd", text) for name, text in facts.items()),
+        law=escape(f"{found.law.words} {printing.units(found)}"),
+        cost_curves=_picture(
+            lambda ax: plots.plot_cost_curves(law, ax),
+            "Cost per row against the cost of a missed positive, for each model and for no model",
+            "Lower is better. The band around a line is its 95% interval.",
+        ),
+        decisions="\n".join(_decisions(found, whole)),
         stretches=_table([["FN:FP", "cheapest"], *stretches]),
-        figures=_table(found.figure_rows()),
+        pictures="\n".join(_pictures(found, whole)),
+        figures=_table(printing.figure_rows(found)),
+        scorecard="\n".join(_scorecard(found.model)),
     )
     with atomic_write(path) as stream:
         stream.write(page.encode(errors="replace"))

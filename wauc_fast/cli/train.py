@@ -3,122 +3,198 @@
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.model_selection import train_test_split
 
-from wauc_fast import (
-    CostSpaceClassifier,
-    Penalized,
-    Sigmoid,
-    Softplus,
-    expected_cost,
-    realised_cost,
-)
-from wauc_fast.arrays import Floats
-from wauc_fast.cli.assessment import Assessment, assess
-from wauc_fast.cli.cost_spec import Law, read_costs
+from wauc_fast import CostSpaceClassifier, Penalized, Sigmoid, Softplus
+from wauc_fast.cli.assessment import OWN_PRICES, Source, as_the_model_decides, assess
+from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.evaluate import present
 from wauc_fast.cli.features import read_features
-from wauc_fast.cli.messages import BadInput, notice, quoted
-from wauc_fast.cli.prices import Prices, cost_shares, price_names
+from wauc_fast.cli.holdout import leak_warnings, split_rows
+from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted
+from wauc_fast.cli.model_inputs import ModelInputs
+from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.decision.comparison import operating_point
-from wauc_fast.metrics.core import rank
+from wauc_fast.estimators.encoding import UnlikeTrainingWarning
 
 INNER = {"penalized": Penalized(), "softplus": Softplus(), "sigmoid": Sigmoid()}
-#: Each class needs this many rows on either side of the hold-out.
-LEAST_ROWS = 2
+USES = {"group": "the groups", "weight": "each row's weight"}
 
 
-def _read(options: Namespace) -> tuple[str, pd.DataFrame, Labels, list[Floats]]:
+class Labelled(NamedTuple):
+    """A whole table, less the rows with neither label."""
+
+    table: Table
+    batch: Batch
+    labels: Labels
+    label_column: int
+    reader: CaseReader
+
+    def cases(self) -> Cases:
+        return Cases(self.labels.positive, **self.reader.read(self.batch))
+
+
+def _open(path: str, wanted: list[str], positive: str | None, options: Namespace) -> Labelled:
     with ExitStack() as stack:
-        table = Table(
-            options.file,
-            [options.label, *options.drop, *price_names(options)],
-            ReadOptions.of(options),
-            stack,
-        )
-        reader, prices = (
-            LabelReader(table, options.label, options.positive, options.skip_bad_labels),
-            Prices(table, options),
-        )
-        left_out = dict.fromkeys(table.find_all(options.drop, "--drop"), "not used: --drop")
-        left_out |= dict.fromkeys(prices.columns, "each row's cost")
+        table = Table(path, [*role_names(options), *wanted], ReadOptions.of(options), stack)
+        reader = LabelReader(table, options.label, positive, options.skip_bad_labels)
+        cases = CaseReader(table, options)
         batches = [batch.where(reader.add(batch)) for batch in table.held(len(table.names))]
     labels = reader.finish()
-    whole = Batch.joined(batches).where(labels.kept)
-    del batches
-    left_out[reader.column] = (
+    return Labelled(table, Batch.joined(batches).where(labels.kept), labels, reader.column, cases)
+
+
+def _times(data: Labelled, k: int) -> np.ndarray:
+    table, batch = data.table, data.batch
+    if cells.is_date(batch.columns[k]) or table.parsed(batch, k)[1].any():
+        dates = table.dates(batch, k)
+        table.refuse(batch, k, dates.isna().to_numpy(), "is no time, and every row needs one.")
+        return dates.rank(method="dense").to_numpy()
+    return table.numbers(batch, k)
+
+
+def _features(data: Labelled, options: Namespace, warnings: Warnings) -> pd.DataFrame:
+    table, labels = data.table, data.labels
+    left_out = dict.fromkeys(table.find_all(options.drop, "--drop"), "not used: --drop")
+    left_out |= dict.fromkeys(data.reader.prices.columns, "each row's cost")
+    left_out |= {k: USES[role] for role, k in data.reader.places.items() if role in USES}
+    if options.time:
+        left_out[table.find(options.time, "--time")] = "the time"
+    left_out[data.label_column] = (
         f"the label: {quoted(labels.names[1])} is positive, in {labels.positive.mean():.1%} of rows"
     )
-    return (
-        table.name,
-        read_features(table, whole, labels.positive, left_out, options.category),
-        labels,
-        prices.read(whole),
-    )
+    with warnings.overhearing():
+        return read_features(table, data.batch, labels.positive, left_out, options.category)
 
 
-def _held_out(
-    model: Any, X: pd.DataFrame, labels: Labels, prices: list[Floats], law: Law, options: Namespace
-) -> Assessment:
-    y, share = labels.positive, options.holdout
-    if (rarer := min(y.sum(), (~y).sum())) * min(share, 1 - share) < LEAST_ROWS:
-        raise BadInput(
-            f"One class has {rarer} row(s), too few to hold out {share:.0%}. Use --holdout 0."
-        )
-    train, test = train_test_split(
-        np.arange(len(y)), test_size=share, stratify=y, random_state=options.seed
+def _dropped(data: Labelled, options: Namespace) -> dict[str, pd.Series]:
+    table = data.table
+    places = (
+        k
+        for k in table.find_all(options.drop, "--drop")
+        if not cells.is_date(data.batch.columns[k])
     )
-    notice(f"Training on {len(train):,} rows, to be judged on the other {len(test):,}.")
-    model.fit(X.iloc[train], np.array(labels.names)[y[train].astype(int)])
-    X, y, prices = X.iloc[test], y[test], [each[test] for each in prices]
-    chance = model.predict_proba(X)[:, list(model.classes_).index(model.pos_label)]
-    found = assess(y, {"probability": chance}, prices, law, options)
+    return {table.names[k]: cells.tidy(table.text(data.batch, k)).to_pandas() for k in places}
 
-    # The saved model flags a probability above 1 - c. Report that rule, not one fitted here.
-    figures, ranking = found.figures["probability"], rank(y, chance, None, None, False)
-    figures["own_thresholds_cost"] = expected_cost(
-        y, chance, model.costs_, thresholds=1 - model.costs_.values
-    )
-    if prices:
-        figures["realised_cost"] = realised_cost(y, chance > 1 - cost_shares(*prices), *prices)
-    if found.comparison:
-        points = found.comparison.models["probability"].operating_points
-        cuts = [(point.ratio, 1 / (1 + point.ratio)) for point in points]
-        points[:] = [operating_point(ranking, cut, ratio, cut, found.prior) for ratio, cut in cuts]
-    return found
+
+def _fit(model: CostSpaceClassifier, X: pd.DataFrame, cases: Cases, names: tuple[str, str]) -> None:
+    y = np.array(names)[cases.positive.astype(int)]
+    model.fit(X, y, cases.weight, groups=cases.group, **cases.prices)
+
+
+def _chance(model: CostSpaceClassifier, X: Any, warnings: Warnings) -> np.ndarray:
+    with warnings.catching(UnlikeTrainingWarning):
+        return model.rule_.probability(model.logits(X))
+
+
+def _test_file(
+    data: Labelled, X: pd.DataFrame, cases: Cases, options: Namespace, warnings: Warnings
+) -> tuple[Labelled, Cases]:
+    """Read before training, so that a fault in it wastes no time."""
+    test = _open(options.test, list(X), data.labels.names[1], options)
+    if absent := [name for name in X if not test.table.named(name)]:
+        raise test.table.lacks(absent, "the model needs it")
+    if cells.level_key(test.labels.names[0]) != cells.level_key(data.labels.names[0]):
+        ours, theirs = (quoted(each.labels.names[0]) for each in (data, test))
+        raise BadInput(f"The negative label is {ours} in training, but {theirs} in {options.test}.")
+    judged = test.cases()
+    if cases.group is not None and (share := pd.Series(judged.group).isin(cases.group).mean()):
+        warnings.add(f"{share:.0%} of the test rows have a group that is also in training.")
+    return test, judged
+
+
+def _check(options: Namespace) -> None:
+    if options.inner and options.loss != "wauc":
+        raise BadInput("--inner is an inner problem of the paper's loss. It needs --loss wauc.")
+    if options.test and options.time:
+        raise BadInput("--test and --time each say which rows to judge on. Give one of them.")
+    for flag in "report", "json", "time", "by", "capacity":
+        if getattr(options, flag) and not (options.holdout or options.test):
+            raise BadInput(f"--{flag} needs held-out results, so --holdout cannot be 0.")
 
 
 def run(options: Namespace) -> None:
-    if options.inner and options.loss != "wauc":
-        raise BadInput("--inner is an inner problem of the paper's loss. It needs --loss wauc.")
-    if not options.holdout and (options.report or options.json):
-        raise BadInput("--report and --json show held-out results, so --holdout cannot be 0.")
-    law = read_costs(options.costs)
-    source, X, labels, prices = _read(options)
+    _check(options)
+    law, warnings = law_of(options), Warnings()
+    wanted = [*options.drop, *[options.time] * bool(options.time)]
+    data = _open(options.file[0], wanted, options.positive, options)
+    X, cases, names = _features(data, options, warnings), data.cases(), data.labels.names
     model = CostSpaceClassifier(
-        law.costs,
+        law and law.costs,
         model=options.model,
         loss=options.loss,
         inner=INNER.get(options.inner),
         device=options.device,
-        pos_label=labels.names[1],
+        pos_label=names[1],
         progress=True,
         random_state=options.seed,
     )
-    found = _held_out(model, X, labels, prices, law, options) if options.holdout else None
+    split, origin = None, Path(data.table.name).name
+    if options.test:
+        test, judged = _test_file(data, X, cases, options, warnings)
+    elif options.holdout:
+        time = _times(data, data.table.find(options.time, "--time")) if options.time else None
+        split = split_rows(cases, time, options.holdout, options)
+        if cases.group is None:
+            for text in leak_warnings(X, _dropped(data, options), cases.positive, *split[:2]):
+                warnings.add(text)
+        notice(
+            f"Training on {len(split.train):,} rows, to be judged on the other {len(split.test):,}."
+        )
+        _fit(model, X.iloc[split.train], cases.of(split.train), names)
+        judged, chance = cases.of(split.test), _chance(model, X.iloc[split.test], warnings)
+
     notice(f"Training on all {len(X):,} rows.")
-    model.fit(X, np.array(labels.names)[labels.positive.astype(int)]).save(options.output)
+    _fit(model, X, cases, names)
+    if options.test:
+        inputs = ModelInputs(model)
+        held = inputs.read(test.table, test.batch)
+        chance = _chance(model, held, warnings)
+        for text in [*inputs.warnings(), *_across_files(model, data, test, held, options)]:
+            warnings.add(text)
+    model.save(options.output)
     blend = ", ".join(f"{name} {share:.0%}" for name, share in model.blend_.items())
-    notice(f"Saved {options.output} ({blend})." + " Held-out results:" * bool(found))
-    if found:
-        present(found, f"held-out rows of {Path(source).name}", labels.names[1], options)
+    notice(
+        f"Saved {options.output} ({blend})." + " Held-out results:" * bool(split or options.test)
+    )
+    if split:
+        words = f"{split.words} The saved model was then trained on all {len(X):,}."
+    elif options.test:
+        words = (
+            f"It trained on all {len(X):,} rows, and was judged on {Path(test.table.name).name}."
+        )
     else:
-        print(law.words)
+        print(law.words if law else OWN_PRICES)
+        return
+    kind = f"{Path(options.output).name} ({blend})"
+    source = Source(origin, data.table.names[data.label_column], names[1], kind, words)
+    found = assess(judged, {"probability": chance}, law, source, warnings, options)
+    found.model = model
+    as_the_model_decides(found, model)
+    present(found, options)
+
+
+def _across_files(
+    model: CostSpaceClassifier,
+    data: Labelled,
+    test: Labelled,
+    held: pd.DataFrame,
+    options: Namespace,
+) -> list[str]:
+    """`leak_warnings`, with the test file as the held-out rows."""
+    if options.group:
+        return []
+    dropped = {
+        name: pd.concat([text, cells.tidy(test.table.text(test.batch, found[0])).to_pandas()])
+        for name, text in _dropped(data, options).items()
+        if (found := test.table.named(name))
+    }
+    both = pd.concat([ModelInputs(model).read(data.table, data.batch), held], ignore_index=True)
+    y, rows = np.append(data.labels.positive, test.labels.positive), np.arange(len(both))
+    return leak_warnings(both, dropped, y, *np.split(rows, [len(data.labels.positive)]))

@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
-from torch.compiler import is_compiling
 
-from wauc_fast.common.torch_internals import is_transformed
+from wauc_fast.common.torch_internals import is_traced
 
 
 class Batch(NamedTuple):
@@ -119,7 +118,7 @@ def read_rows(batch: Batch, ignore_index: int, *, soft: bool = False) -> Rows:
 
 def on_host_now(values: Tensor) -> bool:
     """Whether looking at the values is free: there is no device to wait for, and nothing traces."""
-    return values.is_cpu and not is_compiling() and not is_transformed()
+    return values.is_cpu and not is_traced()
 
 
 def surely_between(values: Tensor, low: float, high: float | None = None) -> bool:

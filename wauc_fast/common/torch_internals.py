@@ -17,6 +17,11 @@ def is_transformed() -> bool:
     return torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0
 
 
+def is_traced() -> bool:
+    """Whether the operations are being followed, so that no value may steer them."""
+    return torch.compiler.is_compiling() or is_transformed() or torch.jit.is_tracing()
+
+
 def compiled_original(model: nn.Module) -> nn.Module | None:
     """The module that `torch.compile` wrapped, if `model` is such a wrapper."""
     return getattr(model, "_orig_mod", None)

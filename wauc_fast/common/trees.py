@@ -16,6 +16,8 @@ def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
         return {key: mapped(function, item) for key, item in tree.items()}
     if type(tree) in (list, tuple):
         return type(tree)(mapped(function, item) for item in tree)
+    if isinstance(tree, tuple) and hasattr(tree, "_make"):  # a named tuple
+        return tree._make(mapped(function, item) for item in tree)
     return function(tree)
 
 
@@ -23,6 +25,6 @@ def leaves(tree: Any) -> list[Any]:
     """In the order in which `mapped` visits them."""
     if isinstance(tree, Mapping):
         tree = list(tree.values())
-    if type(tree) in (list, tuple):
+    if type(tree) in (list, tuple) or (isinstance(tree, tuple) and hasattr(tree, "_make")):
         return [leaf for item in tree for leaf in leaves(item)]
     return [tree]

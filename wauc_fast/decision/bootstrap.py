@@ -1,18 +1,25 @@
 """A paired bootstrap of costs that are sums over rows."""
 
 from collections.abc import Iterable
+from itertools import combinations
 
 import numpy as np
+from scipy.special import ndtri, stdtrit
 
 from wauc_fast.arrays import Floats
 
-#: Rows are dealt at random into at most this many groups, and the groups are resampled. That has
-#: the same variance as resampling rows, at a cost that does not grow with them.
-GROUPS = 2000
+#: Rows, or groups of rows, are dealt at random into at most this many hands, and the hands are
+#: resampled. That has the same variance as resampling rows, at a cost that does not grow with them.
+HANDS = 2000
+#: Resamples are drawn and used this many at a time, so that their number does not set the memory.
+TOGETHER = 2048
 
 
 class Bootstrap:
-    """Every figure is computed on the same resamples, so differences are paired."""
+    """Every figure is computed on the same resamples, so differences are paired.
+
+    A figure comes as an array of draws, of which the first is the sample's own.
+    """
 
     def __init__(
         self,
@@ -21,19 +28,50 @@ class Bootstrap:
         prior: float | None,
         resamples: int,
         rng: np.random.Generator,
+        group: np.ndarray | None = None,
+        level: float = 0.95,
     ) -> None:
-        self.groups, self.weights = min(len(positive), GROUPS), weights
-        self.cell = 2 * (rng.permutation(len(positive)) % self.groups) + positive
-        drawn = rng.multinomial(self.groups, np.full(self.groups, 1 / self.groups), resamples)
-        times = np.vstack([np.ones(self.groups), drawn])  # the sample itself comes first
-        mass = times @ np.bincount(self.cell, weights, 2 * self.groups).reshape(-1, 2)
-        times, mass = times[mass.all(axis=1)], mass[mass.all(axis=1)]
-        classes = mass / mass.sum(axis=1, keepdims=True) if prior is None else [1 - prior, prior]
-        worth = classes / mass
-        self._shares = (times[:, :, None] * worth[:, None, :]).reshape(len(times), -1)
+        units = len(positive) if group is None else int(group.max()) + 1
+        self.hands, self.weights = min(units, HANDS), weights
+        hand = rng.permutation(units) % self.hands
+        self.cell = 2 * (hand if group is None else hand[group]) + positive
+        held = np.bincount(self.cell, weights, 2 * self.hands).reshape(-1, 2)
+        chances, self._times = np.full(self.hands, 1 / self.hands), [np.ones((1, self.hands))]
+        for start in range(0, resamples, TOGETHER):
+            drawn = rng.multinomial(self.hands, chances, min(TOGETHER, resamples - start))
+            drawn = drawn[(drawn @ held).all(axis=1)]  # a resample needs both classes
+            self._times.append(drawn.astype(np.uint8 if start else np.float64))
+        self._mass = self._resampled(held)
+        total = self._mass.sum(axis=1, keepdims=True)
+        self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
+        self._stretch = 1.0 if group is None else _small_sample_factor(held, level)
+
+    def _resampled(self, by_hand: Floats) -> Floats:
+        flat = by_hand.reshape(self.hands, -1)
+        sums = np.concatenate(
+            [times.astype(np.float64, copy=False) @ flat for times in self._times]
+        )
+        return sums.reshape(-1, *by_hand.shape[1:])
+
+    def widened(self, draws: Floats) -> Floats:
+        return draws if self._stretch == 1 else draws[0] + self._stretch * (draws - draws[0])
+
+    def _class_sums(self, values: Floats) -> Floats:
+        cells = np.bincount(self.cell, values * self.weights, 2 * self.hands)
+        return self._resampled(cells.reshape(-1, 2))
 
     def mean(self, row_costs: Floats) -> Floats:
-        return self._shares @ np.bincount(self.cell, row_costs * self.weights, 2 * self.groups)
+        return self.widened((self._class_sums(row_costs) * self._worth).sum(axis=1))
+
+    def class_means(self, values: Floats) -> Floats:
+        """(draws, 2): among the negatives, and among the positives."""
+        return self.widened(self._class_sums(values) / self._mass)
+
+    def running_means(self, values: Floats, step: np.ndarray, steps: int) -> Floats:
+        """(draws, 2, steps): each class's part of the mean, from the rows up to each `step`."""
+        cells = np.bincount(self.cell * steps + step, values * self.weights, 2 * self.hands * steps)
+        running = cells.reshape(-1, 2, steps).cumsum(axis=2)
+        return self._resampled(running) * self._worth[:, :, None]
 
     def noise(self, changes: Iterable[Floats]) -> Floats:
         """What to add to `mean` for thresholds that are fitted, given how refits change row costs.
@@ -47,11 +85,20 @@ class Bootstrap:
 
     def curve(self, log_odds: Floats, ratios: Floats) -> Floats:
         """False alarms per row, for each resample and each of some rising ratios FN:FP."""
-        first, size = np.searchsorted(np.log(ratios), -log_odds, "right"), len(ratios) + 1
-        mass = np.bincount(self.cell * size + first, self.weights, 2 * self.groups * size)
-        flagged = mass.reshape(-1, 2, size).cumsum(axis=2)
-        flagged[:, 1, :-1] = (flagged[:, 1, -1:] - flagged[:, 1, :-1]) * ratios
-        return self._shares @ flagged.reshape(-1, size)[:, :-1]
+        first = np.searchsorted(np.log(ratios), -log_odds, "right")
+        flagged = self.running_means(np.ones(1), first, len(ratios) + 1)
+        missed = flagged[:, 1, -1:] - flagged[:, 1, :-1]
+        return self.widened(flagged[:, 0, :-1] + missed * ratios)
+
+
+def _small_sample_factor(held: Floats, level: float) -> float:
+    """Resampling understates the spread where a few groups hold much of a class.
+
+    Student's t makes up for that, at Kish's effective number of groups.
+    """
+    effective = max(2.0, (held.sum(axis=0) ** 2 / (held**2).sum(axis=0)).min())
+    tail = (1 + level) / 2
+    return float(stdtrit(effective - 1, tail) / ndtri(tail) * np.sqrt(effective / (effective - 1)))
 
 
 def interval(draws: Floats, level: float) -> Floats:
@@ -65,8 +112,15 @@ def centred_interval(draws: Floats, level: float) -> tuple[float, float]:
     return float(draws[0] - reach), float(draws[0] + reach)
 
 
-def surely_negative(draws: Floats, level: float) -> np.ndarray:
-    """Which of many figures are below zero, with one chance of error shared among them all."""
-    spread = np.maximum(draws[1:].std(axis=0), 1e-12)
-    furthest = (np.abs(draws[1:] - draws[0]) / spread).reshape(len(draws) - 1, -1).max(axis=1)
-    return draws[0] + max(np.quantile(furthest, level), 1) * spread < 0
+def surely_lower(curves: list[Floats], level: float) -> np.ndarray:
+    """(curves, curves, points): where one lies below another, with one chance of error for all."""
+    count, (draws, points) = len(curves), curves[0].shape
+    gap, spread = np.zeros((count, count, points)), np.ones((count, count, points))
+    furthest = np.zeros(draws - 1)
+    for a, b in combinations(range(count), 2):
+        difference = curves[a] - curves[b]
+        gap[a, b], gap[b, a] = difference[0], -difference[0]
+        spread[a, b] = spread[b, a] = np.maximum(difference[1:].std(axis=0), 1e-12)
+        reach = np.abs(difference[1:] - difference[0]) / spread[a, b]
+        furthest = np.maximum(furthest, reach.max(axis=1))
+    return gap + max(np.quantile(furthest, level), 1) * spread < 0

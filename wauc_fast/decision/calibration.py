@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
-from scipy.special import expit, logit
+from scipy.special import expit, logit, ndtri
 
 from wauc_fast.arrays import Floats
 
@@ -20,6 +20,8 @@ PSEUDO_ROWS = 30.0
 #: Twice the gain in log-likelihood below which the logits are taken at face value. A calibrated
 #: model stays under it 19 times in 20.
 EVIDENCE = 6.0
+#: Scores that correlate less than this with the normal quantiles of their ranks count as skewed.
+BELL_SHAPED = 0.95
 
 
 class Curve(NamedTuple):
@@ -104,14 +106,40 @@ def _fenced(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:
 
 
 def fit_curve(positive: np.ndarray, z: Floats, weights: Floats) -> Curve:
-    z = _fenced(positive, z, weights)
-    if z.min() == z.max():
+    """Smoothed along the scores; or along their ranks, if they are skewed and that fits better."""
+    fenced = _fenced(positive, z, weights)
+    if fenced.min() == fenced.max():
         odds = np.log(weights[positive].sum() / weights[~positive].sum())
-        return Curve(z[0] + np.array([-1.0, 1.0]), np.array([odds, odds]))
-    nodes = _nodes(positive, z, weights)
-    positives, negatives = (
-        _counts(nodes, z[side], weights[side]) for side in (positive, ~positive)
+        return Curve(fenced[0] + np.array([-1.0, 1.0]), np.array([odds, odds]))
+    nodes, counts = _binned(positive, fenced, weights)
+    curve, rows = _smoothed(nodes, *counts), counts.sum(axis=0)
+    spread = np.cov(nodes, _normal_ranks(rows), aweights=rows, ddof=0)
+    if spread[0, 1] ** 2 >= BELL_SHAPED**2 * spread[0, 0] * spread[1, 1]:
+        return curve
+    nodes, counts = _binned(positive, z, weights)
+    nodes, counts = nodes[counts.any(axis=0)], counts[:, counts.any(axis=0)]
+    rows = counts.sum(axis=0)
+    # The offset stops the line from taking these ranks for calibrated logits.
+    by_rank = _smoothed(_normal_ranks(rows) + 1000, *counts).log_odds[1:-1]
+    gain = _deviance(np.interp(nodes, *curve), counts[0], rows) - _deviance(
+        by_rank, counts[0], rows
     )
+    return Curve(nodes, by_rank) if gain > EVIDENCE else curve
+
+
+def _binned(positive: np.ndarray, z: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """The nodes, and the weight at each: of the positives, then of the negatives."""
+    nodes = _nodes(positive, z, weights)
+    return nodes, np.stack(
+        [_counts(nodes, z[side], weights[side]) for side in (positive, ~positive)]
+    )
+
+
+def _normal_ranks(rows: Floats) -> Floats:
+    return ndtri(((rows.cumsum() - rows / 2) / rows.sum()).clip(1e-12, 1 - 1e-12))
+
+
+def _smoothed(nodes: Floats, positives: Floats, negatives: Floats) -> Curve:
     slope, intercept = _line(nodes, positives, negatives)
     rows, line = positives + negatives, slope * nodes + intercept
 
@@ -128,7 +156,7 @@ def fit_curve(positive: np.ndarray, z: Floats, weights: Floats) -> Curve:
     log_odds = isotonic_regression(corrected, weights=information).x
 
     # The line goes on past the rows for half their range; beyond that nothing is known.
-    reach = np.ptp(z) / 2
+    reach = np.ptp(nodes) / 2
     return Curve(
         np.concatenate([[nodes[0] - reach], nodes, [nodes[-1] + reach]]),
         np.concatenate([[log_odds[0] - slope * reach], log_odds, [log_odds[-1] + slope * reach]]),

@@ -1,181 +1,223 @@
 """What each model's decisions cost, how sure that is, and which model to use at which cost."""
 
+import warnings
 from collections.abc import Mapping
-from itertools import combinations, groupby
+from dataclasses import replace
+from itertools import groupby
 from typing import Any
 
 import numpy as np
-from scipy.special import logit
+from numpy.typing import ArrayLike
 
-from wauc_fast.arrays import Floats
-from wauc_fast.costs import Costs, costs_or_law, mean_cost
-from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval, surely_negative
-from wauc_fast.decision.crossfit import Ranked, cross_fitted, half_fitted, stratified_folds
+from wauc_fast.arrays import Floats, on_host
+from wauc_fast.costs import as_costs
+from wauc_fast.decision.bootstrap import Bootstrap, surely_lower
+from wauc_fast.decision.crossfit import FOLDS, stratified_folds
+from wauc_fast.decision.evidence import Evidence
+from wauc_fast.decision.judging import Judge
+from wauc_fast.decision.pricing import LawPrices, law_prices, row_prices
 from wauc_fast.decision.results import (
     CANNOT_TELL,
     NO_MODEL,
     Comparison,
-    Difference,
-    ModelCost,
-    OperatingPoint,
     Stretch,
 )
 from wauc_fast.decision.rule import lighter_mean
-from wauc_fast.inputs import as_count, as_rate, labelled_scores
-from wauc_fast.metrics.core import Ranking, rank
-from wauc_fast.metrics.cost import expected_cost
+from wauc_fast.decision.splits import as_codes, group_folds
+from wauc_fast.inputs import as_count, as_rate, as_reals, as_weights, labelled_scores
 
-LAW_NODES, CURVE_POINTS = 2000, 49
-
-
-def _row_costs(log_odds: Floats, costs: Costs) -> Floats:
-    """If negative, then if positive. A row is flagged at the costs above its break-even c."""
-    order = np.argsort(costs.values)
-    unflagged = np.searchsorted(logit(costs.values[order]), -log_odds, "right")
-    missed, spared = (
-        np.append(0, (costs.weights * price)[order].cumsum())
-        for price in (costs.cost_fn, costs.cost_fp)
-    )
-    return np.stack([spared[-1] - spared[unflagged], missed[unflagged]])
+MAX_SEGMENTS = 100
+#: With fewer groups than this, intervals are rough.
+FEW_GROUPS = 20
 
 
-def _own(by_class: Floats, positive: np.ndarray) -> Floats:
-    return np.where(positive, by_class[1], by_class[0])
-
-
-def _typical_ratios(costs: Costs, prior: float) -> Floats:
-    """Five quantiles of FN:FP, from the lowest to the highest, to two digits."""
-    inside = (costs.values > 0) & (costs.values < 1) & (costs.weights > 0)
-    if not inside.any():
-        return np.array([(1 - prior) / prior])
-    ratios, weights = costs.cost_fn[inside] / costs.cost_fp[inside], costs.weights[inside]
-    found = np.quantile(
-        ratios, [0.01, 0.25, 0.5, 0.75, 0.99], weights=weights, method="inverted_cdf"
-    )
-    return np.unique([float(f"{ratio:.2g}") for ratio in found])
-
-
-def _one_threshold(decided: Ranking, costs: Costs, prior: float) -> tuple[float, float]:
-    def paid(c: Floats) -> Floats:
-        fnr, fpr = decided.error_rates(-logit(c))
-        return costs.cost_fn * prior * fnr + costs.cost_fp * (1 - prior) * fpr
-
-    one, each = paid(np.array([mean_cost(costs)])), paid(costs.values)
-    return float(costs.weights @ one), float((one - each)[costs.weights > 0].max(initial=0))
-
-
-def operating_point(
-    ranking: Ranking, threshold: float, ratio: float, cutoff: float, prior: float
-) -> OperatingPoint:
-    """`threshold` is in the units of `ranking`, and `cutoff` in those that the user sees."""
-    fnr, fpr = (float(rate[0]) for rate in ranking.error_rates(np.array([threshold])))
-    saving = 1 - (ratio * prior * fnr + (1 - prior) * fpr) / min(ratio * prior, 1 - prior)
-    return OperatingPoint(ratio, cutoff, prior * (1 - fnr) + (1 - prior) * fpr, 1 - fnr, saving)
-
-
-def _winner(names: list[str], cheaper: dict[tuple[str, str], Any]) -> str:
-    beats_all = (a for a in names if all(cheaper[a, b] for b in names if b != a))
-    return next(beats_all, CANNOT_TELL)
+def _winner(names: list[str], cheaper: np.ndarray) -> str:
+    """`cheaper` is (names, names)."""
+    beats_all = np.flatnonzero(cheaper.sum(axis=1) == len(names) - 1)
+    return names[beats_all[0]] if len(beats_all) else CANNOT_TELL
 
 
 def _stretches(curves: dict[str, Floats], ratios: Floats, level: float) -> list[Stretch]:
-    pairs = [(a, b) for a in curves for b in curves if a != b]
-    below = surely_negative(np.stack([curves[a] - curves[b] for a, b in pairs], axis=2), level)
-    winners = [_winner(list(curves), dict(zip(pairs, at, strict=True))) for at in below]
+    below = surely_lower(list(curves.values()), level)
+    winners = [_winner(list(curves), below[..., k]) for k in range(len(ratios))]
     edges = np.concatenate([ratios[:1], np.sqrt(ratios[1:] * ratios[:-1]), ratios[-1:]]).tolist()
     runs = [(name, list(run)) for name, run in groupby(range(len(ratios)), winners.__getitem__)]
     return [Stretch(edges[run[0]], edges[run[-1] + 1], name) for name, run in runs]
 
 
-def compare(
-    y_true: Any,
-    scores: Mapping[str, Any],
-    costs: Any,
-    *,
-    prior: float | None = None,
-    sample_weight: Any = None,
-    pos_label: object = None,
-    level: float = 0.95,
-    resamples: int = 2000,
-    random_state: int | None = 0,
-) -> Comparison:
-    """Compare models by their scores on the same held-out rows. Print the result, or plot it.
-
-    The intervals are about the rows that happened to be drawn, with the models held fixed. A
-    weighted row is resampled as one row.
-    """
+def _named(scores: Any) -> dict[str, Any]:
+    if not hasattr(scores, "keys") and hasattr(scores, "columns"):  # Polars or Arrow
+        scores = {name: scores[name] for name in getattr(scores, "column_names", scores.columns)}
     if not hasattr(scores, "keys") or not len(scores.keys()):
         raise TypeError(
             "scores must map at least one model's name to its scores: {'mine': y_score}."
         )
     if {NO_MODEL, CANNOT_TELL} & set(scores.keys()):
         raise ValueError(f"A model cannot be called {NO_MODEL!r} or {CANNOT_TELL!r}.")
-    level, rng = as_rate(level, "level"), np.random.default_rng(random_state)
-    read = {}
-    for name, given in scores.items():
-        positive, read[str(name)], weights = labelled_scores(
-            y_true, given, sample_weight, pos_label, f"scores[{name!r}]"
+    return {str(name): values for name, values in scores.items()}
+
+
+def _read_cuts(cuts: Any, names: list[str], count: int) -> dict[str, Floats]:
+    """`count` is how many costs there are, each of which may have its own."""
+    given = (
+        {str(k): v for k, v in cuts.items()}
+        if isinstance(cuts, Mapping)
+        else dict.fromkeys(names, cuts)
+    )
+    if unknown := given.keys() - set(names):
+        raise ValueError(f"cuts names {sorted(unknown)}, but the models are {names}.")
+    read = {k: as_reals(np.atleast_1d(on_host(v)), "cuts").astype(float) for k, v in given.items()}
+    for name, own in read.items():
+        if np.isnan(own).any() or len(own) not in (1, count):
+            raise ValueError(
+                f"cuts for {name!r} must be one number, or one for each of {count} cost(s), and no "
+                f"NaN, but has {len(own)}. For several models, map each name to its own."
+            )
+    return read
+
+
+def compare(
+    y_true: ArrayLike,
+    scores: Mapping[str, ArrayLike],
+    costs: Any = None,
+    *,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    level: float = 0.95,
+    resamples: int = 2000,
+    random_state: int | None = 0,
+    groups: ArrayLike | None = None,
+    cuts: ArrayLike | Mapping[str, ArrayLike] | None = None,
+    probability: bool = False,
+    cost_fn: ArrayLike | None = None,
+    cost_fp: ArrayLike | None = None,
+    capacity: float | None = None,
+    segments: ArrayLike | None = None,
+    progress: bool = False,
+) -> Comparison:
+    """Compare models by their scores on the same held-out rows. Print the result, or plot it.
+
+    The intervals are about the rows that happened to be drawn, with the models held fixed. A
+    weighted row is resampled as one row.
+
+    - `scores` maps each model's name to its scores. A data frame will do.
+    - `groups`: rows of one customer or patient stay together, in every fold and resample.
+    - `cuts`: the cut-offs in use, for all models or by name. Each is one number, or one for each
+      cost. Their cost as it stands is in `deployed`.
+    - `probability`: the scores are probabilities. It adds `calibration` and, for a model with no
+      `cuts`, takes the Bayes cut-offs 1 - c as the deployed ones.
+    - `cost_fn`, `cost_fp`: each row's own prices. Every cost is then money lost, and `costs` is
+      not used.
+    - `capacity`: the share of rows that can be flagged. It adds `at_capacity`.
+    - `segments`: each row's segment, such as its region, for the cost within each.
+    - `progress` shows a bar on a terminal.
+
+    >>> from wauc_fast import Costs
+    >>> y, score = [0, 0, 0, 0, 1, 1], [0.1, 0.2, 0.3, 0.6, 0.5, 0.9]
+    >>> found = compare(y, {"mine": score}, Costs.from_ratios(5), cuts=0.55)
+    >>> round(found.models["mine"].deployed.cost, 2)  # a miss and a false alarm, in 6 rows
+    1.0
+    """
+    level, rng, read = as_rate(level, "level"), np.random.default_rng(random_state), {}
+    for name, given in _named(scores).items():
+        what = f"scores[{name!r}]"
+        positive, read[name], weights = labelled_scores(
+            y_true, given, sample_weight, pos_label, what
         )
-    weights = weights / lighter_mean(positive, weights)
+        if probability and not 0 <= read[name].min() <= read[name].max() <= 1:
+            span = f"[{read[name].min():.3g}, {read[name].max():.3g}]"
+            raise ValueError(f"{what} spans {span}, so it does not hold probabilities.")
+    rows = len(on_host(y_true))
+    kept = np.flatnonzero(
+        as_weights(on_host(1.0 if sample_weight is None else sample_weight), rows)
+    )
     rate = (
         float(np.average(positive, weights=weights)) if prior is None else as_rate(prior, "prior")
     )
-    nodes = costs_or_law(costs)
-    nodes = nodes if isinstance(nodes, Costs) else Costs.from_distribution(costs, size=LAW_NODES)
-    typical = _typical_ratios(nodes, rate)
-    ratios = np.geomspace(typical[0] / 4, typical[-1] * 4, CURVE_POINTS)
-    fold = stratified_folds(positive, rng)
-    bootstrap = Bootstrap(positive, weights, prior, as_count(resamples, "resamples", 20), rng)
-    options: dict[str, Any] = {
-        "prior": prior,
-        "sample_weight": None if sample_weight is None else weights,
-    }
+    capacity = None if capacity is None else as_rate(capacity, "capacity")
 
-    totals, curves, models = {}, {}, {}
-    for name, values in read.items():
-        ranked = Ranked.of(positive, values, weights)
-        odds = cross_fitted(ranked, positive, weights, fold, rate)
-        fitted = ranked.log_odds(ranked.counts(positive, weights), rate)
-        paid = _row_costs(fitted, nodes)
-        refits = (
-            _row_costs(each, nodes) - paid
-            for each in half_fitted(ranked, positive, weights, fold, rate)
-        )
-        totals[name] = bootstrap.mean(_own(_row_costs(odds, nodes), positive))
-        totals[name] += bootstrap.noise(_own(each[:, ranked.level], positive) for each in refits)
-        curves[name] = bootstrap.curve(odds, ratios)
-        decided = rank(positive, odds, options["sample_weight"], None, False)
-        models[name] = ModelCost(
-            float(totals[name][0]),
-            tuple(interval(totals[name], level).clip(0).tolist()),
-            expected_cost(positive, values, costs, **options),
-            *_one_threshold(decided, nodes, rate),
-            [
-                operating_point(decided, -np.log(r), r, ranked.cutoff(fitted, -np.log(r)), rate)
-                for r in typical.tolist()
-            ],
-            curves[name][0],
-            interval(curves[name], level),
-        )
-    if len(models) == 1:
-        blind = np.full(len(positive), logit(rate))
-        totals[NO_MODEL] = bootstrap.mean(_own(_row_costs(blind, nodes), positive))
-        curves[NO_MODEL] = bootstrap.curve(blind, ratios)
+    own_prices = row_prices(cost_fn, cost_fp, rows)
+    if own_prices is None and costs is None:
+        raise ValueError("Give costs, or each row's own cost_fn and cost_fp.")
+    prices = law_prices(costs, rows) if own_prices is None else own_prices.of(kept)
+    # A continuous law has no list of costs that cut-offs could be paired with.
+    listed = isinstance(prices, LawPrices) and len(as_costs(costs)) == len(prices.law)
+    fixed = (
+        {} if cuts is None else _read_cuts(cuts, list(read), len(as_costs(costs)) if listed else 1)
+    )
+    if segments is not None:
+        segment, segment_names = as_codes(segments, "segments", rows)
+        if len(segment_names) > MAX_SEGMENTS:
+            raise ValueError(
+                f"There are {len(segment_names):,} segments, and {MAX_SEGMENTS} at most fit."
+            )
 
-    differences, cheaper = [], {}
-    for a, b in combinations(totals, 2):
-        low, high = centred_interval(totals[a] - totals[b], level)
-        differences.append(Difference(a, b, float(totals[a][0] - totals[b][0]), (low, high)))
-        cheaper[a, b], cheaper[b, a] = high < 0, low > 0
+    group = None if groups is None else _read_groups(groups, rows, kept)
+    fold = (
+        stratified_folds(positive, rng)
+        if group is None
+        else group_folds(group, positive, FOLDS, rng)
+    )
+    if group is not None and group.max() + 1 < FEW_GROUPS:
+        message = f"There are only {group.max() + 1} groups, so the intervals are rough."
+        warnings.warn(message, UserWarning, stacklevel=2)
+    counts, draws = weights / lighter_mean(positive, weights), as_count(resamples, "resamples", 20)
+    bootstrap = Bootstrap(positive, counts, prior, draws, rng, group, level)
+    evidence = Evidence(positive, weights, rate, prices, bootstrap, level)
+    judge = Judge(evidence, costs, fold, sample_weight is not None)
+
+    models, deployed, at_capacity, caught = {}, {}, {}, {}
+    for name, values in _shown(read.items(), progress):
+        model, paid = judge.cross_fitted(name, values)
+        if name in fixed or probability:
+            paid, flagged = evidence.paid_as_deployed(values, fixed.get(name))
+            deployed[name] = bootstrap.mean(paid)
+            model = replace(
+                model, deployed=evidence.deployed(deployed[name], judge.totals[name], flagged)
+            )
+        if probability:
+            model = replace(model, calibration=evidence.calibration(values))
+        if capacity is not None:
+            top, at_capacity[name], caught[name] = evidence.at_capacity(values, capacity)
+            model = replace(model, at_capacity=top)
+        if segments is not None:
+            model = replace(
+                model, segments=evidence.segments(segment[kept], segment_names, values, paid)
+            )
+        models[name] = model
+
+    trivial, names = judge.no_model(compete=len(models) == 1), list(judge.totals)
+    differences, cheaper = evidence.differences(judge.totals), np.zeros((len(names),) * 2, bool)
+    for gap in differences:
+        a, b = names.index(gap.first), names.index(gap.second)
+        cheaper[a, b], cheaper[b, a] = gap.interval[1] < 0, gap.interval[0] > 0
     return Comparison(
         models=models,
-        trivial=expected_cost([0, 1], [0, 0], costs, prior=rate),
+        trivial=trivial,
         differences=differences,
-        winner=_winner(list(totals), cheaper),
-        stretches=_stretches(curves, ratios, level),
-        ratios=ratios,
-        span=(float(typical[0]), float(typical[-1])),
+        winner=_winner(names, cheaper),
+        stretches=_stretches(judge.curves, judge.ratios, level),
+        ratios=judge.ratios,
+        span=(float(judge.typical[0]), float(judge.typical[-1])),
         prior=rate,
-        unit=nodes.unit,
+        unit=judge.law.unit,
         level=level,
+        deployed_differences=evidence.differences(deployed),
+        capacity_differences=evidence.differences(at_capacity),
+        caught_differences=evidence.differences(caught),
+        groups=None if group is None else int(group.max()) + 1,
     )
+
+
+def _read_groups(groups: Any, rows: int, kept: np.ndarray) -> np.ndarray:
+    group = as_codes(groups, "groups", rows)[0]
+    return group if len(kept) == rows else np.unique(group[kept], return_inverse=True)[1]
+
+
+def _shown(items: Any, progress: bool) -> Any:
+    if not progress:
+        return items
+    from tqdm.auto import tqdm
+
+    return tqdm(items, "Judging", unit=" models", leave=False, disable=None, delay=1)

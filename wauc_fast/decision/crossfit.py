@@ -63,8 +63,14 @@ class Ranked(NamedTuple):
         first = int(np.searchsorted(log_odds, needed, "right"))
         if first in (0, len(self.tops)):
             return np.inf if first else -np.inf
-        middle = self.tops[first - 1] / 2 + self.bottoms[first] / 2
-        return float(middle if middle < self.bottoms[first] else self.tops[first - 1])
+        return cut_between(float(self.tops[first - 1]), float(self.bottoms[first]))
+
+
+def cut_between(lower: float, upper: float) -> float:
+    """A cut-off that flags `upper` and not `lower`: their midpoint, in as few digits as will do."""
+    middle = lower / 2 + upper / 2
+    rounded = (float(f"{middle:.{digits}g}") for digits in range(4, 18))
+    return next((cut for cut in rounded if lower < cut < upper), lower)
 
 
 def stratified_folds(positive: np.ndarray, rng: np.random.Generator) -> np.ndarray:

@@ -1,15 +1,15 @@
 """A model and its decision rule as one torch module, for serving."""
 
-import inspect
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wauc_fast.common.outputs import logits_of
+from wauc_fast.common.outputs import logits_of, parameters_of
 from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.decision.shapes import require_fitting_shape
 
@@ -25,12 +25,16 @@ class DecisionModule(nn.Module):
     #: The knots of the rule: (knots,), or (labels, knots).
     logits: Tensor
     log_odds: Tensor
+    # These defaults serve a module that the first release pickled.
+    label_dim: int | None = None
+    _elementwise = _any_keyword = False
+    _keywords: Sequence[str] = ()
 
     def __init__(self, model: nn.Module, rule: DecisionRule, *, prior: Any = None) -> None:
         super().__init__()
         self.model, curves = model, rule.curves(prior=prior)
         self.label_dim, self._elementwise = rule.label_dim_, rule.elementwise_
-        parameters = inspect.signature(model.forward).parameters.values()
+        parameters = parameters_of(model.forward)
         self._keywords = [each.name for each in parameters if each.kind != each.VAR_POSITIONAL]
         self._any_keyword = any(each.kind == each.VAR_KEYWORD for each in parameters)
         device = next((weights.device for weights in model.parameters()), None)
@@ -55,12 +59,17 @@ class DecisionModule(nn.Module):
         return z > self._thresholds(needed.flatten(1)).view(needed.shape).movedim(0, axis)
 
     def _called(self, x: Any) -> Any:
-        if isinstance(x, Mapping):
-            inputs = {key: value for key, value in x.items() if key not in ("labels", "weight")}
-            named = [key in self._keywords for key in inputs]
-            if all(named) or (self._any_keyword and (any(named) or len(self._keywords) == 1)):
-                return self.model(**inputs)
-        return self.model(x)  # also for a model whose one argument is the mapping itself
+        if not isinstance(x, Mapping):
+            return self.model(x)
+        inputs = {key: value for key, value in x.items() if key not in ("labels", "weight")}
+        named, only_one = [key in self._keywords for key in inputs], len(self._keywords) == 1
+        if not (all(named) or (self._any_keyword and (any(named) or only_one))):
+            return self.model(x)  # its one argument is the mapping itself
+        if only_one and not self._any_keyword:
+            # `forward(self, x)` may want the mapping {"x": ...}, or the tensor in it.
+            with suppress(TypeError, IndexError, KeyError, AttributeError):
+                return self.model(x)
+        return self.model(**inputs)
 
     def _thresholds(self, needed: Tensor) -> Tensor:
         """Where each label's curve reaches the `needed` log-odds. Both are (labels, costs)."""

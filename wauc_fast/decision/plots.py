@@ -1,14 +1,16 @@
 """Pictures of costs, on a Matplotlib `ax`."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
 from wauc_fast.arrays import on_host
 from wauc_fast.costs import as_costs
 from wauc_fast.decision.results import NO_MODEL, Comparison
+from wauc_fast.metrics.benefit import net_benefit
 from wauc_fast.metrics.core import rank
 from wauc_fast.metrics.cost import optimal_thresholds
 from wauc_fast.metrics.hull import roc_hull
@@ -38,10 +40,81 @@ def plot_cost_curves(comparison: Comparison, ax: Axes | None = None) -> Axes:
     )
     ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
-    # Names are plain text: not hidden if they start with "_", and not parsed if they hold a "$".
-    legend = ax.legend(handles, [" "] * len(handles), frameon=False)
+    _legend(ax, handles)
+    return ax
+
+
+def _legend(ax: Axes, handles: list[Any], place: Any = "best") -> None:
+    """Names are plain text: not hidden if they start with "_", nor parsed if they hold a "$"."""
+    legend = ax.legend(handles, [" "] * len(handles), frameon=False, loc=place)
     for text, handle in zip(legend.get_texts(), handles, strict=True):
         text.set(text=handle.get_label(), parse_math=False)
+
+
+def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
+    """For each tenth of the rows, the observed rate against the mean probability, with its band.
+
+    `comparison` is from `compare(..., probability=True)`.
+    """
+    found = {name: m.calibration for name, m in comparison.models.items() if m.calibration}
+    if not found:
+        raise ValueError("There is no calibration to draw. Call compare with probability=True.")
+    ax, handles = _axes(ax), []
+    for name, own in found.items():
+        handles += ax.plot(own.predicted, own.observed, "o-", label=name, markersize=4)
+        ax.vlines(own.predicted, *own.band, color=handles[-1].get_color(), alpha=0.5)
+    top = 1.05 * max(max(own.predicted.max(), own.band.max()) for own in found.values())
+    handles += ax.plot([0, top], [0, top], "k--", linewidth=1, label="perfect calibration")
+    ax.set(xlim=(0, top), ylim=(0, top), xlabel="mean probability", ylabel="observed positive rate")
+    _legend(ax, handles, "upper left")
+    return ax
+
+
+def plot_decision_curve(
+    y_true: Any,
+    probabilities: Mapping[str, Any],
+    thresholds: Any = None,
+    ax: Axes | None = None,
+    *,
+    prior: float | None = None,
+    sample_weight: Any = None,
+    pos_label: object = None,
+) -> Axes:
+    """Each model's `net_benefit` against the threshold probability, beside treating all and none.
+
+    `probabilities` maps each model's name to its own. `thresholds` defaults to 1% to 60%.
+    """
+    ax, y = _axes(ax), on_host(y_true)
+    cuts = np.linspace(0.01, 0.6, 119) if thresholds is None else np.asarray(thresholds)
+    options: Any = {"prior": prior, "sample_weight": sample_weight, "pos_label": pos_label}
+    handles: list[Any] = []
+    for name, chance in probabilities.items():
+        handles += ax.plot(cuts, net_benefit(y, on_host(chance), cuts, **options), label=name)
+    most = net_benefit(y, np.ones(len(y)), 0, **options)
+    handles += ax.plot(
+        cuts, net_benefit(y, np.ones(len(y)), cuts, **options), "k:", label="treat all"
+    )
+    handles += ax.plot(cuts, 0 * cuts, "k--", label="treat none")
+    ax.set(xlim=(cuts.min(), cuts.max()), ylim=(-0.1 * most, 1.05 * most))
+    ax.set(xlabel="threshold probability", ylabel="net benefit")
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    _legend(ax, handles, "upper right")
+    return ax
+
+
+def plot_roc_curves(
+    y_true: Any, scores: Mapping[str, Any], ax: Axes, sample_weight: Any = None
+) -> Axes:
+    handles: list[Any] = []
+    for name, own in scores.items():
+        ranking = rank(y_true, own, sample_weight, None, True)
+        marks = [side.scores[:: len(side.scores) // 300 + 1] for side in ranking]
+        fnr, fpr = ranking.error_rates(np.unique(np.concatenate([*marks, [-np.inf, np.inf]])))
+        handles += ax.plot(fpr, 1 - fnr, label=name)
+    handles += ax.plot([0, 1], [0, 1], "k--", linewidth=1, label=NO_MODEL)
+    ax.set(xlim=(0, 1), ylim=(0, 1.01), xlabel="share of negatives flagged")
+    ax.set(ylabel="share of positives caught")
+    _legend(ax, handles, "lower right")
     return ax
 
 

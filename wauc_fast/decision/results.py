@@ -1,6 +1,6 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from wauc_fast.arrays import Floats
@@ -9,7 +9,7 @@ CANNOT_TELL, NO_MODEL = "cannot tell", "no model"
 
 
 class OperatingPoint(NamedTuple):
-    """At one ratio FN:FP. The cut-off is fitted on all rows, and the shares are cross-fitted."""
+    """At one ratio FN:FP. The cut-off is fitted on all rows; the rest is what it does on them."""
 
     ratio: float
     cutoff: float
@@ -17,6 +17,63 @@ class OperatingPoint(NamedTuple):
     caught: float
     #: The share of the trivial rule's cost that is saved.
     saving: float
+
+
+class Confusion(NamedTuple):
+    """Rows, or their weights."""
+
+    caught: float
+    missed: float
+    false_alarms: float
+    cleared: float
+
+
+class Deployed(NamedTuple):
+    """The cost of given cut-offs, as they stand."""
+
+    cost: float
+    interval: tuple[float, float]
+    #: How much less the cross-fitted cut-offs cost: what recalibrating would save.
+    saving: float
+    saving_interval: tuple[float, float]
+    #: Where the cut-off follows the cost, at that of the mean prices.
+    confusion: Confusion
+
+
+class Calibration(NamedTuple):
+    """Whether probabilities mean what they say."""
+
+    #: The positive rate over the mean probability. Above 1, the model understates the risk.
+    observed_over_expected: float
+    interval: tuple[float, float]
+    #: For each tenth of the rows: the mean probability, the positive rate, and that rate's band.
+    predicted: Floats
+    observed: Floats
+    band: Floats
+
+
+class AtCapacity(NamedTuple):
+    """Flagging the highest scores, as many as can be reviewed. Tied rows are not split."""
+
+    cutoff: float
+    flagged: float
+    #: The share of the positives.
+    caught: float
+    caught_interval: tuple[float, float]
+    cost: float
+    interval: tuple[float, float]
+
+
+class Segment(NamedTuple):
+    """The cost, within some of the rows, of the decisions that are made for all of them."""
+
+    name: str
+    rows: int
+    positives: int
+    cost: float
+    interval: tuple[float, float]
+    #: None if the segment has only one class.
+    auc: float | None
 
 
 @dataclass(frozen=True)
@@ -33,6 +90,13 @@ class ModelCost:
     #: False alarms per row at each of `Comparison.ratios`, and the two edges of its band.
     curve: Floats
     band: Floats
+    auc: float = 0.5
+    auc_interval: tuple[float, float] = (0.0, 1.0)
+    #: Each of these is there only if `compare` was asked for it.
+    deployed: Deployed | None = None
+    calibration: Calibration | None = None
+    at_capacity: AtCapacity | None = None
+    segments: list[Segment] = field(default_factory=list)
 
 
 class Difference(NamedTuple):
@@ -69,6 +133,12 @@ class Comparison:
     prior: float
     unit: str
     level: float
+    #: Like `differences`: at the deployed cut-offs; and at capacity, in cost and in share caught.
+    deployed_differences: list[Difference] = field(default_factory=list)
+    capacity_differences: list[Difference] = field(default_factory=list)
+    caught_differences: list[Difference] = field(default_factory=list)
+    #: How many groups were resampled, if the rows came in groups.
+    groups: int | None = None
 
     def __str__(self) -> str:
         width = max(map(len, [*self.models, NO_MODEL])) + 2
@@ -87,20 +157,50 @@ class Comparison:
         sizes = width, 14, 24, 12, 15, 12
         lines = [f"Expected cost, in {self.unit} per row"]
         lines += ["".join(map(str.ljust, row, sizes)).rstrip() for row in rows]
-        return "\n".join([*lines, "", *self.verdict()])
+        return "\n".join([*lines, "", *self.verdict(), *self._extras()])
+
+    def _extras(self) -> list[str]:
+        lines = []
+        for name, model in self.models.items():
+            if own := model.deployed:
+                lines.append(
+                    f"{name} as deployed costs {own.cost:.4g} ({_between(own.interval)}); new "
+                    f"cut-offs would save {own.saving:.4g} ({_between(own.saving_interval)})"
+                )
+            if rate := model.calibration:
+                ratio = f"{rate.observed_over_expected:.3g} ({_between(rate.interval)})"
+                lines.append(f"{name}: observed over expected positives {ratio}")
+            if top := model.at_capacity:
+                lines.append(
+                    f"{name} above {top.cutoff} flags {top.flagged:.2%}, catches {top.caught:.1%} "
+                    f"and costs {top.cost:.4g} ({_between(top.interval)})"
+                )
+            lines += [
+                f"{name} in {s.name}: {s.cost:.4g} ({_between(s.interval)})" for s in model.segments
+            ]
+        return lines + self.other_differences()
+
+    def other_differences(self) -> list[str]:
+        kinds = {
+            "As deployed": self.deployed_differences,
+            "Cost at capacity": self.capacity_differences,
+            "Share caught at capacity": self.caught_differences,
+        }
+        return [f"{kind}, {_worded(each)}" for kind, found in kinds.items() for each in found]
 
     def verdict(self) -> list[str]:
         """The differences and the winners, as lines of text."""
         return [
-            *(
-                f"{d.first} minus {d.second}: {d.difference:+.4g} ({_between(d.interval)})"
-                for d in self.differences
-            ),
+            *map(_worded, self.differences),
             f"Cheapest overall: {self.winner}",
             *(f"  FN:FP {s.low:.3g} to {s.high:.3g}: {s.winner}" for s in self.stretches),
         ]
 
     __repr__ = __str__
+
+
+def _worded(gap: Difference) -> str:
+    return f"{gap.first} minus {gap.second}: {gap.difference:+.4g} ({_between(gap.interval)})"
 
 
 def _between(interval: tuple[float, float]) -> str:

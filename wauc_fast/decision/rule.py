@@ -1,6 +1,7 @@
 """One fitted object that gives the threshold for any cost and any prior."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -11,6 +12,7 @@ from wauc_fast.arrays import Array, Floats, beside, float64, on_host, returned
 from wauc_fast.common.labels import laws_by_label, rates_by_label
 from wauc_fast.costs import as_costs
 from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
+from wauc_fast.decision.drift import PriorEstimate, estimated_prior
 from wauc_fast.decision.shapes import (
     as_array,
     broadcast,
@@ -20,7 +22,14 @@ from wauc_fast.decision.shapes import (
     unknown_labels,
 )
 from wauc_fast.files import FilePath, atomic_write
-from wauc_fast.inputs import as_rate, as_reals, labelled_scores, require_finite
+from wauc_fast.inputs import (
+    as_positive_number,
+    as_rate,
+    as_reals,
+    as_weights,
+    labelled_scores,
+    require_finite,
+)
 from wauc_fast.metrics.core import working_copy
 
 FORMAT = 1
@@ -45,6 +54,8 @@ class DecisionRule:
     #: Whether the fitted logits had more than one element a row, as pixels or tokens do.
     elementwise_: bool = False
     rules_: list["DecisionRule"]
+    #: How many rows it was fitted on. Where that is not known, their luck is not counted.
+    rows_: float = math.inf
 
     def fit(
         self,
@@ -77,15 +88,15 @@ class DecisionRule:
         return self._holding(fitted, axis, elementwise=z.shape[1:] not in ((), (1,)))
 
     def _holding(
-        self, fitted: list[tuple[Curve, float]], axis: int | None, elementwise: bool
+        self, fitted: list[tuple[Curve, float, float]], axis: int | None, elementwise: bool
     ) -> Self:
         vars(self).pop("rules_" if axis is None else "curve_", None)
         self.label_dim_, self.elementwise_ = axis, elementwise
         if axis is None:
-            ((self.curve_, self.prior_),) = fitted
+            ((self.curve_, self.prior_, self.rows_),) = fitted
         else:
             self.rules_ = [DecisionRule()._holding([each], None, False) for each in fitted]
-            self.prior_ = [prior for _, prior in fitted]
+            self.prior_ = [prior for _, prior, _ in fitted]
         return self
 
     def threshold(self, cost: Any, *, prior: Any = None) -> Any:
@@ -152,12 +163,27 @@ class DecisionRule:
         pairs = zip(self.rules_, self._priors(prior), strict=True)
         return [rule.curve(prior=rate) for rule, rate in pairs]
 
+    def estimate_prior(
+        self, logits: Any, *, sample_weight: Any = None, level: float = 0.95
+    ) -> PriorEstimate:
+        """The positive rate among unlabelled rows, as `.prior` and `.interval`.
+
+        It assumes that only the rate has changed, and not the scores within each class. A weight
+        counts as that many rows. With several labels, ask each of `rules_`.
+        """
+        curve = self.curve()
+        z = np.asarray(on_host(self._logits(logits))).ravel()
+        weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(z))
+        return estimated_prior(
+            np.interp(z, *curve), weights, self.prior_, self.rows_, as_rate(level, "level")
+        )
+
     def save(self, path: FilePath) -> None:
         """As JSON, to the last bit. docs/decisions.md describes the format."""
-        curves, priors = self.curves(), np.atleast_1d(self.prior_).tolist()
         labels = [
-            {"prior": prior, "logits": curve.logits.tolist(), "log_odds": curve.log_odds.tolist()}
-            for curve, prior in zip(curves, priors, strict=True)
+            {name: values.tolist() for name, values in rule.curve()._asdict().items()}
+            | {"prior": rule.prior_, "rows": rule.rows_ if rule.rows_ < math.inf else None}
+            for rule in ([self] if self.label_dim_ is None else self.rules_)
         ]
         head = {"label_dim": self.label_dim_, "elementwise": self.elementwise_}
         with atomic_write(path) as stream:
@@ -176,7 +202,11 @@ class DecisionRule:
                     f"it has format {version}, and this release reads {FORMAT}. Upgrade wauc"
                 )
             fitted = [
-                (checked_curve(each["logits"], each["log_odds"]), as_rate(each["prior"], "prior"))
+                (
+                    checked_curve(each["logits"], each["log_odds"]),
+                    as_rate(each["prior"], "prior"),
+                    as_positive_number(each["rows"], "rows") if each.get("rows") else math.inf,
+                )
                 for each in saved["labels"]
             ]
             axis = saved["label_dim"]
@@ -209,9 +239,21 @@ class DecisionRule:
         return flat if labels is None and z.shape[1:] in ((), (1,)) else flat.reshape(z.shape)
 
 
-def _fitted(positive: np.ndarray, z: Floats, weights: Floats) -> tuple[Curve, float]:
-    curve = fit_curve(positive, z, weights / min(lighter_mean(positive, weights), 1))
-    return curve, float(weights[positive].sum() / weights.sum())
+def _fitted(
+    positive: np.ndarray, z: Floats, weights: Floats, times: Floats | float = 1.0
+) -> tuple[Curve, float, float]:
+    counts = weights / min(lighter_mean(positive, weights), 1) / times
+    prior = float(counts[positive].sum() / counts.sum())
+    return fit_curve(positive, z, counts), prior, float(np.sum(np.ones(len(z)) / times))
+
+
+def rule_of_repeats(
+    positive: np.ndarray, z: Floats, weights: Floats, times: Floats
+) -> DecisionRule:
+    """For rows that were each scored several `times`, and must still count once."""
+    kept = weights > 0
+    sample = labelled_scores(positive, z, weights, None, "logits")
+    return DecisionRule()._holding([_fitted(*sample, times[kept])], None, False)
 
 
 def lighter_mean(positive: np.ndarray, weights: Floats) -> float:

@@ -89,12 +89,14 @@ def require_fitting_shape(
         raise ValueError(
             f"The rule has {labels} labels on axis {axis}, but the logits have shape {shape}."
         )
-    if axis is None and not elementwise and _hint(shape):
+    several = (len(shape) == 2 and shape[1] > 1) or _hint(shape)
+    if axis is None and not elementwise and several:
+        remedy = _hint(shape) or " Fit the rule on logits of that shape."
         raise ValueError(
-            f"The rule is for one logit a row, but the logits have shape {shape}.{_hint(shape)}"
+            f"The rule is for one logit a row, but the logits have shape {shape}.{remedy}"
         )
 
 
 def _hint(shape: tuple[int, ...]) -> str:
-    two = len(shape) > 1 and shape[1] == 2
-    return " For a model with two outputs, use logits[:, 1] - logits[:, 0]." if two else ""
+    two = len(shape) > 1 and 2 in (shape[1], shape[-1])
+    return " For a model with two outputs, use the second logit minus the first." if two else ""

@@ -1,16 +1,22 @@
 """A classifier for tables, trained for a distribution of costs."""
 
+import math
+from collections.abc import Iterator
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from wauc_fast.arrays import Floats
+from wauc_fast.decision.pricing import row_prices
+from wauc_fast.decision.splits import as_codes
 from wauc_fast.estimators import saving
 from wauc_fast.estimators.deciding import DecidesByCost
-from wauc_fast.estimators.encoding import Column, encode, fit_columns, offsets
+from wauc_fast.estimators.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
 from wauc_fast.estimators.labels import as_labels, binary_classes
+from wauc_fast.estimators.reasons import linear_parts, parts_of
 from wauc_fast.estimators.scorers import Blend, Scorecard
 from wauc_fast.files import FilePath
 from wauc_fast.inputs import as_choice, as_weights, refuse_one_class
@@ -20,6 +26,7 @@ from wauc_fast.settings import Penalized
 MANY_ROWS = 100_000
 # Rows are encoded, and then scored, in blocks that keep the memory flat.
 ENCODED_CELLS, SCORED_ROWS = 2**22, 2048
+DENSE_CELLS = 2**29
 
 
 class CostSpaceClassifier(DecidesByCost):
@@ -28,7 +35,8 @@ class CostSpaceClassifier(DecidesByCost):
     `model` is "linear", a scorecard with `coef_`; "network"; or "auto", which blends those two and
     boosted trees by their out-of-fold cost, as `blend_` shows. `loss` is "cost_space", or the
     paper's "wauc" with the inner problem `inner`. `device` is where torch trains; predictions need
-    only NumPy. `progress=None` shows a bar from 100,000 rows.
+    only NumPy. `progress=None` shows a bar from 100,000 rows. `costs` may be left out if `fit` is
+    given each row's own prices.
     """
 
     columns_: list[Column]
@@ -36,7 +44,7 @@ class CostSpaceClassifier(DecidesByCost):
 
     def __init__(
         self,
-        costs: Any,
+        costs: Any = None,
         *,
         model: str = "auto",
         loss: str = "cost_space",
@@ -50,12 +58,27 @@ class CostSpaceClassifier(DecidesByCost):
         self.device, self.pos_label = device, pos_label
         self.progress, self.random_state = progress, random_state
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Only the ratios between weights matter."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        cost_fn: Any = None,
+        cost_fp: Any = None,
+    ) -> Self:
+        """Only the ratios between weights matter.
+
+        The rows of each of `groups` stay together in the inner folds. `cost_fn` and `cost_fp` are
+        each row's own prices: rows are then weighted by what is at stake, to the power
+        `stake_power_` that loses least money out of fold. That takes three fits.
+        """
         from tqdm.auto import tqdm
 
         from wauc_fast.common.devices import as_device
         from wauc_fast.estimators.blending import fit_blend, member_names, total_steps
+        from wauc_fast.estimators.stakes import fit_for_money, powers_for
         from wauc_fast.estimators.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
@@ -67,13 +90,16 @@ class CostSpaceClassifier(DecidesByCost):
         device, y, seed = as_device(self.device), as_labels(y), self.random_state
         rng = np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
         self.__dict__.pop("rule_", None)  # a failed refit must not leave half of each model
-        table, costs = self._table(X, reset=True), self._read_costs()
+        table = self._table(X, reset=True)
         if len(table) != len(y):
             raise ValueError(
                 f"X and y have inconsistent numbers of samples: {len(table)}, {len(y)}."
             )
         self.classes_, positive = binary_classes(y, self.pos_label)
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
+        prices = row_prices(cost_fn, cost_fp, len(y))
+        costs = self._read_costs(prices, weights)
+        group = None if groups is None else as_codes(groups, "groups", len(y))[0]
         rows = np.flatnonzero(weights)
         if positive[rows].all() or not positive[rows].any():
             refuse_one_class(bool(positive[rows].any()))
@@ -86,14 +112,39 @@ class CostSpaceClassifier(DecidesByCost):
         shown = len(y) >= MANY_ROWS if self.progress is None else self.progress
         with tqdm(desc="Training", unit=" steps", disable=not shown, leave=False) as bar:
             inner = Penalized() if self.inner is None else self.inner
+            settings = costs, self.loss, inner, device, rng, bar.update
             task = Task(
-                matrix, positive[rows], weights, costs, self.loss, inner, device, rng, bar.update
+                matrix, positive[rows], weights, *settings, None if group is None else group[rows]
             )
-            names = member_names(task, self.model)
-            bar.reset(total_steps(task, names))
-            self._blend, held_out = fit_blend(task, names)
-        self.rule_ = task.rule(held_out)
+            names, prices = member_names(task, self.model), prices and prices.of(rows)
+            bar.reset(total_steps(task, names) * len(powers_for(prices)))
+            fitted = fit_for_money(task, prices, lambda each: fit_blend(each, names))
+        self._blend, self.rule_, self.stake_power_ = fitted
+        self.__dict__.pop("feature_importances_", None)
+        if self.model == "linear":
+            spread = self._parts(matrix[:: len(matrix) // SCORED_ROWS + 1]).std(axis=0)
+            #: One for each column, where `coef_` has one for each term.
+            self.feature_importances_ = spread / (spread.sum() or 1)
         return self
+
+    def explain(self, X: Any) -> pd.DataFrame:
+        """Each column's part of each row's logit. With `baseline_`, a row's parts add up to it.
+
+        The logit is that of `classes_[1]`, so it is `decision_function` plus a constant. Parts are
+        measured from a reference row, in which each number is its median and each category is none
+        of its levels. A scorecard's parts are its terms. For other models the columns take their
+        values one at a time, in their order and in reverse, and the two steps are averaged.
+        """
+        check_is_fitted(self, "rule_")
+        table = self._table(X, reset=False)
+        parts = list(map(self._parts, self._encoded(table)))
+        names = [column.name for column in self.columns_]
+        return pd.DataFrame(self._order * np.concatenate(parts), table.index, names)
+
+    @property
+    def baseline_(self) -> float:
+        """The logit of the reference row of `explain`."""
+        return self._order * float(self._blend.logits(np.zeros((1, len(self.terms_))))[0])
 
     @property
     def blend_(self) -> dict[str, float]:
@@ -137,6 +188,14 @@ class CostSpaceClassifier(DecidesByCost):
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns") and not isinstance(X, pd.DataFrame):  # Polars or Arrow
             X = X.to_pandas()
+        if issparse(X):
+            if math.prod(X.shape) > DENSE_CELLS:
+                raise ValueError(
+                    f"X is sparse with shape {X.shape}, but the models are dense, and hold "
+                    f"{DENSE_CELLS:,} cells at most. Select columns first, or use "
+                    "CostThresholdClassifier around a sparse model."
+                )
+            X = X.toarray()
         if isinstance(X, pd.DataFrame):
             if 0 in X.shape:
                 raise ValueError(f"X has shape {X.shape}, but needs a row and a column at least.")
@@ -150,18 +209,31 @@ class CostSpaceClassifier(DecidesByCost):
 
     def _logits(self, X: Any) -> Floats:
         table = self._table(X, reset=False)
-        logits: list[Floats] = []
+        logits = np.concatenate(list(map(self._blend.logits, self._encoded(table))))
+        warn_of_unlike(self.columns_, table)
+        return logits
+
+    def _encoded(self, table: pd.DataFrame) -> Iterator[Floats]:
         step = max(SCORED_ROWS, ENCODED_CELLS // max(len(self.terms_), 1))
         for start in range(0, len(table), step):
             matrix = encode(self.columns_, table, np.arange(start, min(start + step, len(table))))
-            blocks = np.split(matrix, range(SCORED_ROWS, len(matrix), SCORED_ROWS))
-            logits += map(self._blend.logits, blocks)
-        return np.concatenate(logits)
+            yield from np.split(matrix, range(SCORED_ROWS, len(matrix), SCORED_ROWS))
+
+    def _parts(self, matrix: Floats) -> Floats:
+        member, *others = self._blend.members.values()
+        edges = np.cumsum([0, *(len(column.outputs) for column in self.columns_)])
+        if others or not isinstance(member, Scorecard):
+            return parts_of(self._blend.logits, matrix, edges)
+        return linear_parts(member.weights, matrix, edges)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """The first release pickled `columns_` under another name."""
+        super().__setstate__({{"_columns": "columns_"}.get(k, k): v for k, v in state.items()})
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

@@ -8,6 +8,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from wauc_fast.arrays import Floats
 from wauc_fast.costs import Costs, as_costs, single_cost
+from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.rule import DecisionRule, row_thresholds
 from wauc_fast.estimators.copying import CopiesItsCosts
 
@@ -28,10 +29,24 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         """Higher for the positive class."""
         raise NotImplementedError
 
-    def _read_costs(self) -> Costs:
-        self.default_cost_ = single_cost(self.costs)
-        self.costs_ = as_costs(self.costs)
+    def _read_costs(self, prices: RowPrices | None, weights: Floats) -> Costs:
+        if self.costs is None and prices is None:
+            raise ValueError(
+                "Give the classifier costs, or give fit each row's cost_fn and cost_fp."
+            )
+        costs = prices.law(weights) if prices and self.costs is None else self.costs
+        self.default_cost_, self.costs_ = single_cost(costs), as_costs(costs)
         return self.costs_
+
+    @property
+    def labels_(self) -> np.ndarray:
+        """The negative class, and then the positive one."""
+        return self.classes_[:: self._order]
+
+    def logits(self, X: Any) -> Floats:
+        """The scores that `rule_` decides by. Higher is more likely positive."""
+        check_is_fitted(self, "rule_")
+        return self._logits(X)
 
     @property
     def _order(self) -> int:
@@ -50,7 +65,7 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         when it is never known, and decides at the mean prices. `prior` is a new positive rate.
         """
         logits, thresholds = self._margins(X, cost, prior)
-        return self.classes_[:: self._order][(logits > thresholds).astype(int)]
+        return self.labels_[(logits > thresholds).astype(int)]
 
     def decision_function(self, X: Any, cost: Any = None, prior: float | None = None) -> Floats:
         """The logit minus the threshold: above zero where `predict` gives `classes_[1]`."""

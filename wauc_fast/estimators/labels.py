@@ -1,5 +1,6 @@
 """Labels as scikit-learn expects an estimator to read them."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -25,4 +26,13 @@ def binary_classes(y: Any, pos_label: object = None) -> tuple[np.ndarray, np.nda
         raise ValueError(f"Only binary classification is supported. y has {len(classes)} classes.")
     if pos_label is not None and pos_label not in classes.tolist():
         raise ValueError(f"pos_label={pos_label!r} is not one of the labels {classes.tolist()}.")
-    return classes, y == (classes[1] if pos_label is None else pos_label)
+    positive = y == (classes[1] if pos_label is None else pos_label)
+    if pos_label is None and classes.tolist() not in ([0, 1], [-1, 1]) and positive.mean() > 0.5:
+        negative, guessed = classes.tolist()
+        warnings.warn(
+            f"{guessed!r} is taken as the positive class because it sorts last, but it is the "
+            f"majority. If a missed {negative!r} is what costs, pass pos_label={negative!r}.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return classes, positive

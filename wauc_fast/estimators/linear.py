@@ -1,4 +1,4 @@
-"""The scorecard: logistic fits, moved by SACCL as far as cross-validation bears out."""
+"""The scorecard: logistic fits that SACCL fine-tunes. Cross-validation picks how much to keep."""
 
 import warnings
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 from scipy.linalg import cholesky, solve_triangular
+from scipy.sparse.linalg import svds
 from scipy.special import expit, logit
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
@@ -21,6 +22,8 @@ RIDGES = 10.0 ** np.arange(3.5, -2, -1)
 #: The path is kept at these steps. Stopping early shrinks toward the logistic fit.
 STOPS = (4, 12, 36, 100, 200)
 RATE, BATCH = 0.1, 512
+#: With more terms than this, the Hessian would outgrow the table.
+WIDE = 2000
 
 
 class _Moved(nn.Module):
@@ -34,7 +37,8 @@ class _Moved(nn.Module):
         self.move = nn.Parameter(torch.zeros_like(self.start))
 
     def weights(self) -> Tensor:
-        return self.start + self.move @ self.whitening
+        full = self.whitening.ndim == 2
+        return self.start + (self.move @ self.whitening if full else self.move * self.whitening)
 
     def forward(self, X: Tensor) -> Tensor:
         weights = self.weights()
@@ -55,7 +59,7 @@ def _tamed(X: np.ndarray) -> tuple[Floats, Floats, Floats]:
 def _logistic(
     task: Task, limits: tuple[Floats, Floats], scale: Floats, tilt: float
 ) -> tuple[Floats, Floats]:
-    """Each fold's weights, bias last, at the ridge of least held-out log-loss; and a Hessian."""
+    """Each fold's weights, bias last, at the ridge of least held-out log-loss; and a whitening."""
 
     def standard(rows: np.ndarray) -> Floats:
         return task.X[rows].clip(*limits) / scale
@@ -86,9 +90,20 @@ def _logistic(
     design = np.column_stack([standard(rows), np.ones(len(rows))])
     chance = expit(design @ best[1].mean(axis=0))
     design *= np.sqrt(weights * (chance * (1 - chance) + prior * (1 - prior) / 10))[:, None]
-    hessian = design.T @ design + np.diag(np.append(np.full(len(scale), best[2]), 0))
     best[1][:, -1] -= np.log(tilt)
-    return best[1], hessian / hessian[-1, -1]
+    return best[1], _whitening(design, np.append(np.full(len(scale), best[2]), 0))
+
+
+def _whitening(design: Floats, ridge: Floats) -> Floats:
+    """An inverse square root of the logistic fit's Hessian; for a wide table, a diagonal."""
+    if len(ridge) <= WIDE:
+        hessian = design.T @ design + np.diag(ridge)
+        root = cholesky(hessian / hessian[-1, -1] + 1e-8 * np.eye(len(hessian)), lower=True)
+        return solve_triangular(root, np.eye(len(root)), lower=True)
+    diagonal = (design**2).sum(axis=0) + ridge
+    # Columns that move together add up, so the step is cut to suit the steepest direction.
+    steepest = svds(design / np.sqrt(diagonal), 1, tol=0.01, v0=np.ones(min(design.shape)))[1][0]
+    return np.sqrt(diagonal[-1] / diagonal) / max(steepest, 1)
 
 
 def tilts(task: Task) -> list[float]:
@@ -105,11 +120,8 @@ def linear_path(task: Task) -> list[Floats]:
     return [weights for start in starts for weights in _path_from(task, *start, scale)]
 
 
-def _path_from(task: Task, start: Floats, hessian: Floats, scale: Floats) -> list[Floats]:
-    root = cholesky(hessian + 1e-8 * np.eye(len(hessian)), lower=True)
-    model = _Moved(start, solve_triangular(root, np.eye(len(root)), lower=True), scale).to(
-        task.device
-    )
+def _path_from(task: Task, start: Floats, whitening: Floats, scale: Floats) -> list[Floats]:
+    model = _Moved(start, whitening, scale).to(task.device)
     optimizer = torch.optim.SGD(model.parameters(), RATE * task.folds, momentum=0.7)
     trainer = SACCL(model, task.criterion(0.5, bce_weight=0.05), optimizer, 1, max_grad_norm=1.0)
     size = 2 * min(BATCH // 2, len(task.X))

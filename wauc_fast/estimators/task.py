@@ -12,6 +12,7 @@ from scipy.special import logit
 from wauc_fast.arrays import Floats
 from wauc_fast.costs import Costs, at_most
 from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.decision.splits import group_folds, groups_by_class
 from wauc_fast.losses.cost_space import CostSpaceLoss
 from wauc_fast.losses.wauc import WAUCLoss
 
@@ -47,6 +48,8 @@ class Task:
     rng: np.random.Generator
     #: Told of each step of training, or of a number of them.
     tick: Callable[..., object]
+    #: Each row's group, whose rows stay in one fold.
+    group: np.ndarray | None = None
 
     @cached_property
     def prior(self) -> float:
@@ -58,10 +61,14 @@ class Task:
 
     @cached_property
     def folds(self) -> int:
-        return min(FOLDS, self.rarer)
+        if self.group is None:
+            return min(FOLDS, self.rarer)
+        return int(min(FOLDS, *(groups_by_class(self.group, self.positive) > 0).sum(axis=0)))
 
     @cached_property
     def fold(self) -> np.ndarray:
+        if self.group is not None:
+            return group_folds(self.group, self.positive, self.folds, self.rng)
         order = np.lexsort([self.rng.random(len(self.X)), self.positive])
         return np.argsort(order) % self.folds
 
@@ -103,7 +110,13 @@ class Task:
                 share @ self.costs.cost_fn[group] * (1 - flagged),
             ]
         alarm, miss = (np.interp(odds, grid, each) for each in paid)
-        return np.where(self.positive[rows], miss, alarm) * weights
+        return self.by_group(np.where(self.positive[rows], miss, alarm) * weights)
+
+    def by_group(self, values: Floats) -> Floats:
+        """The judged rows' values as independent ones: a group's rows vary together."""
+        if self.group is None:
+            return values
+        return np.bincount(np.unique(self.group[self.judged[0]], return_inverse=True)[1], values)
 
     def batches(self, size: int, positives: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Inputs of shape (folds, size, columns), drawn by weight, and their flat target."""

@@ -1,33 +1,51 @@
-"""Decisions by cost around anybody's classifier, and a scorer to choose among classifiers."""
+"""Decisions by cost around anybody's classifier."""
 
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import logit
+from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.metrics import make_scorer
-from sklearn.model_selection import check_cv
-from sklearn.utils import _safe_indexing, get_tags, indexable
+from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wauc_fast.arrays import Floats
-from wauc_fast.costs import costs_or_law
-from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.decision.pricing import row_prices
+from wauc_fast.decision.rule import rule_of_repeats
+from wauc_fast.decision.splits import as_codes, groups_by_class
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
+from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
+from wauc_fast.estimators.sklearn_internals import safe_indexing
 from wauc_fast.inputs import as_weights
-from wauc_fast.metrics.cost import expected_cost
 
 
 def _raw_logits(model: Any, X: Any) -> Floats:
-    """For the second class. A probability of 0 or 1 gives an infinite one."""
+    """For the second class, from the sharpest output that the model has. It may be infinite."""
     if hasattr(model, "decision_function"):
         return np.asarray(model.decision_function(X), dtype=np.float64).reshape(-1)
     if not hasattr(model, "predict_proba"):
         raise TypeError(f"{model!r} gives no scores: it needs decision_function or predict_proba.")
-    return np.asarray(logit(np.asarray(model.predict_proba(X), dtype=np.float64)[:, 1]))
+    # A probability rounds to 1 long before its logarithm, or the other class's, gives out.
+    with np.errstate(divide="ignore"):
+        if hasattr(model, "predict_log_proba"):
+            logs = np.asarray(model.predict_log_proba(X), dtype=np.float64)
+        else:
+            logs = np.log(np.asarray(model.predict_proba(X), dtype=np.float64))
+    return logs[:, 1] - logs[:, 0]
+
+
+def _takes_weights(model: Any) -> bool:
+    """A search hands them on to the model inside it."""
+    searched = hasattr(model, "refit") and _takes_weights(getattr(model, "estimator", None))
+    return searched or has_fit_parameter(model, "sample_weight")
+
+
+def _rows_of(values: Any, rows: np.ndarray) -> Any:
+    return values.tocsr()[rows] if issparse(values) else safe_indexing(values, rows)
 
 
 class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
@@ -39,16 +57,35 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     """
 
     def __init__(
-        self, estimator: Any, costs: Any, *, cv: Any = 5, pos_label: object = None
+        self, estimator: Any, costs: Any = None, *, cv: Any = 5, pos_label: object = None
     ) -> None:
         self.estimator, self.costs, self.cv, self.pos_label = estimator, costs, cv, pos_label
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, **params: Any) -> Self:
-        """`params` go to the estimator's `fit`, and `groups` to the splitter."""
+    def fit(
+        self,
+        X: Any,
+        y: Any,
+        sample_weight: Any = None,
+        *,
+        groups: Any = None,
+        cost_fn: Any = None,
+        cost_fp: Any = None,
+        **params: Any,
+    ) -> Self:
+        """`params` go to the estimator's `fit`.
+
+        `groups` go to the splitter; if `cv` is a number, its folds keep each group together.
+        `cost_fn` and `cost_fp` are each row's own prices. The rule is then calibrated with each row
+        weighted by their sum. The estimator is trained as it would be without them.
+        """
         X, y = indexable(X, as_labels(y))
-        self._read_costs()
         self.classes_, positive = binary_classes(y, self.pos_label)
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
+        prices = row_prices(cost_fn, cost_fp, len(y))
+        self._read_costs(prices, weights)
+        if groups is not None:
+            groups_by_class(as_codes(groups, "groups", len(y))[0], positive)
+            params["groups"] = groups
         if isinstance(self.cv, str) and self.cv == "prefit":
             check_is_fitted(self.estimator)
             if list(getattr(self.estimator, "classes_", self.classes_)) != list(self.classes_):
@@ -63,9 +100,11 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             rows, raw = self._cross_validate(X, y, *self._routed(given))
         finite = raw[np.isfinite(raw)]
         self.limits_ = finite.min(initial=0) - 1, finite.max(initial=0) + 1
-        self.rule_ = DecisionRule().fit(
-            positive[rows], self._finite(raw), sample_weight=weights[rows]
-        )
+        times, stakes = np.bincount(rows)[rows], weights[rows]
+        if prices is not None:
+            stakes = stakes * (stake := prices.cost_fn + prices.cost_fp)[rows] / stake.mean()
+        self.rule_ = rule_of_repeats(positive[rows], self._finite(raw), stakes, times)
+        self.rule_.prior_ = float(np.average(positive[rows], weights=weights[rows] / times))
         for name in "n_features_in_", "feature_names_in_":
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
@@ -73,14 +112,22 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
 
     def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         if get_config()["enable_metadata_routing"]:
+            own = (
+                {"groups": params.pop("groups")}
+                if self._splits_itself() and "groups" in params
+                else {}
+            )
             routed = process_routing(self, "fit", **params)
-            return routed.estimator.fit, routed.splitter.split
-        if "sample_weight" in params and not has_fit_parameter(self.estimator, "sample_weight"):
+            return routed.estimator.fit, routed.splitter.split | own
+        if "sample_weight" in params and not _takes_weights(self.estimator):
             raise ValueError(
                 f"{type(self.estimator).__name__}.fit takes no sample_weight. Enable metadata "
                 "routing, and say with set_fit_request which of its steps should get it."
             )
         return {k: v for k, v in params.items() if k != "groups"}, {"groups": params.get("groups")}
+
+    def _splits_itself(self) -> bool:
+        return self.cv is None or isinstance(self.cv, Integral)
 
     def _cross_validate(
         self, X: Any, y: np.ndarray, for_fit: dict[str, Any], for_split: dict[str, Any]
@@ -91,17 +138,26 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
                     "One fold trains on only one class. Use fewer folds, or more rows."
                 )
             own = {
-                name: _safe_indexing(value, rows) if _has_rows(value, len(y)) else value
+                name: _rows_of(value, rows) if _has_rows(value, len(y)) else value
                 for name, value in for_fit.items()
             }
-            return clone(self.estimator).fit(_safe_indexing(X, rows), y[rows], **own)
+            return clone(self.estimator).fit(part(rows, rows), y[rows], **own)
 
-        held, raw = [], []
-        for train, test in check_cv(self.cv, y, classifier=True).split(X, y, **for_split):
+        def part(rows: np.ndarray, trained: np.ndarray) -> Any:
+            """The columns of a precomputed kernel are rows too."""
+            own = _rows_of(X, rows)
+            return (
+                safe_indexing(own, trained, axis=1) if get_tags(self).input_tags.pairwise else own
+            )
+
+        held, raw, splitter = [], [], check_cv(self.cv, y, classifier=True)
+        if self._splits_itself() and for_split.get("groups") is not None:
+            splitter = StratifiedGroupKFold(splitter.get_n_splits())
+        for train, test in splitter.split(X, y, **for_split):
             self.estimator_ = fitted(train)
             held.append(test)
-            raw.append(_raw_logits(self.estimator_, _safe_indexing(X, test)))
-        if len(held) > 1:
+            raw.append(_raw_logits(self.estimator_, part(test, train)))
+        if len(held) > 1 or get_tags(self).input_tags.pairwise:
             self.estimator_ = clone(self.estimator).fit(X, y, **for_fit)
         return np.concatenate(held), np.concatenate(raw)
 
@@ -124,6 +180,7 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     def __sklearn_tags__(self) -> Any:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags.input_tags.pairwise = inner.pairwise
         return tags
 
 
@@ -132,35 +189,4 @@ def _has_rows(value: Any, rows: int) -> bool:
         len(value) == rows
         if isinstance(value, list)
         else getattr(value, "shape", ())[:1] == (rows,)
-    )
-
-
-def _cost_of_scores(
-    y_true: Any,
-    y_score: Any,
-    *,
-    pos_label: object = None,
-    sample_weight: Any = None,
-    **options: Any,
-) -> float:
-    positive = np.unique(y_true)[-1] if pos_label is None else pos_label
-    return float(
-        expected_cost(y_true, y_score, pos_label=positive, sample_weight=sample_weight, **options)
-    )
-
-
-def cost_scorer(costs: Any, *, prior: float | None = None, pos_label: object = None) -> Any:
-    """Minus the expected cost, for `scoring=`.
-
-    Its thresholds are the best on the rows being scored. That is fair between models, but it is an
-    optimistic figure: report the one from `compare`.
-    """
-    costs_or_law(costs)  # a search would turn the error into NaN scores
-    return make_scorer(
-        _cost_of_scores,
-        response_method=("decision_function", "predict_proba"),
-        greater_is_better=False,
-        costs=costs,
-        prior=prior,
-        pos_label=pos_label,
     )

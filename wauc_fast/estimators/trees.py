@@ -3,10 +3,12 @@
 from typing import Any
 
 import numpy as np
+import sklearn
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from wauc_fast.arrays import Floats
 from wauc_fast.estimators.scorers import DEPTH, Forest
+from wauc_fast.estimators.sklearn_internals import boosted_trees
 from wauc_fast.estimators.task import Task
 
 SETTINGS = {
@@ -21,16 +23,14 @@ SETTINGS = {
 }
 #: One fold's trees count as this many steps of progress.
 TICKS = 150
+CHECKED_ROWS = 200
 
 
 def as_forest(model: Any) -> Forest:
-    """Each tree made complete, with a leaf repeated below itself.
-
-    scikit-learn has no public view of these trees, so a test compares the two sets of scores.
-    """
-    columns, cuts, leaves = [], [], []
-    for (tree,) in model._predictors:
-        nodes, level, splits = tree.nodes, np.zeros(1, np.intp), []
+    """Each tree made complete, with a leaf repeated below itself."""
+    (trees, baseline), columns, cuts, leaves = boosted_trees(model), [], [], []
+    for nodes in trees:
+        level, splits = np.zeros(1, np.intp), []
         for _ in range(DEPTH):
             splits.append(at := nodes[level])
             children = np.column_stack([at["left"], at["right"]])
@@ -38,7 +38,7 @@ def as_forest(model: Any) -> Forest:
         columns.append(np.concatenate(splits)["feature_idx"])
         cuts.append(np.concatenate(splits)["num_threshold"])
         leaves.append(nodes["value"][level])
-    leaves[0] = leaves[0] + model._baseline_prediction.item()
+    leaves[0] = leaves[0] + baseline
     rounded = np.array(cuts, np.float32)  # downward, so that no float32 changes sides
     rounded = np.where(rounded > cuts, np.nextafter(rounded, np.float32(-np.inf)), rounded)
     return Forest(np.array(columns), rounded, np.array(leaves))
@@ -57,7 +57,14 @@ def _fold_forest(task: Task, fold: int) -> Forest:
         sample_weight_val=task.judged[1][own],
     )
     task.tick(TICKS)
-    return as_forest(model)
+    forest, sample = as_forest(model), task.X[rows[:: len(rows) // CHECKED_ROWS + 1]]
+    # scikit-learn has no public view of these trees, so a new version may have changed them.
+    if not np.allclose(forest.logits(sample), model.decision_function(sample), rtol=0, atol=1e-6):
+        raise RuntimeError(
+            f"The trees of scikit-learn {sklearn.__version__} could not be copied exactly. Use "
+            "model='linear' or 'network', or another version of scikit-learn."
+        )
+    return forest
 
 
 def fit_forest(task: Task) -> tuple[Forest, Floats]:

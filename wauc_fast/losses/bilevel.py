@@ -5,11 +5,11 @@ from typing import Any, Literal, Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from wauc_fast.common.batches import Batch, as_batch, as_integer
 from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
-from wauc_fast.common.torch_internals import in_backward_pass
+from wauc_fast.common.torch_internals import in_backward_pass, is_traced
 from wauc_fast.costs import as_costs
 from wauc_fast.inputs import as_choice
 from wauc_fast.losses.fused import backend as backends
@@ -74,6 +74,24 @@ class BilevelLoss(WideState):
             self.inner_step(logits, target, **weighted)
         return self.outer_loss(logits, target, **weighted)
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "labels" in state:
+            super().__setstate__(state)
+            return
+        # A whole loss, as the first release pickled it.
+        old, own = (
+            nn.Module(),
+            ("costs", "prior", "sampling_prior", "inner_step_size", "distributed"),
+        )
+        old.__setstate__(state)
+        type(self).__init__(self, **{name: state[name] for name in own}, **self._options_of(old))
+        self.train(old.training).load_state_dict(old.state_dict())
+
+    @staticmethod
+    def _options_of(old: Any) -> dict[str, Any]:
+        """The constructor's other arguments, from a loss that the first release pickled."""
+        raise NotImplementedError
+
     def _as_given(self, by_label: list[float]) -> float | list[float]:
         return by_label[0] if self.labels is None else list(by_label)
 
@@ -120,6 +138,8 @@ class BilevelLoss(WideState):
             return False
         if logits.dtype == torch.float64:
             obstacle = "the logits are float64, and the kernels work in float32"
+        elif is_traced() and not torch.compiler.is_compiling():
+            obstacle = "torch.func and torch.jit cannot follow the kernels"
         obstacle = obstacle or self._beyond_kernels()
         if self.backend == "triton":
             backends.require_kernels(logits.device, obstacle)

@@ -185,6 +185,19 @@ class CostSpaceLoss(BilevelLoss):
             # DistributedDataParallel will divide the gradient by `world`.
             return value, gradient if world == 1 else gradient * world
 
+    @staticmethod
+    def _options_of(old: Any) -> dict[str, Any]:
+        (prices, trivial), pi = price_groups(old.costs, old.prior), old.prior
+        # Two settings were kept only as factors of the tables.
+        of_cost = float(old.prices[0, 0]) * (1 - old.sampling_prior) / (1 - pi) / prices[0, 1]
+        return {
+            "temperature": -prices[0, 1] * (1 - pi) / trivial[0] / float(old.exponents[0, 0]),
+            "bce_weight": min(max(1 - of_cost, 0), 1),
+            "slope": float(old.fitted_slope),
+            "grid_size": int(old.fitted_grid_size),
+            "grid_limit": float(old.fitted_grid_limit),
+        }
+
     def _beyond_kernels(self) -> str | None:
         if self._bins.size > launch.MAX_BINS:
             return f"this grid needs {self._bins.size} bins, and the kernels hold {launch.MAX_BINS}"

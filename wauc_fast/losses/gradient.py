@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor
 
-from wauc_fast.common.torch_internals import is_transformed
+from wauc_fast.common.torch_internals import is_traced, is_transformed
 
 
 def untracked(logits: Tensor) -> AbstractContextManager[Any]:
@@ -16,7 +16,7 @@ def untracked(logits: Tensor) -> AbstractContextManager[Any]:
     Autograd's book-keeping is much of what a small operation costs. Autocast's matrix products are
     too coarse for sums over a batch.
     """
-    plain = torch.no_grad() if torch.compiler.is_compiling() else torch.inference_mode()
+    plain = torch.no_grad() if is_traced() else torch.inference_mode()
     kind = "cpu" if logits.is_cpu else logits.device.type
     if kind != "meta" and torch.is_autocast_enabled(kind):
         return _without_autocast(kind, plain)
@@ -36,6 +36,8 @@ def with_gradient(value: Tensor, logits: Tensor, gradient: Tensor) -> Tensor:
     """
     if torch.compiler.is_compiling():
         return _KnownGradient.apply(logits, value, gradient)
+    if torch.jit.is_tracing():  # which cannot save a function written in Python
+        return ((logits - logits.detach()).nan_to_num() * gradient).sum() + value.to(gradient.dtype)
     if is_transformed():
         return _TransformedGradient.apply(logits, value, gradient)
     # Autograd refuses to keep what `untracked` made.
@@ -47,14 +49,16 @@ def with_gradient(value: Tensor, logits: Tensor, gradient: Tensor) -> Tensor:
 class _KnownGradient(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, logits: Tensor, value: Tensor, gradient: Tensor) -> Tensor:
-        ctx.save_for_backward(logits, gradient)
+        # Only the logits' place in the graph is needed, so the caller may change their values.
+        ctx.logits = logits
+        ctx.save_for_backward(gradient)
         return value.to(dtype=gradient.dtype, copy=True)
 
     @staticmethod
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, None, None]:
-        logits, gradient = ctx.saved_tensors
+        (gradient,) = ctx.saved_tensors
         if torch.is_grad_enabled():  # only under `create_graph=True`
-            gradient = _NoSecondDerivative.apply(gradient, logits)
+            gradient = _NoSecondDerivative.apply(gradient, ctx.logits)
         return upstream * gradient, None, None
 
 
@@ -69,7 +73,8 @@ class _TransformedGradient(_KnownGradient):
 
     @staticmethod
     def setup_context(ctx: Any, inputs: tuple[Tensor, ...], output: Tensor) -> None:
-        ctx.save_for_backward(inputs[0], inputs[2])
+        ctx.logits = inputs[0]
+        ctx.save_for_backward(inputs[2])
         ctx.save_for_forward(inputs[2])
 
     @staticmethod

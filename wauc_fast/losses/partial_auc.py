@@ -30,6 +30,10 @@ class PartialAUCLoss(nn.Module):
     their mean. A target that is NaN or `ignore_index` is left out.
     """
 
+    # For a loss that the first release pickled.
+    ignore_index: int = -100
+    label_dim: int | None = None
+
     def __init__(
         self,
         fpr_range: tuple[float, float],
@@ -90,9 +94,10 @@ def tight_bound(
     depth = torch.searchsorted(rising, 1 - scores)
     if alpha > 0:
         low = alpha * mass
-        depth = depth.maximum(torch.searchsorted(above, low))
+        last = top.shape[1]  # a search for NaN, which a bad weight gives, would go past it
+        depth = depth.maximum(torch.searchsorted(above, low)).clamp(max=last)
         short = torch.searchsorted(rising, -scores)
-        short = short.minimum(torch.searchsorted(above, low, right=True) - 1)
+        short = short.minimum(torch.searchsorted(above, low, right=True) - 1).clamp(0, last)
         sums = _running_sums(only_where(inside, inside * top), counted=False)
         deep_cost = sums.gather(1, depth) + above.gather(1, depth) * (1 - scores) - low
         short_cost = sums.gather(1, short) - above.gather(1, short) * scores

@@ -217,6 +217,11 @@ class WAUCLoss(BilevelLoss):
             self._store("histograms", moved[1])
         return found
 
+    @staticmethod
+    def _options_of(old: Any) -> dict[str, Any]:
+        names = "inner", "bandwidth", "kernel", "sigmoid_slope", "damping"
+        return {name: getattr(old, name) for name in names}
+
     def _variant(self) -> Hashable:
         return "WAUCLoss", self._problem.constants[0], self.kernel
 

@@ -131,6 +131,13 @@ def expected_cost(
     return returned(plan.cost(rate), y_score, y_true)
 
 
+def cost_of(ranking: Ranking, costs: Any, prior: float) -> float:
+    """`expected_cost` at the optimal thresholds, of rows that are already ranked."""
+    return float(
+        _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), prior).cost(prior)
+    )
+
+
 def h_measure(
     y_true: Any,
     y_score: Any,

@@ -5,7 +5,7 @@ from typing import Any
 
 from wauc_fast.arrays import beside, library, on_host, returned
 from wauc_fast.inputs import as_amounts, as_choice, as_fpr_range
-from wauc_fast.metrics.core import finite_scores, rank, working_copy
+from wauc_fast.metrics.core import Ranking, finite_scores, rank, working_copy
 
 
 def auc(
@@ -17,9 +17,14 @@ def auc(
     validate: bool = True,
 ) -> Any:
     """The probability that a random positive scores above a random negative."""
-    positives, negatives = rank(y_true, y_score, sample_weight, pos_label, validate)
+    ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
+    return returned(area_of(ranking), y_score, y_true)
+
+
+def area_of(ranking: Ranking) -> Any:
+    positives, negatives = ranking
     beaten = sum(negatives.below(positives.scores, ties=ties) for ties in (False, True))
-    return returned(positives.mean(beaten) / (2 * negatives.mass), y_score, y_true)
+    return positives.mean(beaten) / (2 * negatives.mass)
 
 
 def partial_auc(

@@ -128,6 +128,21 @@ class ExpectedCostMetric(Metric):
         """Follow a module's device, but not its dtype, which would round the counts."""
         return super()._apply(lambda each: each.to(fn(torch.empty(0, device=each.device)).device))
 
+    def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
+        """A persistent state of the first release has one label, and no weights."""
+        if prefix + "faults" not in state_dict:
+            if (bad := state_dict.pop(prefix + "not_finite", None)) is not None:
+                state_dict[prefix + "faults"] = torch.stack([bad, 0 * bad])
+                state_dict[prefix + "counts"] = (
+                    state_dict[prefix + "counts"].double().view(1, -1, 2)
+                )
+            if prefix + "rows" in state_dict:
+                pairs = (each.view(-1, 2).T for each in state_dict[prefix + "rows"])
+                state_dict[prefix + "rows"] = [
+                    torch.stack([z, 1 - y, y], 1).flatten() for y, z in pairs
+                ]
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
     def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
         axis = None if self.labels is None else self.label_dim
         batch = as_batch(scores, target, weight, axis, self.labels)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from wauc_fast.common.trees import leaves, mapped
@@ -94,6 +94,7 @@ class Graphs:
 
     def __init__(self) -> None:
         self._parts: tuple[Any, ...] = ()
+        self._modules: list[nn.Module] = []
         self._condition: Any = None
         self._cuda: Cuda | None = None
         self._seen: Counter[Hashable] = Counter()
@@ -113,9 +114,8 @@ class Graphs:
                 return work(batches, settings)
             batches = moved(batches, device)
             if self._seen[key] < EAGER_STEPS:
-                last = self._seen[key] == EAGER_STEPS - 1
                 with cuda.aside():
-                    loss = (self._checked if last else _call)(work, batches, settings)
+                    loss = self._eager(cuda, lambda: work(batches, settings), self._seen[key])
                 self._seen[key] += 1
                 return loss
             self._captured[key] = self._capture(cuda, work, batches, settings)
@@ -131,32 +131,31 @@ class Graphs:
         """Forget the graphs if something that they hold fixed has changed."""
         model, criterion, optimizer, *_ = parts
         optimised = [each for group in optimizer.param_groups for each in group["params"]]
-        if self._parts != (parts := (*parts, len(optimised), device)):
-            self._modules = [*model.modules(), *criterion.modules()]
+        parts = *parts, len(optimised), device, torch.is_autocast_enabled("cuda")
+        if self._cuda is None or self._cuda.device != device:
+            self._cuda = Cuda(device)
+        if parts != self._parts or _fixed(self._modules) != self._condition:
+            roots = [each for each in (model, criterion) if isinstance(each, nn.Module)]
+            self._modules = [module for root in roots for module in root.modules()]
             if is_sharded(model) or any(
                 isinstance(m, DistributedDataParallel) for m in self._modules
             ):
                 raise CaptureError("the model is spread over several processes.")
             self._parameters = list(dict.fromkeys([*model.parameters(), *optimised]))
-            self._parts, self._condition, self._cuda = parts, None, Cuda(device)
-        condition = (
-            [module.training for module in self._modules],
-            [(each.data_ptr(), each.requires_grad) for each in self._parameters],
-            [value for value in vars(criterion).values() if isinstance(value, _PLAIN)],
-            torch.is_autocast_enabled("cuda"),
-        )
-        if condition != self._condition:
-            self._condition, self._seen, self._captured = condition, Counter(), {}
-        assert self._cuda is not None
+            self._parts, self._condition = parts, _fixed(self._modules)
+            self._seen, self._captured = Counter(), {}
         return self._cuda
 
-    def _checked(self, work: Work, batches: Any, settings: Hashable) -> Tensor:
-        """An eager step that looks for what a graph would refuse or, worse, would freeze."""
-        assert self._cuda is not None
-        draws, buffers = _host_draws(), self._buffers()
+    def _eager(self, cuda: Cuda, work: Callable[[], Tensor], earlier: int) -> Tensor:
+        """The last one looks for what a graph would refuse or, worse, would freeze."""
+        if earlier < EAGER_STEPS - 1:
+            loss = work()
+            self._condition = _fixed(self._modules)  # the first steps may set things up
+            return loss
+        draws = _host_draws()
         try:
-            with self._cuda.refusing_to_wait():
-                loss = work(batches, settings)
+            with cuda.refusing_to_wait():
+                loss = work()
         except RuntimeError as error:
             if "synchroniz" not in str(error):
                 raise
@@ -166,15 +165,15 @@ class Graphs:
             ) from error
         if _host_draws() != draws:
             raise CaptureError("it draws random numbers on the CPU, which a graph would repeat.")
-        for name, buffer in self._buffers().items():
-            if buffers.get(name) is not buffer:
+        for module, before, after in zip(
+            self._modules, self._condition, _fixed(self._modules), strict=True
+        ):
+            if changed := {str(name) for name, _ in set(before) ^ set(after)}:
                 raise CaptureError(
-                    f"it replaces the buffer {name[1]} and does not update it in place."
+                    f"it assigns to {type(module).__name__}.{min(changed)}, which a graph would "
+                    "not do again. A buffer that is updated in place can hold such a value."
                 )
         return loss
-
-    def _buffers(self) -> dict[tuple[int, str], Tensor]:
-        return {(k, name): b for k in (0, 1) for name, b in self._parts[k].named_buffers()}
 
     def _capture(self, cuda: Cuda, work: Work, batches: Any, settings: Hashable) -> Captured:
         slots = mapped(lambda each: each.clone() if isinstance(each, Tensor) else each, batches)
@@ -185,8 +184,22 @@ class Graphs:
         return Captured(replay, _tensors(slots), loss, [each.grad for each in self._parameters])
 
 
-def _call(work: Work, batches: Any, settings: Hashable) -> Tensor:
-    return work(batches, settings)
+def _fixed(modules: list[nn.Module]) -> list[list[tuple[Any, Any]]]:
+    """What a graph holds fixed of each module: its settings, its layers and its tensors' places."""
+    found = []
+    for module in modules:
+        own: list[tuple[Any, Any]] = []
+        for name, value in vars(module).items():
+            if isinstance(value, _PLAIN):
+                own.append((name, repr(value) if value != value else value))
+            elif isinstance(value, dict) and value:  # its parameters, buffers, layers and hooks
+                for key, item in value.items():
+                    if isinstance(item, Tensor):
+                        own.append((key, (item.data_ptr(), item.requires_grad)))
+                    elif callable(item):
+                        own.append((key, id(item)))
+        found.append(own)
+    return found
 
 
 def _tensors(batches: Any) -> list[Tensor]:
@@ -201,7 +214,7 @@ def _shapes(value: Any) -> Hashable:
         return value.shape, value.dtype
     if isinstance(value, Mapping):
         return tuple((key, _shapes(item)) for key, item in value.items())
-    if type(value) in (list, tuple):
+    if isinstance(value, list | tuple):
         return tuple(map(_shapes, value))
     if isinstance(value, _PLAIN):
         return value

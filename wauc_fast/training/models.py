@@ -38,6 +38,8 @@ def moved(value: Any, device: torch.device) -> Any:
         return {key: moved(item, device) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(moved(item, device) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_make") and not hasattr(value, "to"):
+        return value._make(moved(item, device) for item in value)
     return value.to(device) if hasattr(value, "to") else value
 
 

@@ -1,11 +1,11 @@
 """A loss as the trainers see it, whether it is ours or the user's."""
 
-import inspect
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
+from wauc_fast.common.outputs import parameters_of
 from wauc_fast.common.torch_internals import compiled_original
 from wauc_fast.losses.protocol import Bilevel
 
@@ -17,7 +17,7 @@ class Scored(NamedTuple):
 
 
 def _takes(function: Callable[..., Any], name: str) -> bool:
-    return name in inspect.signature(function).parameters
+    return any(each.name == name for each in parameters_of(function))
 
 
 class Objective:

@@ -1,0 +1,203 @@
+"""Groups, time, deployed cut-offs, money, capacity, reasons and drift, through the commands."""
+
+import html
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+import wauc_ref
+from tests.tables import COSTS, loans
+from wauc_fast import CostSpaceClassifier, realised_cost
+
+TRAIN = "--label bad --costs ratio:5,20 --model linear -o m"
+JUDGE = "--label bad --score p --costs ratio:5,20"
+
+
+def run(wauc, line):
+    outcome = wauc(*line.split())
+    assert outcome.status == 0, outcome.err
+    return outcome
+
+
+def figures(wauc, line):
+    return json.loads(run(wauc, f"{line} --json").out)
+
+
+@pytest.fixture
+def panel(wauc):
+    """Eight months of each customer, whose label is random, and whose `street` gives them away."""
+    rng, customer = np.random.default_rng(0), np.arange(90).repeat(8)
+    months = np.tile(pd.date_range("2024-01-01", periods=8, freq="MS").strftime("%Y-%m-%d"), 90)
+    columns = {"customer": customer, "street": [f"s{k}" for k in customer], "month": months}
+    pd.DataFrame(columns | {"bad": (rng.random(90) < 0.3)[customer]}).to_csv("f", index=False)
+
+
+@pytest.fixture
+def scored(wauc):
+    X, y, logits = loans(1500, 0)
+    table = X.assign(bad=y, p=expit(logits), times=np.arange(1500) % 3, amount=X.age / 4)
+    table.to_csv("f", index=False)
+    return table
+
+
+def test_groups_are_warned_of_and_kept_together(wauc, panel):
+    fooled = figures(wauc, f"train f {TRAIN} --drop customer --report r.html")
+    assert fooled["auc"] > 0.95 and "--group" in Path("r.html").read_text()
+    assert ["'customer'" in fooled["warnings"][-2], "very features" in fooled["warnings"][-1]] == [
+        True
+    ] * 2
+    told = figures(wauc, f"train f {TRAIN} --group customer")
+    assert (
+        told["auc_interval"][0] <= 0.5 <= told["auc_interval"][1]
+        and told["winner"] != "probability"
+    )
+    assert "customer" not in CostSpaceClassifier.load("m").feature_names_in_
+
+
+def test_time_holds_out_the_latest_rows(wauc, panel):
+    found = figures(wauc, f"train f {TRAIN} --time month --drop customer")
+    assert found["rows"] == 2 * 90 and "latest" in found["split"]
+    assert (
+        "on neither side"
+        in figures(wauc, f"train f {TRAIN} --time month --group customer")["split"]
+    )
+
+
+def test_a_test_file_and_a_scorecard_that_can_be_worked_by_hand(wauc, scored):
+    columns = ["age", "income", "region", "bad"]
+    scored[columns][:900].to_csv("f", index=False)
+    scored[columns[::-1]][900:].to_csv("test", index=False)
+    found = figures(wauc, f"train f {TRAIN} --test test --report r.html")
+    chance = CostSpaceClassifier.load("m").predict_proba(test := scored[columns[:3]][900:])[:, 1]
+    assert (
+        found["auc"] == pytest.approx(wauc_ref.auc(scored.bad[900:], chance))
+        and not found["warnings"]
+    )
+
+    page = Path("r.html").read_text()
+    terms, knots = (
+        [
+            [html.unescape(cell) for cell in re.findall("<td>(.*?)</td>", row)]
+            for row in table.split("</tr>")[1:-1]
+        ]
+        for table in re.findall("<table>(.*?)</table>", page, re.S)[-2:]
+    )
+    score = float(terms[0][1])
+    for term, coefficient, if_missing in terms[1:]:
+        name, _, level = term.partition("=")
+        if level:
+            score += float(coefficient) * (
+                test[name].isna()
+                if level == "(missing)"
+                else test[name].str.lower() == level.lower()
+            )
+        else:
+            score += float(coefficient) * test[name].fillna(float(if_missing))
+    np.testing.assert_allclose(
+        expit(np.interp(score, *np.array(knots, float).T)), chance, atol=1e-7
+    )
+    assert "12.5:1 (default)" in page and page.count("<img") == 4 and "WAUC" not in page
+
+
+def test_deployed_cut_offs(wauc, scored):
+    y, p = scored.bad, scored.p
+    scored.assign(p=p / 20, points=800 - 300 * p).to_csv("g", index=False)
+    at_half = wauc_ref.expected_cost(y, p, COSTS, thresholds=0.5)
+    assert figures(wauc, f"evaluate f {JUDGE} --cut 0.5")["deployed_cost"] == pytest.approx(at_half)
+    right, shrunk = (figures(wauc, f"evaluate {name} {JUDGE} --probability") for name in "fg")
+    assert right["cross_fitted_cost"] == shrunk["cross_fitted_cost"]
+    assert shrunk["saving_interval"][0] > 0 and shrunk["observed_over_expected"] > 15
+    low = "evaluate g --label bad --score points --costs ratio:5,20"
+    assert "--low-is-positive" in figures(wauc, f"{low} --report r.html")["warnings"][0]
+    assert "the wrong way" in Path("r.html").read_text()
+    found = figures(wauc, f"{low} --low-is-positive --cut 650 --capacity 10%")
+    assert (found["deployed_cost"], found["auc"]) == pytest.approx((at_half, right["auc"]))
+    for point in [*found["operating_points"], found["capacity"]]:
+        assert point["flagged"] == pytest.approx((800 - 300 * p < point["cutoff"]).mean())
+
+
+def test_money_alone_weights_and_segments(wauc, scored):
+    line = "evaluate f --label bad --score p --cost-fn amount --cost-fp 1 --probability"
+    found = figures(wauc, f"{line} --weight times --by region")
+    flagged = scored.p > 1 / (1 + scored.amount)
+    lost = realised_cost(scored.bad, flagged, scored.amount, 1, sample_weight=scored.times)
+    assert found["deployed_cost"] == pytest.approx(lost) and found["unit"] == "money per row"
+    assert found["cross_fitted_cost"] == found["realised_cost"] and len(found["segments"]) == 3
+    assert run(wauc, line).out.splitlines()[5].startswith("Money lost per row")
+    trained = figures(
+        wauc, "train f --label bad --cost-fn amount --cost-fp 1 --model linear -o m --drop p times"
+    )
+    assert trained["realised_cost"] < trained["realised_cost_no_model"]
+
+
+def test_several_files_and_unscored_rows(wauc, scored):
+    expected = figures(wauc, f"evaluate f {JUDGE} --no-intervals")
+    Path("parts/year=1").mkdir(parents=True)
+    Path("parts/_SUCCESS").touch()
+    scored[scored.bad == 0].to_parquet("parts/year=1/a.parquet")
+    pd.concat([scored[scored.bad == 1], scored[:2].assign(p=np.nan)]).iloc[:, ::-1].to_csv(
+        "parts/b.csv", index=False
+    )
+    assert "--skip-unscored" in wauc(*f"evaluate parts {JUDGE}".split()).err
+    found = figures(wauc, f"evaluate parts {JUDGE} --no-intervals --skip-unscored")
+    assert found["expected_cost"] == pytest.approx(expected["expected_cost"])
+    assert found["warnings"][0].startswith("2 row(s) lack a score")
+    scored[:9].assign(bad=[0] * 8 + [7]).to_csv("odd.csv", index=False)
+    assert "odd.csv, row 10, column 'bad'" in wauc(*f"evaluate f odd.csv {JUDGE}".split()).err
+
+
+def test_predict_at_capacity_with_reasons_from_several_files(wauc, clean, model):
+    clean[:70].to_csv("a.csv", index=False)
+    clean[70:].iloc[:, ::-1].to_csv("b.csv", index=False)
+    found = pd.read_csv(
+        io.StringIO(run(wauc, f"predict {model} a.csv b.csv --capacity 10% --reasons 2").out)
+    )
+    assert found.age.tolist() == clean.age.tolist()
+    assert found.decision.tolist() == (found.probability.rank(ascending=False) <= 12).tolist()
+    fitted = CostSpaceClassifier.load(model)
+    parts = fitted.explain(clean[fitted.feature_names_in_])
+    assert (
+        found.reason_1.fillna("").tolist()
+        == parts.idxmax(axis=1).where(parts.max(axis=1) > 0, "").tolist()
+    )
+
+
+def test_predict_warns_of_a_new_positive_rate(wauc):
+    (X, y, _), (later, later_y, _) = loans(3000, 0), loans(6000, 1)
+    CostSpaceClassifier(COSTS, model="linear", random_state=0).fit(X, y).save("m")
+    later.to_csv("same.csv", index=False)
+    later[(later_y == 1) | (np.arange(6000) % 5 == 0)].to_csv("worse.csv", index=False)
+    assert "Warning" not in run(wauc, "predict m same.csv").err
+    advice = re.search(r"--prior [\d.]+\d", run(wauc, "predict m worse.csv").err)[0]
+    assert "Warning" not in run(wauc, f"predict m worse.csv {advice}").err
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        (f"evaluate f {JUDGE} --group one", "in one group"),
+        (f"train f {TRAIN} --group one", "in one group"),
+        (
+            f"evaluate f {JUDGE} --group income",
+            r"row \d+, column 'income': an empty cell is no group",
+        ),
+        (f"evaluate f {JUDGE} --cost-fn owed --cost-fp 1", "column 'owed'.*negative cost"),
+        (f"evaluate f {JUDGE} --weight owed", "negative weight"),
+        (f"train f {TRAIN} --test short.csv", "short.csv has no column 'age'"),
+        (f"train f {TRAIN} --time one", "same time"),
+        ("evaluate f --label bad --score p", "Give --costs"),
+        (f"evaluate f f {JUDGE}", "given twice"),
+        (f"evaluate f {JUDGE} --cut 1 2", "1 scores, but 2 values"),
+    ],
+)
+def test_bad_input_is_named(wauc, scored, line, message):
+    scored.assign(one=1, owed=-scored.age).to_csv("f", index=False)
+    scored.assign(owed=1).drop(columns="age").to_csv("short.csv", index=False)
+    outcome = wauc(*line.split())
+    assert outcome.status == 2 and re.search(message, outcome.err.splitlines()[-1]), outcome.err

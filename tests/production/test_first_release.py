@@ -1,0 +1,82 @@
+"""Whole objects that the first release pickled, and habits that it allowed."""
+
+from pathlib import Path
+
+import pytest
+import torch
+from torch import nn
+
+import wauc_fast
+from tests.backends import stepped
+from tests.tolerances import SHARP, assert_close
+from tests.training import COSTS, dataset, value_and_gradient
+
+#: Written by release 0.1.0: objects by name, each beside what it gave on the stored batch.
+STORED = Path(__file__).parents[1] / "stored" / "pickles_1.pt"
+
+
+@pytest.fixture(scope="module")
+def stored():
+    pytest.importorskip("torchmetrics")
+    with pytest.MonkeyPatch.context() as patch:  # scikit-learn warns of any other version's pickle
+        patch.setattr("warnings.warn", lambda *_, **__: None)
+        return torch.load(STORED, weights_only=False)
+
+
+@pytest.mark.parametrize("name", ["cost_space", "wauc", "partial_auc"])
+def test_a_pickled_loss(stored, name):
+    loss, expected = stored[name]
+    assert_close(value_and_gradient(loss, stored["X"][:, 1], stored["y"])[1], expected, SHARP)
+
+
+def test_a_pickled_module_and_classifier(stored):
+    (module, flags), (classifier, chances) = stored["module"], stored["classifier"]
+    assert torch.equal(module(stored["X"][:, 0], torch.tensor(0.7)), flags)
+    assert_close(classifier.predict_proba(stored["X"].numpy()), chances)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("bins", [None, 16])
+def test_a_metrics_persistent_state(stored, bins):
+    metric, (state, expected) = (
+        wauc_fast.ExpectedCostMetric(0.7, bins=bins),
+        stored[f"metric {bins}"],
+    )
+    metric.load_state_dict(state)
+    assert_close(metric.compute(), expected)
+
+
+def test_the_logits_may_change_before_the_backward_pass(make_loss):
+    X, y = dataset().tensors
+    logits = 1 * (leaf := X[:, 0].clone().requires_grad_())
+    loss = make_loss()(logits, y)
+    logits.detach().sigmoid_()
+    loss.backward()
+    assert_close(leaf.grad, value_and_gradient(make_loss(), X[:, 0], y)[1])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_traced_losses_and_models():
+    (X, y), loss = dataset().tensors, wauc_fast.CostSpaceLoss(COSTS, 0.3).eval()
+    traced = torch.jit.trace(loss, (X[:9, 0], y[:9]))
+    assert_close(traced(30 * X[:, 0], y), loss(30 * X[:, 0], y))
+    model, rule = nn.Linear(3, 1).double(), wauc_fast.DecisionRule().fit(y, X[:, 0])
+    module = wauc_fast.DecisionModule(torch.jit.trace(model, X), rule)
+    assert torch.equal(module(X, torch.tensor(0.7)), rule.predict(model(X), torch.tensor(0.7)))
+
+
+@pytest.mark.parametrize("pick", [lambda x: x["x"], lambda x: x.flatten()])
+def test_a_model_with_one_argument_gets_a_mapping_or_what_is_in_it(pick):
+    class Model(nn.Module):
+        def forward(self, x):
+            return pick(x)
+
+    X, y = dataset().tensors
+    rule, cost = wauc_fast.DecisionRule().fit(y, X[:, 0]), torch.tensor(0.7)
+    found = wauc_fast.DecisionModule(Model(), rule)({"x": X[:, 0]}, cost)
+    assert torch.equal(found, rule.predict(X[:, 0], cost))
+
+
+def test_a_bad_weight_gives_nan_and_no_bad_index():
+    X, y = dataset().tensors
+    assert stepped(wauc_fast.PartialAUCLoss((0.1, 0.5)), X[:, 0], y, X[:, 1])[0].isnan()

@@ -1,0 +1,98 @@
+"""What each row's mistakes cost: the same law for every row, or the row's own prices."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+from wauc_fast.arrays import Floats, on_host
+from wauc_fast.costs import Costs, costs_or_law, single_cost
+from wauc_fast.inputs import as_amounts
+
+#: A continuous law, or the prices of many rows, is stood for by this many quantiles.
+LAW_NODES = 2000
+#: With fewer rows than this, a law of the same length is likely a coincidence.
+MANY_ROWS = 20
+
+
+class RowPrices(NamedTuple):
+    """The price of missing each row, if it is positive; and of flagging it, if it is negative."""
+
+    cost_fn: Floats
+    cost_fp: Floats
+
+    @property
+    def shares(self) -> Floats:
+        """Each row's c. Where nothing is at stake it is 0, which flags nobody."""
+        return self.cost_fn / np.where(self.cost_fn > 0, self.cost_fn + self.cost_fp, 1)
+
+    def of(self, rows: np.ndarray) -> "RowPrices":
+        return RowPrices(self.cost_fn[rows], self.cost_fp[rows])
+
+    def paid(self, positive: np.ndarray, flagged: np.ndarray) -> Floats:
+        return np.where(positive, self.cost_fn * ~flagged, self.cost_fp * flagged)
+
+    def paid_at(self, positive: np.ndarray, log_odds: Floats) -> Floats:
+        """When each row is decided by its own prices."""
+        return self.paid(positive, log_odds > -logit(self.shares))
+
+    def law(self, weights: Floats | None = None) -> Costs:
+        """The prices as a distribution: the mean prices of at most `LAW_NODES` runs of rising c."""
+        mass = np.ones(len(self.cost_fn)) if weights is None else weights
+        rows = np.flatnonzero((self.cost_fn + self.cost_fp > 0) & (mass > 0))
+        if not len(rows):
+            raise ValueError("cost_fn and cost_fp are zero in every row, so nothing is at stake.")
+        rows = rows[np.argsort(self.shares[rows], kind="stable")]
+        starts = np.unique(np.arange(LAW_NODES) * len(rows) // LAW_NODES)
+        total, fn, fp = (np.add.reduceat((mass * each)[rows], starts) for each in (1, *self))
+        return Costs.from_amounts(fn / total, fp / total, weights=total)
+
+
+def row_prices(cost_fn: Any, cost_fp: Any, rows: int) -> RowPrices | None:
+    if cost_fn is None and cost_fp is None:
+        return None
+    if cost_fn is None or cost_fp is None:
+        raise ValueError("cost_fn and cost_fp go together. Each is a number, or one for each row.")
+    named = (cost_fn, "cost_fn"), (cost_fp, "cost_fp")
+    return RowPrices(*(as_amounts(on_host(price), name, rows) for price, name in named))
+
+
+class LawPrices(NamedTuple):
+    """Each decision's cost is drawn from `law`, whatever the row, and is known when it is made."""
+
+    law: Costs
+    #: The mean prices, at which a cut-off that does not follow the cost is paid for.
+    mean: RowPrices
+
+    def paid(self, positive: np.ndarray, flagged: np.ndarray) -> Floats:
+        return self.mean.paid(positive, flagged)
+
+    def paid_at(self, positive: np.ndarray, log_odds: Floats) -> Floats:
+        return self.paid_beyond(positive, log_odds, -logit(self.law.values))
+
+    def paid_beyond(self, positive: np.ndarray, scores: Floats, cuts: Floats) -> Floats:
+        """When each cost has its own cut-off."""
+        order, law = np.argsort(cuts), self.law
+        flagging = np.searchsorted(cuts[order], scores)
+        alarms = np.append(0, (law.weights * law.cost_fp)[order].cumsum())
+        misses = np.append((law.weights * law.cost_fn)[order][::-1].cumsum()[::-1], 0)
+        return np.where(positive, misses[flagging], alarms[flagging])
+
+
+Prices = RowPrices | LawPrices
+
+
+def law_prices(costs: Any, rows: int) -> LawPrices:
+    law = costs_or_law(costs)
+    if not isinstance(law, Costs):
+        c = np.array(single_cost(costs))
+        return LawPrices(Costs.from_distribution(costs, size=LAW_NODES), RowPrices(c, 1 - c))
+    if len(law) == rows >= MANY_ROWS and law.unit == "money":
+        warnings.warn(
+            f"costs has one amount for each of the {rows:,} rows, but a law of costs is not paired "
+            "with the rows. If these are the rows' own prices, pass them as cost_fn= and cost_fp=.",
+            UserWarning,
+            stacklevel=3,
+        )
+    return LawPrices(law, RowPrices(law.weights @ law.cost_fn, law.weights @ law.cost_fp))

@@ -1,0 +1,74 @@
+"""A scorer with which scikit-learn's searches choose among classifiers by cost."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.metrics import make_scorer
+
+from wauc_fast.costs import costs_or_law
+from wauc_fast.laws import faithful_copy, is_distribution
+from wauc_fast.metrics.cost import expected_cost
+
+
+def _cost_of_scores(
+    y_true: Any,
+    y_score: Any,
+    *,
+    pos_label: object = None,
+    sample_weight: Any = None,
+    **options: Any,
+) -> float:
+    positive = np.unique(y_true)[-1] if pos_label is None else pos_label
+    return float(
+        expected_cost(y_true, y_score, pos_label=positive, sample_weight=sample_weight, **options)
+    )
+
+
+def _own_positive_class(model: Any) -> object:
+    """That of the classifier itself, inside any pipelines, searches and other wrappers."""
+    if (named := getattr(model, "pos_label", None)) is not None:
+        return named
+    if hasattr(model, "steps"):
+        return _own_positive_class(model.steps[-1][1])
+    inner = (getattr(model, name, None) for name in ("best_estimator_", "estimator"))
+    return next((_own_positive_class(each) for each in inner if each is not None), None)
+
+
+class CostScorer:
+    def __init__(self, costs: Any, prior: float | None, pos_label: object) -> None:
+        self.costs, self.prior, self.pos_label = costs, prior, pos_label
+        self._routing = self._scorer(pos_label)
+
+    def _scorer(self, pos_label: object) -> Any:
+        return make_scorer(
+            _cost_of_scores,
+            response_method=("decision_function", "predict_proba"),
+            greater_is_better=False,
+            costs=faithful_copy(self.costs) if is_distribution(self.costs) else self.costs,
+            prior=self.prior,
+            pos_label=pos_label,
+        )
+
+    def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
+        positive = _own_positive_class(estimator) if self.pos_label is None else self.pos_label
+        return self._scorer(positive)(estimator, X, y_true, sample_weight=sample_weight)
+
+    def set_score_request(self, **requests: Any) -> Self:
+        self._routing.set_score_request(**requests)
+        return self
+
+    def get_metadata_routing(self) -> Any:
+        return self._routing.get_metadata_routing()
+
+    def __repr__(self) -> str:
+        return f"cost_scorer({self.costs!r}, prior={self.prior}, pos_label={self.pos_label!r})"
+
+
+def cost_scorer(costs: Any, *, prior: float | None = None, pos_label: object = None) -> Any:
+    """Minus the expected cost, for `scoring=`. `pos_label` defaults to the scored model's own.
+
+    Its thresholds are the best on the rows being scored. That is fair between models, but it is an
+    optimistic figure: report the one from `compare`.
+    """
+    costs_or_law(costs)  # a search would turn the error into NaN scores
+    return CostScorer(costs, prior, pos_label)

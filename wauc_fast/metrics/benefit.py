@@ -1,0 +1,47 @@
+"""Net benefit, the measure of decision curve analysis (Vickers and Elkin 2006)."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wauc_fast.arrays import beside, float64, on_host, returned
+from wauc_fast.inputs import as_reals
+from wauc_fast.metrics.core import finite_scores, rank
+
+
+def net_benefit(
+    y_true: ArrayLike,
+    probability: ArrayLike,
+    thresholds: ArrayLike,
+    *,
+    prior: float | None = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """TP / n - FP / n * t / (1 - t), for each threshold probability t in [0, 1).
+
+    A row is treated if its probability is greater than t, which is the right rule at c = 1 - t.
+    Treating nobody has a net benefit of 0; for treating everybody, pass probabilities of 1.
+    `prior` is the prevalence, if it is not the sample's. One threshold gives one number.
+
+    >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], [0.2, 0.5]).tolist()
+    [0.4375, 0.0]
+    """
+    cuts = float64(as_reals(np.atleast_1d(on_host(thresholds)), "thresholds"))
+    if (outside := ~((cuts >= 0) & (cuts < 1))).any():
+        raise ValueError(f"thresholds must lie in [0, 1), but one is {cuts[outside][0]:g}.")
+    ranking = rank(y_true, probability, sample_weight, pos_label, validate)
+    if validate:
+        scores = [finite_scores(side) for side in ranking]
+        low, high = min(float(s[0]) for s in scores), max(float(s.max()) for s in scores)
+        if low < 0 or high > 1:
+            raise ValueError(
+                f"probability must lie in [0, 1], but spans [{low:.3g}, {high:.3g}]. If these are "
+                "logits, apply a sigmoid first."
+            )
+    t, rate = beside(cuts, ranking.positives.scores), ranking.prior(prior)
+    missed, alarms = ranking.error_rates(t)
+    benefit = rate * (1 - missed) - (1 - rate) * alarms * t / (1 - t)
+    return returned(benefit if np.ndim(on_host(thresholds)) else benefit[0], probability, y_true)
