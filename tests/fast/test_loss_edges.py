@@ -17,8 +17,10 @@ from tests.samples import binormal
 from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
 from tests.training import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
 from wauc_fast import Costs, CostSpaceLoss, PartialAUCLoss, Penalized, Sigmoid, Softplus, WAUCLoss
-from wauc_fast.losses.cost_space_tables import MARGIN, MAX_GROUPS, bins_around, price_groups
+from wauc_fast.losses.cost_space_tables import MARGIN, bins_around, price_groups
+from wauc_fast.losses.fused import backend
 from wauc_fast.losses.histograms import histograms_of, places_of
+from wauc_fast.losses.wauc_steps import damped_inverse
 from wauc_ref.svm.structure import bound_by_sorting, read_problem
 
 Y, Z = binormal(64)
@@ -99,7 +101,7 @@ def test_several_inner_steps_equal_as_many_calls(name, steps):
 
 @needs_triton
 def test_a_traced_step_of_the_kernels_stores_the_state(monkeypatch):
-    plain, fused = (WAUCLoss(0.7, 0.3, backend=backend) for backend in ("torch", "triton"))
+    plain, fused = (WAUCLoss(0.7, 0.3, backend=each) for each in ("torch", "triton"))
     plain.inner_step(*tensors(Z, Y))
     monkeypatch.setattr(torch.compiler, "is_compiling", lambda: True)
     fused.inner_step(*placed("triton", Z, Y))
@@ -115,9 +117,40 @@ def test_the_bins_end_one_step_past_the_margin(limit, slope):
     assert needed + bins.step <= -bins.low < needed + 2 * bins.step
 
 
-def test_as_many_costs_as_there_are_groups_stay_apart():
-    costs = Costs(np.linspace(0.1, 0.9, MAX_GROUPS), np.arange(1, MAX_GROUPS + 1))
-    assert len(price_groups(costs, 0.3)[0]) == MAX_GROUPS
+def test_up_to_64_costs_stay_apart_and_more_are_grouped():
+    uneven = Costs(np.linspace(0.1, 0.9, 64), np.arange(1, 65))
+    for costs in uneven, Costs(np.linspace(0.1, 0.9, 1000)):
+        assert len(price_groups(costs, 0.3)[0]) == 64
+
+
+@pytest.mark.parametrize(("cost", "end"), [(0.01, 2), (0.99, -2)])
+def test_a_bayes_threshold_beyond_the_grid_starts_at_its_end(cost, end):
+    loss = CostSpaceLoss(cost, 0.3, bce_weight=0, grid_limit=2, grid_size=17)
+    flagged = expit(2.5 * (Z - end))
+    paid = np.where(Y, cost * (1 - flagged), (1 - cost) * flagged).mean()
+    expected = paid / min(cost * 0.3, (1 - cost) * 0.7)
+    assert_close(loss.outer_loss(*tensors(Z, Y)), expected, binning(2.5, 17, 2))
+
+
+def test_an_undamped_inverse_skips_a_flat_threshold():
+    assert damped_inverse(torch.tensor([-2.0, 0, 1]), 0).tolist() == [-0.5, 0, 1]
+
+
+@pytest.mark.parametrize("name", BILEVEL)
+def test_a_move_during_validation_leaves_the_state_writable(name):
+    loss = LOSSES[name]()
+    with torch.inference_mode():
+        loss.to("meta")
+    assert not any(buffer.is_inference() for buffer in loss.buffers())
+
+
+def test_auto_takes_the_kernels_after_a_check_for_each_inner_problem(monkeypatch):
+    checked = set()
+    monkeypatch.setattr(backend, "is_nvidia", lambda device: True)
+    monkeypatch.setattr(backend, "verified", lambda _, variant, probe: not checked.add(variant))
+    for inner in Penalized(), Softplus(), Sigmoid():
+        assert WAUCLoss(0.7, 0.3, inner=inner)._takes_kernels(torch.zeros(2))
+    assert len(checked) == 3
 
 
 def test_rows_in_the_end_bins_are_shared_between_their_neighbours():

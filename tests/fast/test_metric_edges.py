@@ -1,7 +1,9 @@
 """Corners of the metrics in which a mutant once survived. See docs/mutation.md."""
 
+import inspect
 import runpy
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,10 +11,11 @@ import torch
 
 import wauc_fast
 import wauc_ref
-from tests.samples import COSTS, FOUR_POINTS, METRICS, binormal, unit_scores
+from tests.samples import COSTS, METRICS, binormal, unit_scores
 from tests.tolerances import assert_close
 from tests.training import tensors
 from wauc_fast.metrics import core, search
+from wauc_fast.metrics.by_label import for_each_label
 
 
 @pytest.fixture
@@ -48,9 +51,28 @@ def test_a_metric_that_cannot_wait_names_the_missing_class(label, request):
     assert message() == expected
 
 
-def test_the_leading_arguments_may_be_named():
-    y, s = FOUR_POINTS
-    assert wauc_fast.partial_auc(y_true=y, y_score=s, fpr_range=(0, 0.5)) == 0.5
+@pytest.mark.parametrize("name", METRICS)
+def test_every_argument_may_be_named_as_in_the_oracle(name):
+    def by_name(*arguments):
+        given = inspect.signature(getattr(wauc_ref, name)).bind(*arguments).arguments
+        return getattr(wauc_fast, name)(**given)
+
+    sample = *unit_scores(rows=20), COSTS
+    found = METRICS[name](SimpleNamespace(**{name: by_name}), *sample)
+    assert_close(found, METRICS[name](wauc_fast, *sample))
+
+
+def test_one_class_on_a_device_is_refused_or_if_unvalidated_is_nan(device_path):
+    sample = tensors([1, 1], [0.1, 0.2])
+    with pytest.raises(ValueError, match="class"):
+        wauc_fast.auc(*sample)
+    assert wauc_fast.auc(*sample, validate=False).isnan()
+
+
+def test_a_labels_bad_score_is_not_blamed_on_its_weights():
+    table = torch.tensor([[[torch.nan, 1, 0]], [[0.5, 0, 1]]])
+    with pytest.raises(ValueError, match="y_score"):
+        for_each_label(table, lambda label, y, scores, weight: wauc_fast.auc(y, scores))
 
 
 @pytest.mark.parametrize(("excess", "threshold"), [(1e-10, 0.5), (1e-8, 2.5)])
@@ -103,6 +125,11 @@ def test_a_stream_keeps_its_prior_as_given(streaming):
 def test_a_stream_refuses_bad_thresholds_at_once(streaming, cuts, message):
     with pytest.raises(ValueError, match=message):
         streaming([0.2, 0.5, 0.7], thresholds=cuts)
+
+
+def test_a_stream_refuses_bad_costs_at_once(streaming):
+    with pytest.raises(ValueError, match="from_ratios"):
+        streaming(12.5)
 
 
 def test_a_stream_merges_a_state_but_not_other_labels(streaming):
