@@ -1,3 +1,4 @@
+import io
 import json
 import zipfile
 from pathlib import Path
@@ -28,6 +29,7 @@ def test_a_saved_model_is_the_same_model(table, tmp_path, named):
             ours, theirs = (getattr(each, method)(X, prior=prior) for each in (model, loaded))
             np.testing.assert_array_equal(ours, theirs, strict=True)
     assert loaded.get_params() | {"costs": 0} == model.get_params() | {"costs": 0}
+    assert vars(loaded).keys() == vars(model).keys()
     np.testing.assert_equal(vars(loaded.costs), vars(model.costs_))
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()
@@ -82,3 +84,37 @@ def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
     with pytest.raises(TypeError):
         model.save(path)
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        (b'"pos_label": "bad"', b'"pos_label": "zz"', "pos_label 'zz'"),
+        (b'"good"', b'"bad"', "classes are the same"),
+        (b'"prior": 0.096', b'"prior": NaN', "prior"),
+        (b'"default_cost": 0.9', b'"default_cost": 9.9', "default cost"),
+        (b'"linear": 0.5', b'"linear": -0.5', "shares"),
+        (b'"median": 49.6', b'"median": NaN', "column 'age'"),
+        (b'"south"', b'"north"', "column 'region'"),
+    ],
+)
+def test_an_edit_that_makes_no_sense_is_refused(tmp_path, old, new, message):
+    path = rewritten(tmp_path / "m", lambda _, data: data.replace(old, new))
+    with pytest.raises(ValueError, match=message):
+        CostSpaceClassifier.load(path)
+
+
+@pytest.mark.parametrize(
+    "part", ["rule/0", "rule/1", "linear/0", "network/7", "trees/1", "costs/1"]
+)
+def test_a_nan_in_any_array_is_refused(tmp_path, part):
+    def spoiled(name, data):
+        if name != f"{part}.npy":
+            return data
+        array = np.load(io.BytesIO(data))
+        array.flat[0] = np.nan
+        np.save(stream := io.BytesIO(), array)
+        return stream.getvalue()
+
+    with pytest.raises(ValueError, match="not finite|not a distribution"):
+        CostSpaceClassifier.load(rewritten(tmp_path / "m", spoiled))

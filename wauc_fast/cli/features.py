@@ -11,7 +11,7 @@ from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.estimators.encoding import DATE_FORMS
+from wauc_fast.estimators.encoding import DateForms
 from wauc_fast.text import words
 from wauc_fast.text.dates import ANY_DATE, DateReader
 
@@ -121,9 +121,7 @@ def read_features(
     readers = {
         table.names[k]: table.date_reader(k) for k in features if features[k].dtype.kind == "M"
     }
-    if readers:
-        frame.attrs[DATE_FORMS] = {
-            name: {"day_first": reader.day_first, "date_format": reader.date_format}
-            for name, reader in readers.items()
-        }
+    frame.columns.name = DateForms(
+        {n: {"day_first": r.day_first, "date_format": r.date_format} for n, r in readers.items()}
+    )
     return frame

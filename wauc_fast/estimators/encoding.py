@@ -21,8 +21,17 @@ MAX_LEVELS = 100
 MISSING = "(missing)"
 #: Training is in float32, and needs room for products.
 LARGEST = 1e30
-#: The key in `DataFrame.attrs` under which a reader says how each column's dates were written.
-DATE_FORMS = "wauc_date_forms"
+
+
+@dataclass(frozen=True, eq=False)
+class DateForms:
+    """How a file wrote each column of dates, for `Column.fit`.
+
+    A reader sets it as the name of its frame's `columns`. Unlike `attrs`, that outlives
+    `pd.DataFrame(frame)`.
+    """
+
+    by_name: dict[str, dict[str, Any]]
 
 
 def _with_plain_times(values: pd.Series) -> pd.Series:
@@ -233,15 +242,15 @@ class Column:
 
 
 def _by_position(table: pd.DataFrame) -> pd.DataFrame:
-    """Errors number rows from 0. `attrs` go, since pandas would copy them for each column."""
+    """Errors number the rows from 0."""
     plain = table.copy(deep=False)
-    plain.attrs, plain.index = {}, pd.RangeIndex(len(table))
+    plain.index = pd.RangeIndex(len(table))
     return plain
 
 
 def fit_columns(table: pd.DataFrame, rows: np.ndarray) -> list[Column]:
     """Fitted on `rows`, but every row is checked."""
-    forms = table.attrs.get(DATE_FORMS, {})
+    forms = table.columns.name.by_name if isinstance(table.columns.name, DateForms) else {}
     return [
         Column.fit(str(name), values, rows, **forms.get(name, {}))
         for name, values in _by_position(table).items()

@@ -23,6 +23,8 @@ FORMAT, HEADER = 2, "model.json"
 MAX_BYTES = 2**30
 INNER = {kind.__name__: kind for kind in (Penalized, Softplus, Sigmoid)}
 COST_PARTS = "values", "weights", "cost_fn", "cost_fp"
+#: Attributes that only some models have, and that no prediction depends on.
+FITTED = "stake_power_", "feature_importances_"
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
     *(ValueError, LookupError, TypeError, AttributeError),
@@ -65,6 +67,7 @@ def save(model: Any, path: FilePath) -> None:
         "default_cost": model.default_cost_,
         "prior": model.rule_.prior_,
         "blend": model.blend_,
+        "fitted": {n: np.asarray(vars(model)[n]).tolist() for n in FITTED if n in vars(model)},
         "arrays": {name: len(arrays) for name, arrays in groups.items()},
     }
     text = json.dumps(header, indent=1, default=lambda scalar: scalar.item())
@@ -78,6 +81,7 @@ def save(model: Any, path: FilePath) -> None:
 
 def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     """It has no ranges and no order of dates, and says only whether some values were missing."""
+    header["fitted"] = {"stake_power_": 0.0}
     for column in header["columns"]:
         had_gaps = column["flags_missing"] or MISSING in (column["levels"] or [])
         column["blank_share"] = 0.5 * had_gaps
@@ -162,6 +166,8 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     model.n_features_in_ = len(model.columns_)
     if header["named_columns"]:
         model.feature_names_in_ = np.array([column.name for column in model.columns_], object)
+    for name in header["fitted"].keys() & FITTED:
+        setattr(model, name, np.array(header["fitted"][name], np.float64)[()])
     _check(model)
     return model
 

@@ -46,16 +46,16 @@ def _sound_rows(data: bytes, separator: str) -> tuple[bytes, bytes]:
     if b'"' not in data and separator != " ":
         return data, b""
     sep = rf"\x{ord(separator):02x}"
-    quoted = rf'"(?:[^"\r\n]|"")*"[^"\r\n{sep}][^\r\n{sep}]*|"(?:[^"]|"")*"'
-    quoted += "" if separator == " " else " *"
-    bare = rf'(?:[^ "\r\n{sep}][^\r\n{sep}]*)?'
-    cell = f" *(?:{quoted}|{bare})"
+    quoted = '"(?:[^"]|"")*"' + " *" * (separator != " ")
+    # Text after the closing quote, on the same line; or no opening quote.
+    other = rf'(?:(?:"(?:[^"\r\n]|"")*"[^"\r\n{sep}]|[^ "\r\n{sep}])[^\r\n{sep}]*)?'
+    cell = f" *(?:{quoted}|{other})"
     rest = _replaced(data, rf"\A(?:(?:{cell}{sep})*{cell}[\r\n])*", "")
     data = data[: len(data) - len(rest)]
     if separator == " ":
-        data = _replaced(data, rf" *({quoted}|{bare})([ \r\n])", r"\1\2")
+        data = _replaced(data, rf" *({quoted}|{other})([ \r\n])", r"\1\2")
     elif b' "' in data:
-        data = _replaced(data, rf"(?: *({quoted})|( *{bare}))([\r\n{sep}])", r"\1\2\3")
+        data = _replaced(data, rf"(?: *({quoted})|( *{other}))([\r\n{sep}])", r"\1\2\3")
     return data, rest
 
 

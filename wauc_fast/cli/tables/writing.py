@@ -28,13 +28,13 @@ FORMULA, SIGNED_NUMBER = (
     r"^\s*[=+\-@]\s*\S|^[\t\r]",
     r"^\s*[-+][$€£]?[\d.,' ]+([eE][-+]?\d+)?\s?[%€]?\s*$|^\s*--\s*$",
 )
-DIGITS = b"0123456789."
+NUMERALS = b"0123456789.e-"
 
 
 def _guarded(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
     """Cells as CSV holds them, and how many were given a ' so as not to be formulas."""
-    others = text.buffers()[2].to_pybytes().translate(None, DIGITS + b"e-") if text.nbytes else b""
-    if not others and _are_numbers(text):
+    characters = bytes(text.buffers()[2] or b"")
+    if not characters.translate(None, NUMERALS) and _are_numbers(text):  # spares the searches
         return text, 0
     if (risky := matches(text, FORMULA)).any():
         risky = risky & ~matches(text, SIGNED_NUMBER)
@@ -46,6 +46,7 @@ def _guarded(text: pa.Array, separator: str) -> tuple[pa.Array, int]:
 
 
 def _are_numbers(text: pa.Array) -> bool:
+    """Only those with a leading minus could be formulas."""
     try:
         text.filter(pc.starts_with(text, "-")).cast(pa.float64())
     except pa.ArrowInvalid:
