@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from mpmath import iv
+from sympy.core.function import AppliedUndef
 
 from wauc_ref.inputs import Floats
 
@@ -26,12 +27,16 @@ def bend(z: Any) -> Any:
     return kappa * sp.exp(kappa * z) / (1 + sp.exp(kappa * z)) ** 2
 
 
-def _row(score: Any, indicator: Any) -> Any:
-    return A * psi(score - tau) - rho * indicator * (score - tau) + M * psi(indicator - 1)
+def equation_12(psi: Callable[[Any], Any]) -> Any:
+    """For one positive and one negative, with A = M'. More rows only average such terms."""
+
+    def row(score: Any, indicator: Any) -> Any:
+        return A * psi(score - tau) - rho * indicator * (score - tau) + M * psi(indicator - 1)
+
+    return a * (1 - P) + b * N + row(s_plus, P) + row(s_minus, N) + M * psi(tau - 1)
 
 
-#: For one positive and one negative, with A = M'. More rows only average such terms.
-EQUATION_12 = a * (1 - P) + b * N + _row(s_plus, P) + _row(s_minus, N) + M * psi(tau - 1)
+EQUATION_12 = equation_12(psi)
 HESSIAN = sp.hessian(EQUATION_12, (tau, P, N))
 #: P and N's own curvatures are positive, so the Hessian is PSD exactly where this is not negative.
 SCHUR = HESSIAN[0, 0] - HESSIAN[0, 1] ** 2 / HESSIAN[1, 1] - HESSIAN[0, 2] ** 2 / HESSIAN[2, 2]
@@ -42,6 +47,13 @@ STATED_RATIO = sp.sqrt(6) * kappa * sp.exp(3 * kappa / 2) / (1 + sp.exp(kappa)) 
 
 
 def vanishes(expression: Any) -> bool:
+    if expression.is_number and not expression.is_comparable:  # NaN
+        return False
+    # One point refutes an identity at once, where simplifying a false one can take minutes.
+    names = sorted(expression.free_symbols, key=str)
+    point = {name: sp.Rational(k + 3, k + 7) for k, name in enumerate(names)}
+    if not expression.has(AppliedUndef) and abs(expression.xreplace(point).evalf(30)) > 1e-20:
+        return False
     return bool(sp.simplify(sp.expand(expression)) == 0)
 
 

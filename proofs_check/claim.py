@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
 from inspect import cleandoc
-from typing import NamedTuple
+
+from proofs_check.comparisons import Comparison
 
 
 class Verdict(StrEnum):
@@ -30,10 +31,11 @@ MEANINGS = {
 }
 
 
-class Finding(NamedTuple):
-    evidence: Evidence
-    text: str
-    confirmed: object
+class Finding:
+    def __init__(self, evidence: Evidence, text: str, *comparisons: Comparison) -> None:
+        self.evidence, self.text, self.comparisons = evidence, text, comparisons
+        self.failed = [each for each in comparisons if not each.holds()]
+        self.confirmed = bool(comparisons) and not self.failed
 
 
 @dataclass(frozen=True)

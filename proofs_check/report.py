@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from proofs_check.claim import MEANINGS, Claim, Evidence, Finding
 from proofs_check.claims import ORDER
+from proofs_check.comparisons import Comparison
 
 INTRODUCTION = """\
 # Verdicts
@@ -26,6 +27,10 @@ written out for a reader to follow; they are not machine-checked. [The method](m
 notation, with a = c pi and b = (1 - c)(1 - pi). A "reading" is one of the two ways to close the
 unbalanced brackets of Eq. (12): P times the margin has the weight rho = M' in the appendix's, and
 rho = 1 in the literal one. q is psi''(1) = kappa e^kappa / (1 + e^kappa)^2.
+
+Under each finding, what was computed stands beside what the finding claims; formulas write `A` for
+M'. A test tightens each claimed bound, and moves each claimed value or formula, by a tenth, and the
+comparison must then fail.
 """
 
 
@@ -48,11 +53,16 @@ def run(name: str) -> Outcome:
     try:
         return Outcome(claim, list(claim.check()))
     except Exception as error:  # one broken check must not hide the other verdicts
-        return Outcome(claim, [Finding(Evidence.NUMERICAL, f"The check raised {error!r}.", False)])
+        return Outcome(claim, [Finding(Evidence.NUMERICAL, f"The check raised {error!r}.")])
 
 
 def run_all() -> list[Outcome]:
     return [run(name) for name in ORDER]
+
+
+def _beside(comparison: Comparison) -> str:
+    computed, claimed = comparison.shown()
+    return f"{comparison.quantity}: computed {computed}; claimed {claimed}"
 
 
 def table(outcomes: list[Outcome]) -> str:
@@ -60,7 +70,9 @@ def table(outcomes: list[Outcome]) -> str:
     for each in outcomes:
         verdict = each.claim.verdict if each.follows else "NOT CONFIRMED"
         lines.append(f"{each.claim.source:<14}{each.claim.title:<56}{verdict:<18}{each.evidence}")
-        lines += [f"    not confirmed: {f.text}" for f in each.findings if not f.confirmed]
+        for finding in each.findings:
+            lines += [f"    not confirmed: {finding.text}"] * (not finding.confirmed)
+            lines += [f"        {_beside(comparison)}" for comparison in finding.failed]
     return "\n".join(lines)
 
 
@@ -73,5 +85,7 @@ def page(outcomes: list[Outcome]) -> str:
     for claim, findings in outcomes:
         lines += ["", f"## {claim.source}: {claim.title}", "", f"**Claim.** {claim.statement}", ""]
         lines += [f"**Verdict: {claim.verdict}.** {claim.corrected}", ""]
-        lines += [f"- {finding.text} (*{finding.evidence}*)" for finding in findings]
+        for finding in findings:
+            lines.append(f"- {finding.text} (*{finding.evidence}*)")
+            lines += [f"  - {_beside(comparison)}" for comparison in finding.comparisons]
     return "\n".join(lines) + "\n"

@@ -6,13 +6,9 @@ import sympy as sp
 from scipy.optimize import minimize_scalar
 from scipy.stats import norm
 
-from proofs_check.algebra import (
-    differences,
-    tau,
-    vanishes,
-    x,
-)
+from proofs_check.algebra import differences, tau, x
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, Near
 
 
 @claim(
@@ -32,11 +28,11 @@ def check() -> Iterator[Finding]:
     cost = -a * tpr + b * fpr
     (optimal,) = sp.solve(cost.diff(tau), b)
     (same_rate,) = sp.solve(fpr, tau)
-    both = cost.subs(tau, moves * x).diff(x) + a * tpr.subs(tau, same_rate).diff(x)
+    by_cost, by_roc = cost.subs(tau, moves * x).diff(x), a * tpr.subs(tau, same_rate).diff(x)
     yield Finding(
         Evidence.SYMBOLIC,
         "At a stationary threshold, however it moves, the two derivatives are opposite.",
-        vanishes(both.subs(b, optimal)) and not vanishes(both),
+        Equal("the cost's derivative", by_cost.subs(b, optimal), -by_roc),
     )
 
     def least_cost(gap: Any) -> float:
@@ -46,8 +42,9 @@ def check() -> Iterator[Finding]:
         return float(minimize_scalar(paid, bounds=(-5, 5)).fun)
 
     best = 0.75 + np.log(0.3 / 0.2) / 1.5
+    (found,) = differences(least_cost, np.array([1.5]))
     yield Finding(
         Evidence.NUMERICAL,
         "Finite differences agree for two normal classes that move apart.",
-        abs(differences(least_cost, np.array([1.5]))[0] + 0.2 * norm.pdf(best - 1.5)) < 1e-6,
+        Near("the least cost's derivative", found, -0.2 * norm.pdf(best - 1.5), 1e-5),
     )

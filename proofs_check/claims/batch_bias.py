@@ -7,8 +7,10 @@ from scipy.stats import multinomial
 
 import wauc_ref
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Above, Near
 
 LOGITS, TARGET = np.array([-0.5, 0.4, 2.0, -2.0, -0.7, 0.9]), np.array([1, 1, 1, 0, 0, 0])
+SIZES = 1, 4, 8
 
 
 @claim(
@@ -27,7 +29,7 @@ def check() -> Iterator[Finding]:
     whole = problem.hypergradient(LOGITS, TARGET, state)
 
     def bias(size: int) -> Any:
-        """Of each term, over every batch of `size` rows a class, drawn with replacement."""
+        """Over every batch of `size` rows a class, drawn with replacement."""
         counts = [each for each in product(range(size + 1), repeat=3) if sum(each) == size]
         mean, law = np.zeros((2, 6)), multinomial(size, [1 / 3] * 3)
         for first, second in product(counts, repeat=2):
@@ -35,17 +37,22 @@ def check() -> Iterator[Finding]:
             batch = problem.hypergradient(LOGITS[rows], TARGET[rows], state)
             terms = [np.bincount(rows, term, 6) for term in (batch.direct, batch.implicit)]
             mean += law.pmf(first) * law.pmf(second) * np.array(terms)
-        return np.linalg.norm(mean - [whole.direct, whole.implicit], axis=1)
+        worst = max(mean[0] / whole.direct, key=lambda ratio: abs(ratio - 1))
+        return worst, np.linalg.norm(mean[1] - whole.implicit)
 
-    direct, implicit = np.array([bias(size) for size in (1, 4, 8)]).T
+    direct, implicit = np.array([bias(size) for size in SIZES]).T
     yield Finding(
         Evidence.NUMERICAL,
         "Over all batches of 1, 4 and 8 rows a class from six rows, the direct term's bias is "
         "rounding error.",
-        direct.max() < 1e-13,
+        *(
+            Near(f"its mean's worst entry over the true one, at {size}", ratio, 1, 1e-12)
+            for size, ratio in zip(SIZES, direct, strict=True)
+        ),
     )
     yield Finding(
         Evidence.NUMERICAL,
-        "The implicit term's is over a tenth of its size at 1, and about halves from 4 to 8.",
-        implicit[0] > np.linalg.norm(whole.implicit) / 10 and 1.7 < implicit[1] / implicit[2] < 2.3,
+        "The implicit term's is most of its size at 1, and about halves from 4 to 8.",
+        Above("bias over size, at 1", implicit[0] / np.linalg.norm(whole.implicit), 0.85),
+        Near("bias at 4 over bias at 8", implicit[1] / implicit[2], 2, 0.08),
     )

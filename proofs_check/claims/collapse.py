@@ -20,9 +20,9 @@ from proofs_check.algebra import (
     s_plus,
     sigmoid,
     tau,
-    vanishes,
 )
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Below, Equal, in_all
 
 
 @claim(
@@ -41,16 +41,18 @@ def check() -> Iterator[Finding]:
         Evidence.SYMBOLIC,
         "The slope in tau is M sigmoid(kappa (tau - 1)) - M' (two sigmoids) + rho (P + N). It has "
         "no c in it, and is at least M sigmoid(-kappa) - 2 M' on the whole domain.",
-        vanishes(EQUATION_12.diff(tau) - slope),
+        Equal("the slope", EQUATION_12.diff(tau), slope),
     )
     ratio = 2 * STATED_RATIO / sigmoid(-kappa)
     log_slope = 1 / kappa + sp.Rational(3, 2) - 2 * sigmoid(kappa)
     yield Finding(
         Evidence.INTERVAL,
         "The condition makes that positive at kappa = 7.093, and by more for every larger kappa.",
-        enclosure(ratio, {kappa: 7.093}) < 1
-        and vanishes(ratio.diff(kappa) / ratio - log_slope)
-        and enclosure(log_slope, {kappa: 7}) < 0,
+        Below(
+            "the most that 2 M' / (M sigmoid(-kappa)) can be", enclosure(ratio, {kappa: 7.093}), 1
+        ),
+        Equal("the slope of its logarithm", ratio.diff(kappa) / ratio, log_slope),
+        Below("that slope, which falls, at kappa = 7", enclosure(log_slope, {kappa: 7}), -0.35),
     )
     rng = np.random.default_rng(0)
     constants: dict[str, Any] = {"gap_weight": 5e-4, "bound_weight": 100}
@@ -61,5 +63,5 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SOLVER,
         "`solve_inner` returns 0 for M' = 0.0005, M = 100 and kappa = 10, whatever the cost.",
-        all(solution.threshold == 0 for solution in solutions),
+        in_all("thresholds of 0", [solution.threshold == 0 for solution in solutions]),
     )

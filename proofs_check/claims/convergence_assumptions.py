@@ -18,10 +18,10 @@ from proofs_check.algebra import (
     s_plus,
     sigmoid,
     tau,
-    vanishes,
     x,
 )
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Below, Equal
 
 
 @claim(
@@ -41,14 +41,16 @@ def check() -> Iterator[Finding]:
         Evidence.SYMBOLIC,
         "Met: psi' is a sigmoid and psi'' <= kappa / 4, so the gradient in tau is "
         "(M + 2 M') kappa / 4-Lipschitz, and each row's share of it is bounded.",
-        vanishes(psi(x).diff(x) - sigmoid(kappa * x))
-        and vanishes(kappa / 4 - bend(x) - kappa * (sigmoid(kappa * x) - sp.Rational(1, 2)) ** 2),
+        Equal("psi'", psi(x).diff(x), sigmoid(kappa * x)),
+        Equal(
+            "kappa / 4 - psi''", kappa / 4 - bend(x), kappa * (sigmoid(kappa * x) - sp.S.Half) ** 2
+        ),
     )
     point = {kappa: 64, M: 64, A: 32, rho: 32, s_plus: 0.8, s_minus: 0.2, tau: 0.5, P: 1, N: 0.5}
     yield Finding(
         Evidence.INTERVAL,
         "Not met: with the authors' M' = 32 and M = kappa = 64 the Hessian is indefinite.",
-        enclosure(SCHUR, point) < 0,
+        Below("its Schur complement", enclosure(SCHUR, point), -1.9e13),
     )
     solution = wauc_ref.solve_inner(
         [1, 0], [0.8, 0.2], 0.5, gap_weight=32, bound_weight=64, sharpness=64
@@ -56,7 +58,7 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SOLVER,
         "Not met: at the minimiser for the scores 0.8 and 0.2, the constraint N >= 0 is active.",
-        solution.N[0] == 0,
+        Equal("N", float(solution.N[0]), 0),
     )
     best = 1 + sp.log(share / (1 - share)) / kappa  # P, where its pull is M sigma
     response = best.diff(share).subs(share, sigmoid(-kappa)) / M
@@ -64,5 +66,6 @@ def check() -> Iterator[Finding]:
         Evidence.SYMBOLIC,
         "Not met: where a P leaves zero its slope jumps by 1 / (M q), so the curvature of the "
         "problem with P and N eliminated is not continuous.",
-        vanishes(psi(x - 1).diff(x).subs(x, best) - share) and vanishes(response - 1 / M / bend(1)),
+        Equal("psi'(P - 1) at the best P", psi(x - 1).diff(x).subs(x, best), share),
+        Equal("the jump", response, 1 / M / bend(1)),
     )

@@ -5,11 +5,9 @@ import numpy as np
 import sympy as sp
 from scipy import stats
 
-from proofs_check.algebra import (
-    vanishes,
-    x,
-)
+from proofs_check.algebra import x
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, Near
 
 
 @claim(
@@ -36,7 +34,10 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SYMBOLIC,
         "Taylor expansion under the two smoothing laws gives the formula as the leading term.",
-        bias.coeff(h, 0) == bias.coeff(h, 1) == 0 and vanishes(bias.coeff(h, 2) - claimed),
+        *(
+            Equal(f"the term of order {order}", bias.coeff(h, order), term)
+            for order, term in enumerate([0, 0, claimed])
+        ),
     )
     positives, negatives, at, m, beta = stats.norm(0.6, 0.1), stats.norm(0.4, 0.1), 0.45, 0.004, 400
     tpr = positives.expect(lambda s: stats.logistic.cdf(beta * (s - at)), lb=0, ub=1.2, points=[at])
@@ -47,5 +48,5 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.NUMERICAL,
         "For normal scores, m = 0.004 and beta = 400, quadrature agrees with it within 1%.",
-        abs(found / expected - 1) < 0.01,
+        Near("the bias", found, float(expected), 0.01),
     )

@@ -3,15 +3,9 @@ from fractions import Fraction
 
 import sympy as sp
 
-from proofs_check.algebra import (
-    enclosure,
-    kappa,
-    psi,
-    sigmoid,
-    vanishes,
-    x,
-)
+from proofs_check.algebra import enclosure, kappa, psi, sigmoid, x
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, Near
 
 
 @claim(
@@ -34,21 +28,26 @@ def check() -> Iterator[Finding]:
         Evidence.INTERVAL,
         "For uniform scores, tau = 1/4 and the logistic kernel with m = 0.2, the density estimate "
         "tends to 0.754, not 1.",
-        abs(enclosure(density, {m: 0.2}) - 0.754) < 0.001,
+        Near("the limit", enclosure(density, {m: 0.2}), 0.754, 1e-3),
     )
     yield Finding(
         Evidence.INTERVAL,
         "With beta = 7 the smoothed TPR tends to 0.728, not 3/4.",
-        vanishes(step_area.diff(x) - sigmoid(beta * (x - quarter)))
-        and abs(enclosure(tpr, {beta: 7}) - 0.728) < 0.001,
+        Equal("the slope of the step's area", step_area.diff(x), sigmoid(beta * (x - quarter))),
+        Near("the limit", enclosure(tpr, {beta: 7}), 0.728, 1e-3),
     )
     yield Finding(
         Evidence.EXACT,
         "With 50 positives the sample's TPR is never within 0.01 of 3/4, whatever n- is.",
-        min(abs(Fraction(k, 50) - Fraction(3, 4)) for k in range(51)) == Fraction(1, 100),
+        Equal(
+            "the least distance",
+            min(abs(Fraction(k, 50) - Fraction(3, 4)) for k in range(51)),
+            Fraction(1, 100),
+        ),
     )
     yield Finding(
         Evidence.SYMBOLIC,
         "As m -> 0 and beta -> infinity both limits become the true values.",
-        sp.limit(density, m, 0) == 1 and sp.limit(tpr, beta, sp.oo) == 1 - quarter,
+        Equal("the density", sp.limit(density, m, 0), 1),
+        Equal("the TPR", sp.limit(tpr, beta, sp.oo), 1 - quarter),
     )

@@ -4,13 +4,9 @@ import numpy as np
 import sympy as sp
 
 import wauc_ref
-from proofs_check.algebra import (
-    enclosure,
-    tau,
-    vanishes,
-    x,
-)
+from proofs_check.algebra import enclosure, tau, x
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Above, Below, Equal, Near
 
 
 @claim(
@@ -29,24 +25,28 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SYMBOLIC,
         "Scaling the scores by lambda leaves the ROC curve as it is, and divides WAUC by lambda.",
-        vanishes(shrunk - tpr(tau) * fpr(tau).diff(tau) / scale),
+        Equal("the integrand", shrunk, tpr(tau) * fpr(tau).diff(tau) / scale),
     )
     density = 5 * sp.exp(-((5 * x) ** 2) / 2) / sp.sqrt(2 * sp.pi)
     narrow, wide, constant = (enclosure(density, {x: gap}) for gap in (0.01, 0.4, 0.05))
     yield Finding(
         Evidence.INTERVAL,
         "With m = 0.2, the perfect scores 0.51 and 0.49 get 1.99, and 0.9 and 0.1 only 0.27.",
-        narrow > 1.99 and wide < 0.27,
+        Above("the first", narrow, 1.99),
+        Below("the second", wide, 0.27),
     )
     yield Finding(
         Evidence.INTERVAL,
         "Under uniform costs the constant score 0.05 gets 0.967, and so beats the second of them.",
-        constant / 2 > 0.966,
+        Above("its WAUC", constant / 2, 0.966),
     )
     costs = (np.arange(50) + 0.5) / 50
     found = [wauc_ref.wauc([1, 0], s, costs) for s in ([0.51, 0.49], [0.9, 0.1], [0.05, 0.05])]
     yield Finding(
         Evidence.NUMERICAL,
         "`wauc_ref.wauc` gives those three values.",
-        np.allclose(found, [float(v.mid) for v in (narrow, wide, constant / 2)], rtol=1e-12),
+        *(
+            Near("WAUC", value, float(exact.mid), 1e-12)
+            for value, exact in zip(found, (narrow, wide, constant / 2), strict=True)
+        ),
     )

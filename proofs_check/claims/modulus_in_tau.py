@@ -13,10 +13,10 @@ from proofs_check.algebra import (
     s_minus,
     s_plus,
     tau,
-    vanishes,
     x,
 )
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Above, Below, Equal, sign_of
 
 
 @claim(
@@ -34,23 +34,26 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SYMBOLIC,
         "The curvature is M psi''(tau - 1) plus M' times each class's mean of psi''(s - tau).",
-        vanishes(curvature - parts),
+        Equal("the curvature", curvature, parts),
     )
     growth = sp.Symbol("g", positive=True)  # e^(kappa x) - 1, for x > 0
     slope = sp.factor(bend(x).diff(x).subs(x, sp.log(1 + growth) / kappa))
     yield Finding(
         Evidence.SYMBOLIC,
         "psi'' is even and falls away from zero, so it is at least q on [-1, 1].",
-        vanishes(bend(x) - bend(-x)) and slope.is_negative,
+        Equal("psi''(-x)", bend(-x), bend(x)),
+        sign_of("its slope for x > 0", slope, -1),
     )
     yield Finding(
         Evidence.SYMBOLIC,
         "Scores of 1 and tau = 0 attain (M + 2 M') q, and the curvature tends to 0 as tau grows.",
-        vanishes(parts.subs(CORNER) - (M + 2 * A) * q) and sp.limit(bend(tau), tau, sp.oo) == 0,
+        Equal("the curvature there", parts.subs(CORNER), (M + 2 * A) * q),
+        Equal("the limit of psi''", sp.limit(bend(tau), tau, sp.oo), 0),
     )
     constants = {M: 100, A: 1, kappa: 5}
     yield Finding(
         Evidence.INTERVAL,
         "For M = 100, M' = 1 and kappa = 5 that is 3.39, while 3 M q is 9.97.",
-        enclosure(curvature, CORNER | constants) < 3.4 and enclosure(3 * M * q, constants) > 9.97,
+        Below("the curvature", enclosure(curvature, CORNER | constants), 3.4),
+        Above("3 M q", enclosure(3 * M * q, constants), 9.97),
     )

@@ -5,6 +5,7 @@ import numpy as np
 
 import wauc_ref
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Above, Equal
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
 Y, SCORES = [1, 1, 0, 0], [0.4, 0.8, 0.2, 0.6]
@@ -35,25 +36,37 @@ def check() -> Iterator[Finding]:
         Evidence.EXACT,
         "For positives 0.4 and 0.8, negatives 0.2 and 0.6, and c = 0.9, the least cost is 1/40, "
         "for tau in [0.2, 0.4). The collapsed threshold 0 costs twice that.",
-        [cost(dear, t) * 40 for t in (0, 0.2, 0.4, 0.6, 0.8)] == [2, 1, 10, 9, 18],
+        *(
+            Equal(f"the cost at {t}", cost(dear, t), Fraction(fortieths, 40))
+            for t, fortieths in {0: 2, 0.2: 1, 0.4: 10, 0.6: 9, 0.8: 18}.items()
+        ),
     )
-    for gap, bound, sharpness in (32, 64, 64), (1024, 2048, 10):
+    for gap, bound, sharpness, margin in (32, 64, 64, 0.2), (1024, 2048, 10, 22):
         inner = wauc_ref.Penalized(gap_weight=gap, bound_weight=bound, sharpness=sharpness)
         objective = PenalizedObjective(inner, read_task(Y, SCORES, 0.9, None, None))
         best, edges = objective.minimise(), np.linspace(0, 0.6, 601)
+        floor = min(map(objective.bound, edges[:-1], edges[1:]))
         yield Finding(
             Evidence.SOLVER,
             f"With the authors' M' = {gap}, M = {bound} and kappa = {sharpness}, no minimiser lies "
             "below 0.6, and the one found costs 9/40.",
-            min(map(objective.bound, edges[:-1], edges[1:])) > best.value + 1e-6
-            and cost(dear, best.threshold) == Fraction(9, 40),
+            Above("a bound below 0.6, less the minimum", floor - best.value, margin),
+            Equal("the cost", cost(dear, best.threshold), Fraction(9, 40)),
         )
     step = Fraction(1, 1000)
     yield Finding(
         Evidence.EXACT,
         "At c = 1/2 the best threshold jumps from [0.6, 0.8) to [0.2, 0.4). A continuous path "
         "between them pays 1/8 more.",
-        cost(half - step, 0.6) < cost(half - step, 0.2)
-        and cost(half + step, 0.2) < cost(half + step, 0.6)
-        and cost(half, 0.4) - cost(half, 0.2) == Fraction(1, 8),
+        Equal(
+            "what 0.6 saves on 0.2 at c = 0.499",
+            cost(half - step, 0.2) - cost(half - step, 0.6),
+            step / 2,
+        ),
+        Equal(
+            "what 0.2 saves on 0.6 at c = 0.501",
+            cost(half + step, 0.6) - cost(half + step, 0.2),
+            step / 2,
+        ),
+        Equal("what 0.4 adds at c = 1/2", cost(half, 0.4) - cost(half, 0.2), Fraction(1, 8)),
     )

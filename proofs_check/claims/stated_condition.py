@@ -2,14 +2,9 @@ from collections.abc import Iterator
 
 import sympy as sp
 
-from proofs_check.algebra import (
-    STATED_RATIO,
-    enclosure,
-    kappa,
-    sigmoid,
-    vanishes,
-)
+from proofs_check.algebra import STATED_RATIO, enclosure, kappa, sigmoid
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Below, Equal
 
 
 @claim(
@@ -22,21 +17,17 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
     M' and kappa from 32 to 1024, so the theorem covers none of them.""",
 )
 def check() -> Iterator[Finding]:
+    log_slope = 1 / kappa + sp.Rational(3, 2) - 3 * sigmoid(kappa)
     yield Finding(
         Evidence.SYMBOLIC,
         "The logarithm of the limit on M' / M has the slope 1 / kappa + 3/2 - 3 sigmoid(kappa), "
         "which falls as kappa grows.",
-        vanishes(
-            STATED_RATIO.diff(kappa) / STATED_RATIO
-            - 1 / kappa
-            - sp.Rational(3, 2)
-            + 3 * sigmoid(kappa)
-        ),
+        Equal("the slope", STATED_RATIO.diff(kappa) / STATED_RATIO, log_slope),
     )
     yield Finding(
         Evidence.INTERVAL,
         "That slope is negative from kappa = 2. At kappa = 32 the limit is under 1.2e-19, while "
         "the experiments' least ratio is 1/32.",
-        enclosure(STATED_RATIO.diff(kappa), {kappa: 2}) < 0
-        and enclosure(STATED_RATIO, {kappa: 32}) < 1.2e-19,
+        Below("the slope at 2", enclosure(log_slope, {kappa: 2}), -0.64),
+        Below("the limit at 32", enclosure(STATED_RATIO, {kappa: 32}), 1.2e-19),
     )

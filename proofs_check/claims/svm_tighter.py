@@ -3,7 +3,8 @@ from fractions import Fraction
 from itertools import product
 
 from proofs_check.claim import Evidence, Finding, Verdict, claim
-from proofs_check.rankings import bound, small_cases
+from proofs_check.comparisons import Equal, in_all, sign_of
+from proofs_check.rankings import Scores, bound, small_cases
 
 
 @claim(
@@ -21,18 +22,15 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.EXACT,
         "Tight is at most struct on all the small cases with a whole n beta, and less on some.",
-        min(gap for _, gap in excess) == 0 < max(gap for _, gap in excess),
+        Equal("the least of struct minus tight", min(gap for _, gap in excess), 0),
+        sign_of("the largest", max(gap for _, gap in excess), 1),
     )
     yield Finding(
         Evidence.EXACT,
         "For alpha = 0 the difference is the mean hinge, with no margin, on the other negatives.",
-        all(
-            gap * 6 * beta
-            == sum(
-                max(t - s, Fraction(0)) for s, t in product(top, sorted(rest)[: int(3 - 3 * beta)])
-            )
-            for (top, rest, alpha, beta), gap in excess
-            if alpha == 0
+        in_all(
+            "cases that agree",
+            [gap == _other_hinges(*case) for case, gap in excess if case[2] == 0],
         ),
     )
     case = (Fraction(1, 2),), (Fraction(0), Fraction(-5)), Fraction(0), Fraction(1, 4)
@@ -40,5 +38,12 @@ def check() -> Iterator[Finding]:
         Evidence.EXACT,
         "For a positive at 1/2, negatives at 0 and -5, and the range [0, 1/4], tight is 1/2 and "
         "struct is 0.",
-        (bound(*case), bound(*case, tight=False)) == (Fraction(1, 2), 0),
+        Equal("tight", bound(*case), Fraction(1, 2)),
+        Equal("struct", bound(*case, tight=False), 0),
     )
+
+
+def _other_hinges(s: Scores, t: Scores, _: Fraction, beta: Fraction) -> Fraction:
+    others = sorted(t)[: int(len(t) * (1 - beta))]
+    hinges = sum(max(other - one, Fraction(0)) for one, other in product(s, others))
+    return hinges / (len(s) * len(t) * beta)

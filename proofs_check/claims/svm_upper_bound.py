@@ -4,6 +4,7 @@ import numpy as np
 
 import wauc_ref
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, in_all
 from proofs_check.rankings import bound, small_cases, wrong_pairs
 
 
@@ -21,7 +22,11 @@ def check() -> Iterator[Finding]:
         Evidence.EXACT,
         "S >= 1 - pAUC for all scores of 2 positives and 3 negatives from {0, 1/2, 1, 2}, over six "
         "ranges, fractional ends among them.",
-        all(bound(*case) >= wrong_pairs(*case) for case in small_cases()),
+        Equal(
+            "the least of S - (1 - pAUC)",
+            min(bound(*c) - wrong_pairs(*c) for c in small_cases()),
+            0,
+        ),
     )
     rng, y = np.random.default_rng(0), [1, 1, 0, 0, 0, 0]
     X, ends = rng.normal(size=(6, 3)), rng.normal(size=(50, 2, 3))
@@ -32,5 +37,5 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.NUMERICAL,
         "`wauc_ref`'s S lies under 50 drawn chords.",
-        (np.diff(chords, 2) >= -1e-12).all(),
+        in_all("chords", list(np.diff(chords, 2).ravel() >= -1e-12)),
     )

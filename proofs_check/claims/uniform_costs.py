@@ -3,11 +3,9 @@ from typing import Any
 
 import sympy as sp
 
-from proofs_check.algebra import (
-    tau,
-    vanishes,
-)
+from proofs_check.algebra import tau
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal
 
 
 @claim(
@@ -33,11 +31,13 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SYMBOLIC,
         "For the calibrated pair f+ = 2 s and f- = 2 (1 - s), both equal 5/6.",
-        weighted == plain == sp.Rational(5, 6),
+        Equal("WAUC", weighted, sp.Rational(5, 6)),
+        Equal("AUC", plain, sp.Rational(5, 6)),
     )
     weighted, plain = areas(1 - tau, sp.Rational(1, 3))
     yield Finding(
         Evidence.SYMBOLIC,
         "For f+ = 2 s and f- = 1, WAUC is ln(3) / 2, or 0.549, while AUC is 2/3.",
-        vanishes(weighted - sp.log(3) / 2) and plain == sp.Rational(2, 3),
+        Equal("WAUC", weighted, sp.log(3) / 2),
+        Equal("AUC", plain, sp.Rational(2, 3)),
     )

@@ -5,11 +5,9 @@ from itertools import product
 import sympy as sp
 
 import wauc_ref
-from proofs_check.algebra import (
-    tau,
-    vanishes,
-)
+from proofs_check.algebra import tau
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, in_all
 
 
 @claim(
@@ -32,15 +30,19 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.SYMBOLIC,
         "For any densities FPR' = -f-, and TPR FPR' is the derivative of P(s+ > s- > tau).",
-        vanishes(fpr.diff(tau) + f_minus(tau)) and vanishes(pairs.diff(tau) - tpr * fpr.diff(tau)),
+        Equal("FPR'", fpr.diff(tau), -f_minus(tau)),
+        Equal("the derivative", pairs.diff(tau), tpr * fpr.diff(tau)),
     )
     y = [1, 1, 0, 0]
     yield Finding(
         Evidence.EXACT,
         "Eq. (3b) with p = 1 counts the pairs won, on every ordering of four rows, ties included.",
-        all(
-            wauc_ref.weighted_auc(y, z, lambda _: 1, normalize=False)
-            == Fraction(sum((u > v) + (u >= v) for u, v in product(z[:2], z[2:])), 8)
-            for z in product(range(4), repeat=4)
+        in_all(
+            "orderings that agree",
+            [
+                wauc_ref.weighted_auc(y, z, lambda _: 1, normalize=False)
+                == Fraction(sum((u > v) + (u >= v) for u, v in product(z[:2], z[2:])), 8)
+                for z in product(range(4), repeat=4)
+            ],
         ),
     )

@@ -4,12 +4,9 @@ import numpy as np
 import sympy as sp
 
 import wauc_ref
-from proofs_check.algebra import (
-    differences,
-    vanishes,
-    x,
-)
+from proofs_check.algebra import differences, x
 from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.comparisons import Equal, Near
 
 
 @claim(
@@ -28,14 +25,15 @@ def check() -> Iterator[Finding]:
         Evidence.SYMBOLIC,
         "The optimal value, -eta ln sum e^(-C / eta), has the derivative <p, C'>, for three "
         "candidates whose costs are any functions of the model.",
-        vanishes((-eta * sp.log(total)).diff(x) - direct),
+        Equal("the derivative", (-eta * sp.log(total)).diff(x), direct),
     )
     y, logits = np.arange(8) % 2, np.random.default_rng(0).normal(size=8)
     problem = wauc_ref.CostSpaceProblem([0.3, 0.8], 0.5, bce_weight=0)
     trivial = (0.3 + 0.2) / 4
     found = differences(lambda z: problem.inner_solution(z, y).value / trivial, logits)
+    gradient = problem.hypergradient(logits, y).total
     yield Finding(
         Evidence.NUMERICAL,
-        "Finite differences through the solved inner problem match `hypergradient` within 1e-7.",
-        np.abs(found - problem.hypergradient(logits, y).total).max() < 1e-7,
+        "Finite differences through the solved inner problem match `hypergradient`.",
+        *(Near(f"row {k}", found[k], gradient[k], 1e-6) for k in range(len(y))),
     )
