@@ -7,10 +7,12 @@ import sys
 from pathlib import Path
 
 from wauc_ref.conformance.case import DTYPES, Answer, Case
-from wauc_ref.conformance.catalogue import extended, named_operations, select
+from wauc_ref.conformance.catalogue import extended, named_operations, select, with_named
+from wauc_ref.conformance.conventions import CONVENTIONS, covered, declared
 from wauc_ref.conformance.exchange import ProtocolError, ask_program, read_answers, read_vectors
 from wauc_ref.conformance.extensions import EXTENSIONS
-from wauc_ref.conformance.operations import OPERATIONS
+from wauc_ref.conformance.operations import EVERY_OPERATION
+from wauc_ref.conformance.peers import PEERS, examine
 from wauc_ref.conformance.report import Report, expected_of, report_on
 from wauc_ref.inputs import positive_number
 
@@ -29,7 +31,9 @@ def _parser() -> argparse.ArgumentParser:
     )
     for each in vectors, check:
         each.add_argument("--dtype", choices=DTYPES, default="float64")
-        each.add_argument("--operations", type=names, metavar="A,B", help=", ".join(OPERATIONS))
+        each.add_argument(
+            "--operations", type=names, metavar="A,B", help=", ".join(EVERY_OPERATION)
+        )
         each.add_argument(
             "--without",
             type=names,
@@ -44,9 +48,17 @@ def _parser() -> argparse.ArgumentParser:
             metavar="A,B",
             help=f"add the cases of these extensions: {', '.join(EXTENSIONS)}, or all",
         )
+        each.add_argument(
+            "--conventions",
+            type=names,
+            default=[],
+            metavar="A,B",
+            help=f"judge under the client's own conventions: {', '.join(CONVENTIONS)}",
+        )
     vectors.add_argument(
         "-o", "--output", type=Path, metavar="FILE", help="default: standard output"
     )
+    check.add_argument("--peer", choices=PEERS, help="check an installed library")
     check.add_argument("--answers", type=Path, metavar="FILE", help="answers to the vectors")
     check.add_argument("--vectors", type=Path, metavar="FILE", help="saved cases to use")
     check.add_argument("--timeout", type=float, default=30, help="seconds to wait for each answer")
@@ -56,15 +68,21 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _selected(options: argparse.Namespace, pool: list[Case]) -> list[Case]:
-    operations = named_operations(options.operations or OPERATIONS)
-    return select(operations, options.dtype, options.without, pool)
+    operations = named_operations(options.operations or EVERY_OPERATION)
+    return covered(select(operations, options.dtype, options.without, pool), options.conventions)
+
+
+def _pool(options: argparse.Namespace) -> list[Case]:
+    named = named_operations(options.operations or [])
+    return extended(options.dtype, with_named(options.including, named))
 
 
 def _vectors(options: argparse.Namespace) -> int:
-    lines = (
-        json.dumps(case.request() | {"exposes": case.exposes, "expected": expected_of(case)}) + "\n"
-        for case in _selected(options, extended(options.dtype, options.including))
-    )
+    def line(case: Case) -> str:
+        notes = {"exposes": case.exposes, "expected": expected_of(case, options.conventions)}
+        return json.dumps(case.request() | notes) + "\n"
+
+    lines = map(line, _selected(options, _pool(options)))
     if options.output:
         options.output.write_text("".join(lines))
     else:
@@ -73,7 +91,7 @@ def _vectors(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> Report:
-    pool = extended(options.dtype, options.including)
+    pool = _pool(options)
     if options.vectors:
         pool = read_vectors(options.vectors)
     cases = _selected(options, pool)
@@ -85,12 +103,24 @@ def _report(options: argparse.Namespace) -> Report:
     # An operation may be declined whole, unless it was asked for by name.
     offered = {case.operation for case, answer in answered if answer.kind != "unsupported"}
     kept = [pair for pair in answered if options.operations or pair[0].operation in offered]
-    return report_on(kept, pool[0].dtype if pool else options.dtype, options.without)
+    dtype = pool[0].dtype if pool else options.dtype
+    return report_on(kept, dtype, options.without, declared(options.conventions))
+
+
+def _check_peer(options: argparse.Namespace) -> int:
+    for name in "vectors", "operations", "without", "including", "conventions":
+        if getattr(options, name):
+            raise ValueError(f"--{name} does not go with --peer, whose adapter chooses the cases.")
+    found = examine(options.peer, options.dtype)
+    print(found.to_json() if options.json else found)
+    return int(not found.report.ok)
 
 
 def _check(options: argparse.Namespace) -> int:
-    if bool(options.answers) == bool(options.program):
-        raise ValueError("Give either --answers FILE or -- PROGRAM.")
+    if sum(map(bool, (options.answers, options.program, options.peer))) != 1:
+        raise ValueError("Give either --answers FILE, --peer NAME or -- PROGRAM.")
+    if options.peer:
+        return _check_peer(options)
     try:
         report = _report(options)
     except ProtocolError as error:

@@ -9,7 +9,7 @@ import numpy as np
 from wauc_ref.conformance.case import DTYPES, Arguments, Case, rounded
 from wauc_ref.conformance.drawing import CONVEX, SHARP, seeded
 from wauc_ref.conformance.extensions import EXTENSIONS, extension
-from wauc_ref.conformance.operations import OPERATIONS
+from wauc_ref.conformance.operations import EVERY_OPERATION, OPERATIONS, listed
 from wauc_ref.inputs import one_of
 
 INF, NAN = float("inf"), float("nan")
@@ -290,12 +290,8 @@ def named_operations(names: Iterable[str]) -> list[str]:
     found = []
     for name in [names] if isinstance(names, str) else names:
         of_class = [key for key, each in OPERATIONS.items() if each.method and each.entry == name]
-        found += of_class or [one_of(name, "Each operation", OPERATIONS)]
+        found += of_class or [one_of(name, "Each operation", EVERY_OPERATION)]
     return found
-
-
-def listed(names: Iterable[str]) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
 
 
 def extended(dtype: str, including: Iterable[str]) -> list[Case]:
@@ -306,6 +302,11 @@ def extended(dtype: str, including: Iterable[str]) -> list[Case]:
         if name in names or "all" in names:
             cases += extension(name, dtype)
     return list({case.id: case for case in cases}.values())
+
+
+def with_named(including: Iterable[str], operations: Iterable[str]) -> list[str]:
+    """To name an operation that only an extension has is to ask for that extension."""
+    return [*listed(including), *(name for name in operations if name not in OPERATIONS)]
 
 
 def select(

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Iterable
 
 from wauc_ref.conformance.case import Case
-from wauc_ref.conformance.catalogue import extended, listed, named_operations, select
-from wauc_ref.conformance.operations import OPERATIONS, ask, offers
+from wauc_ref.conformance.catalogue import extended, named_operations, select, with_named
+from wauc_ref.conformance.conventions import covered, declared
+from wauc_ref.conformance.operations import EVERY_OPERATION, ask, listed, offers
 from wauc_ref.conformance.report import Report, report_on
 
 
@@ -15,8 +16,9 @@ def _cases(
     without: Iterable[str],
     including: Iterable[str],
 ) -> list[Case]:
-    offered = [name for name in OPERATIONS if offers(implementation, name)]
+    offered = [name for name in EVERY_OPERATION if offers(implementation, name)]
     wanted = offered if operations is None else named_operations(operations)
+    including = with_named(including, [] if operations is None else wanted)
     return select(wanted, dtype, without, extended(dtype, including))
 
 
@@ -27,21 +29,29 @@ def check(
     dtype: str = "float64",
     without: Iterable[str] = (),
     including: Iterable[str] = (),
+    conventions: Iterable[str] = (),
 ) -> Report:
     """Run every case on an object that has some of `wauc_ref`'s functions, by name and signature.
 
     `operations` defaults to those that it has; one that is named but absent fails. `without` leaves
     out the cases that use an argument, such as "sample_weight", or "law" or "refusals".
-    `including` adds those of an extension, such as "row_weights", or of "all".
+    `including` adds those of an extension, such as "row_weights", or of "all". `conventions` are
+    the ones that it is judged under: "flags_on_equal", "c_weighs_false_alarms", "ranges_from_zero".
     """
-    without = listed(without)
-    cases = _cases(implementation, operations, dtype, without, including)
-    return report_on(((case, ask(implementation, case)) for case in cases), dtype, without)
+    without, conventions = listed(without), declared(conventions)
+    cases = covered(_cases(implementation, operations, dtype, without, including), conventions)
+    answered = ((case, ask(implementation, case)) for case in cases)
+    return report_on(answered, dtype, without, conventions)
 
 
-def verify(implementation: object, case: Case) -> None:
-    """Raise AssertionError, with the report's account of the failure, unless one case passes."""
-    for failure in report_on([(case, ask(implementation, case))], case.dtype).failures:
+def verify(implementation: object, case: Case, *, conventions: Iterable[str] = ()) -> None:
+    """Raise AssertionError, with the report's account of the failure, unless one case passes.
+
+    `conventions` are as in `check`. A case that they rule out is not asked.
+    """
+    conventions = declared(conventions)
+    answered = [(each, ask(implementation, each)) for each in covered([case], conventions)]
+    for failure in report_on(answered, case.dtype, (), conventions).failures:
         raise AssertionError(str(failure))
 
 
@@ -52,16 +62,18 @@ def as_pytest(
     dtype: str = "float64",
     without: Iterable[str] = (),
     including: Iterable[str] = (),
+    conventions: Iterable[str] = (),
 ) -> Callable[[Case], None]:
     """A test function with one parameter for each case: `test_mine = as_pytest(mine)`."""
     import pytest
 
-    cases = _cases(implementation, operations, dtype, without, including)
+    conventions = declared(conventions)
+    cases = covered(_cases(implementation, operations, dtype, without, including), conventions)
     if not cases:
         raise ValueError(f"There is no case for {implementation!r}, and no cases is no pass.")
 
     @pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
     def test(case: Case) -> None:
-        verify(implementation, case)
+        verify(implementation, case, conventions=conventions)
 
     return test

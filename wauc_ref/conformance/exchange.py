@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from wauc_ref.conformance.case import DTYPES, PROTOCOL, Answer, Case, from_json
-from wauc_ref.conformance.operations import OPERATIONS
+from wauc_ref.conformance.operations import EVERY_OPERATION
 
 LONGEST_LINE = 2**24
 
@@ -53,7 +53,7 @@ def read_vectors(path: Path) -> list[Case]:
     cases = []
     for line, where in _lines(path):
         get: Any = _record(line, where).get
-        known = get("operation") in list(OPERATIONS) and get("dtype") in DTYPES
+        known = get("operation") in list(EVERY_OPERATION) and get("dtype") in DTYPES
         refused = isinstance(get("expected"), dict) and "error" in get("expected")
         case = Case(
             get("operation"), from_json(get("arguments")), get("exposes"), get("dtype"), refused

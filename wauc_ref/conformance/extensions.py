@@ -3,8 +3,10 @@
 from collections.abc import Callable, Iterator
 from functools import cache
 
+import numpy as np
+
 from wauc_ref.conformance.case import Arguments, Case, rounded
-from wauc_ref.conformance.drawing import CONVEX, Drawing, seeded
+from wauc_ref.conformance.drawing import CONVEX, SHARP, Drawing, seeded
 
 PAPER = "wauc_inner_solution", "wauc_inner_step", "wauc_loss", "wauc_hypergradient"
 COST_SPACE = "cost_space_loss", "cost_space_hypergradient"
@@ -83,10 +85,66 @@ def _shift_logits() -> Built:
         yield operation, exposes, given | shifted, refused
 
 
+def _net_benefit() -> Built:
+    sample = {"y_true": [1, 0, 1, 0, 0], "y_score": [0.375, 0.25, 0.875, 0.625, 0.125]}
+    changes: list[tuple[str, Arguments, bool]] = [
+        ("the odds are inverted", {}, False),
+        ("flags on >=", {"thresholds": [0.375, 0.625]}, False),
+        ("a threshold of zero", {"thresholds": 0, "y_score": [0, 0, 0.5, 0.5, 1]}, False),
+        ("a negative benefit is clipped", {"y_true": [0, 0, 0, 1, 0], "thresholds": 0.75}, False),
+        ("thresholds sorted or made unique", {"thresholds": [0.75, 0.2, 0.75]}, False),
+        ("prior ignored", {"prior": 0.05}, False),
+        ("sample_weight ignored", {"sample_weight": [3, 1, 0.5, 2, 0]}, False),
+        ("accepts a threshold of 1", {"thresholds": 1}, True),
+        ("accepts a negative threshold", {"thresholds": -0.25}, True),
+        ("accepts a NaN threshold", {"thresholds": float("nan")}, True),
+        ("accepts logits", {"y_score": [3, -2, 7, 5, -4]}, True),
+    ]
+    for exposes, change, refused in changes:
+        yield "net_benefit", exposes, sample | {"thresholds": 0.2} | change, refused
+    drawing = seeded("net_benefit")
+    for _ in range(2 * DRAWN):
+        given = drawing.sample(unit=True) | drawing.perhaps(prior=(0.2, 0.6, 0.003))
+        choices = [0.1, 0.3, 0.9, *(score for score in given["y_score"] if score < 1)]
+        given["thresholds"] = [drawing.one_of(*choices) for _ in range(1 + drawing.below(3))]
+        yield "net_benefit", "a mix of options", given, False
+
+
+def _corners() -> Built:
+    """Valid input that the catalogue seldom or never draws."""
+    ranking = "auc", "partial_auc", "weighted_auc", "roc_hull"
+    for operation in (*ranking, "optimal_thresholds", "expected_cost", "h_measure", "wauc"):
+        drawing = seeded(f"corners {operation}")
+        for k in range(DRAWN):
+            given = drawing.arguments(operation)
+            scores = np.array(given["y_score"])
+            given["y_score"] = (scores.max() + scores.min() - scores).tolist()
+            given |= {"scale": "mcclish"} if operation == "partial_auc" and k % 2 else {}
+            yield operation, "a ranking worse than chance", given, False
+    for size in 2.0**40, 2.0**70:
+        huge = {"y_true": [1, 0, 1, 0], "y_score": [-size, size / 2, size, 2 * size]}
+        for operation in "optimal_thresholds", "expected_cost":
+            yield operation, "a margin is lost in large scores", huge | {"costs": [0.1, 0.9]}, False
+    for label in 0, 1:
+        decided = {"y_true": [label] * 3, "flagged": [0, 1, 1], "cost_fn": 10, "cost_fp": 1}
+        yield "realised_cost", "refuses one class", decided, False
+    drawing = seeded("corners")
+    for label in 0, 1, 0, 1:
+        given = drawing.arguments("cost_space_step") | {"inner_step_size": 0.6}
+        alone = {"X": [[0.5, -0.25], [-1, 0.75]], "target": [label] * 2}
+        given["inner_batches"] = [alone, *given["inner_batches"]]
+        yield "cost_space_step", "an inner batch of one class", given, False
+    for state in 0.0625, 0.125, 0.875, 0.9375:
+        concave = _small("wauc_hypergradient") | {"inner": SHARP[0], "state": [state]}
+        yield "wauc_hypergradient", "a negative curvature", concave, False
+
+
 EXTENSIONS: dict[str, Callable[[], Built]] = {
     "row_weights": _row_weights,
     "soft_targets": _soft_targets,
     "shift_logits": _shift_logits,
+    "net_benefit": _net_benefit,
+    "corners": _corners,
 }
 
 

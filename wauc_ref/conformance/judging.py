@@ -1,13 +1,15 @@
 """Whether a result is right. Where several are, any of them passes."""
 
+import json
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import wauc_ref
 from wauc_ref.conformance.case import Answer, Case, from_json
-from wauc_ref.conformance.operations import OPERATIONS, SCALARS, ask, prepared
+from wauc_ref.conformance.operations import EVERY_OPERATION, SCALARS, ask, prepared
 from wauc_ref.costs import finite_costs
 from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
 from wauc_ref.inputs import Floats, read_sample
@@ -36,7 +38,7 @@ def tolerance_for(case: Case) -> Tolerance:
         get = case.arguments.get
         step = 2 * get("grid_limit", 16) / (get("grid_size", 129) - 1)
         return Tolerance((get("slope", 2.5) * step) ** 2 / 8 + DERIVED[case.dtype].relative, 1e-6)
-    metric = case.operation in (*SCALARS, "optimal_thresholds", "roc_hull")
+    metric = case.operation in (*SCALARS, "optimal_thresholds", "roc_hull", "net_benefit")
     return (METRIC if metric and "law" not in case.features else DERIVED)[case.dtype]
 
 
@@ -57,7 +59,7 @@ def _numbers(value: Any) -> Floats:
 
 def read_result(operation: str, value: Any) -> Result:
     """A result that has no parts is kept under the name "result"."""
-    _, _, fields, optional = OPERATIONS[operation]
+    _, _, fields, optional = EVERY_OPERATION[operation]
     if not fields:
         return {"result": _numbers(value)}
     if absent := [name for name in fields if not isinstance(value, dict) or name not in value]:
@@ -156,26 +158,43 @@ SETS: dict[str, Callable[[Case, Result, Result], Result]] = {
 }
 
 
-def difference(case: Case, found: Result, oracle: Any = wauc_ref) -> str | None:
-    """Which part of a well-formed result is wrong, if any."""
-    truth = ask(oracle, case)
-    if truth.kind != "result":
-        return f"the oracle gave {truth.value}"
-    expected = read_result(case.operation, truth.value)
-    for name, values in found.items():
-        if len(values) != len(expected[name]):
-            return f"{name} has {len(values)} entries, not {len(expected[name])}"
+@lru_cache(maxsize=4096)
+def _truth(operation: str, text: str, dtype: str) -> Answer:
+    return ask(wauc_ref, Case(operation, from_json(json.loads(text)), "", dtype))
+
+
+def truth(case: Case) -> Answer:
+    """The oracle's answer. It is kept, since a diagnosis asks for the same ones many times."""
+    return _truth(case.operation, case.text, case.dtype)
+
+
+def wrong_parts(case: Case, found: Result, expected: Result) -> dict[str, str]:
+    """What is wrong with each part of a well-formed result that is wrong."""
+    wrong = {
+        name: f"{name} has {len(values)} entries, not {len(expected[name])}"
+        for name, values in found.items()
+        if len(values) != len(expected[name])
+    }
+    if wrong:
+        return wrong
     if case.operation in SETS:
         found = SETS[case.operation](case, found, expected)
     for name, values in found.items():
-        if name == "parameters":  # judge the step, which may be small beside the parameters
-            values, expected[name] = (v - case.arguments[name] for v in (values, expected[name]))
-        if not (
-            np.array_equal(values, expected[name])
-            or _finite_and_close(case, values, expected[name])
-        ):
-            return f"{name} is wrong"
-    return None
+        # A step is judged by itself, since it may be small beside the parameters.
+        start = case.arguments[name] if name == "parameters" else 0
+        pair = values - start, expected[name] - start
+        if not (np.array_equal(*pair) or _finite_and_close(case, *pair)):
+            wrong[name] = f"{name} is wrong"
+    return wrong
+
+
+def difference(case: Case, found: Result) -> str | None:
+    """Which part of a well-formed result is wrong, if any."""
+    answer = truth(case)
+    if answer.kind != "result":
+        return f"the oracle gave {answer.value}"
+    expected = read_result(case.operation, answer.value)
+    return next(iter(wrong_parts(case, found, expected).values()), None)
 
 
 def _finite_and_close(case: Case, found: Floats, expected: Floats) -> bool:

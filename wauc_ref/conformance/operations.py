@@ -1,6 +1,7 @@
 """Each operation of the protocol, as calls on an object with `wauc_ref`'s names and signatures."""
 
 import inspect
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ OPERATIONS = {
         "most_violated_constraint", None, ("value", "loss", "direction")
     ),
 }
+#: With those that only an extension asks for. A report does not miss them.
+EVERY_OPERATION = OPERATIONS | {"net_benefit": Operation("net_benefit")}
 INNER = {"penalized": "Penalized", "softplus": "Softplus", "sigmoid": "Sigmoid"}
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
 ARRAYS |= {"row_weights"}
@@ -48,8 +51,12 @@ ARRAYS |= {"row_weights"}
 POSITIONAL = "y_true y_score flagged X y coef fpr_range costs cost cost_fn cost_fp weight".split()  # noqa: SIM905
 
 
+def listed(names: Iterable[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def offers(implementation: object, name: str) -> bool:
-    operation = OPERATIONS[name]
+    operation = EVERY_OPERATION[name]
     entry = getattr(implementation, operation.entry, None)
     if name == "cost_space_step" and not hasattr(implementation, "CostSpaceProblem"):
         return False
@@ -140,7 +147,7 @@ def _step(implementation: Any, problem: str, given: Arguments) -> Any:
 
 
 def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
-    entry, method, *_ = OPERATIONS[name]
+    entry, method, *_ = EVERY_OPERATION[name]
     if entry == "saccl_step":
         return _step(implementation, "WAUCProblem" if name == entry else "CostSpaceProblem", given)
     if method is None:
@@ -180,4 +187,4 @@ def ask(implementation: object, case: Case) -> Answer:
         return Answer("error", f"{type(error).__name__}: {error}")
     if any(array.tobytes() != before for array, before in watched):
         return Answer("fault", "changes its arguments in place")
-    return Answer("result", to_json(_parts(result, OPERATIONS[case.operation])))
+    return Answer("result", to_json(_parts(result, EVERY_OPERATION[case.operation])))

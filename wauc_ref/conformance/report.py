@@ -2,14 +2,15 @@
 
 import json
 from collections.abc import Iterable
+from copy import deepcopy
 from dataclasses import asdict, dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import wauc_ref
 from wauc_ref.conformance.case import PROTOCOL, Answer, Case, to_json
+from wauc_ref.conformance.conventions import expected_under, in_our_terms
+from wauc_ref.conformance.diagnosis import diagnose
 from wauc_ref.conformance.judging import objection
-from wauc_ref.conformance.operations import OPERATIONS, ask
-from wauc_ref.conformance.suspects import likely_cause
+from wauc_ref.conformance.operations import OPERATIONS
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,15 @@ class Failure:
     problem: str
     exposes: str
     cause: str
-    #: Whether that bug, planted in the oracle, gives the same answers. If not, it is a guess.
+    #: Whether `cause` is borne out by the answers. If not, it is "not known".
     reproduced: bool
+    #: What was seen across the operation's cases.
+    evidence: tuple[str, ...] = ()
 
     def __str__(self) -> str:
-        basis = "it fits the answers" if self.reproduced else "a guess from the case"
-        lines = [f"{self.operation}: {self.problem}", f"likely cause: {self.cause} ({basis})"]
-        lines += [f"smallest case: {self.id}, built to expose: {self.exposes}"]
+        lines = [f"{self.operation}: {self.problem}", f"cause: {self.cause}"]
+        lines += [f"  - {fact}" for fact in self.evidence]
+        lines += [f"smallest case: {self.id}"]
         lines += [f"  {name} = {_brief(value)}" for name, value in self.arguments.items()]
         return "\n  ".join(
             [*lines, f"expected: {_brief(self.expected)}", f"found:    {_brief(self.found)}"]
@@ -52,6 +55,8 @@ class Report:
     without: tuple[str, ...] = ()
     #: Why the exchange with a program or a file of answers broke down, if it did.
     protocol_error: str | None = None
+    #: The conventions that it was judged under.
+    conventions: tuple[str, ...] = ()
 
     @property
     def ok(self) -> bool:
@@ -72,13 +77,16 @@ class Report:
         if self.protocol_error is not None:
             return f"PROTOCOL ERROR: {self.protocol_error}"
         lines = [
-            f"{name:<26}{passed:>4} of {total:<4}{'ok' if passed == total else 'FAILED'}"
+            f"{name:<26}{'ok' if passed == total else 'FAILED':<8}"
+            f"{passed:>3} passed, {total - passed:>3} failed"
             for name, (passed, total) in self.checked.items()
         ]
         if self.not_checked:
             lines.append(f"Not checked: {', '.join(self.not_checked)}")
         if self.without:
             lines.append(f"Left out: cases with {', '.join(self.without)}")
+        if self.conventions:
+            lines.append(f"Judged under: {', '.join(self.conventions)}")
         lines += [f"\n{failure}" for failure in self.failures]
         verdict = "PASS" if self.ok else "FAIL" if self.checked else "FAIL: no case was checked"
         return "\n".join([*lines, f"\n{verdict} ({self.dtype})"])
@@ -86,27 +94,42 @@ class Report:
     __repr__ = __str__
 
 
-def expected_of(case: Case) -> dict[str, Any]:
+class _Judged(NamedTuple):
+    case: Case
+    answer: Answer
+    #: The same two, in the oracle's conventions.
+    ours: tuple[Case, Answer]
+    problem: str | None
+
+
+def expected_of(case: Case, conventions: Iterable[str] = ()) -> dict[str, Any]:
     """The oracle's own answer, as a line of the protocol has it."""
-    answer = ask(wauc_ref, case)
-    return {answer.kind: answer.value}
+    answer = expected_under(case, conventions)
+    return {answer.kind: deepcopy(answer.value)}  # the judge keeps the original
 
 
 def report_on(
-    answered: Iterable[tuple[Case, Answer]], dtype: str, without: Iterable[str] = ()
+    answered: Iterable[tuple[Case, Answer]],
+    dtype: str,
+    without: Iterable[str] = (),
+    conventions: tuple[str, ...] = (),
 ) -> Report:
-    report, by_operation = Report(dtype, without=tuple(without)), dict[str, list[Any]]()
+    report = Report(dtype, without=tuple(without), conventions=conventions)
+    by_operation: dict[str, list[_Judged]] = {}
     for case, answer in answered:
-        by_operation.setdefault(case.operation, []).append((case, answer, objection(case, answer)))
-    for name, judged in by_operation.items():
-        failed = [each for each in judged if each[2] is not None]
-        report.checked[name] = len(judged) - len(failed), len(judged)
+        ours = in_our_terms(case, answer, conventions)
+        judged = _Judged(case, answer, ours, objection(*ours))
+        by_operation.setdefault(case.operation, []).append(judged)
+    for name, every in by_operation.items():
+        # A wrong number says more about the bug than a missing refusal does.
+        every.sort(key=lambda each: (each.case.refused, len(each.case.text)))
+        failed = [each for each in every if each.problem is not None]
+        report.checked[name] = len(every) - len(failed), len(every)
         if failed:
-            # A wrong number says more about the bug than a missing refusal does.
-            failed.sort(key=lambda each: (each[0].refused, len(each[0].text)))
-            case, answer, problem = failed[0]
-            passed = [each[:2] for each in judged if each[2] is None]
-            cause = likely_cause([each[:2] for each in failed], passed)
-            shown = to_json(case.arguments), expected_of(case), {answer.kind: answer.value}
-            report.failures.append(Failure(name, case.id, *shown, problem, case.exposes, *cause))
+            case, answer, _, problem = failed[0]
+            passed = [each.ours for each in every if each.problem is None]
+            cause = diagnose([each.ours for each in failed], passed)
+            expected, found = expected_of(case, conventions), {answer.kind: answer.value}
+            shown = to_json(case.arguments), expected, found, str(problem)
+            report.failures.append(Failure(name, case.id, *shown, case.exposes, *cause))
     return report
