@@ -12,6 +12,7 @@ CHAINS = {
     "Eq. (12)": ("penalized", None),
     "Softplus": ("softplus", None),
     "CostSpaceLoss": ("cost_space", None),
+    "WAUCLoss at its defaults": ("defaults", None),
     "Eq. (12), no implicit term": ("penalized", "no implicit term"),
     "Eq. (12), stray inverse": ("penalized", "stray inverse"),
 }
@@ -27,8 +28,8 @@ ESTIMATES = {
 
 
 def gradients(name: str) -> list[Row]:
-    found = protocol.trend(*CHAINS[name]).whole
-    return [{"x": x, "y": y} for x, y in zip(protocol.CHAINS, found, strict=True)]
+    found = protocol.trend(*CHAINS[name]).whole.mean(axis=1)
+    return [{"x": x, "y": y} for x, y in zip(protocol.HORIZONS, found, strict=True)]
 
 
 def errors(name: str) -> list[Row]:

@@ -18,6 +18,22 @@ FINITE_DIFFERENCE = 1e-6
 SOLVER_VALUE = 1e-6
 #: Its minimiser, which errs like the square root of the value.
 SOLVER_POINT = 1e-3
+#: The last step of a secant search, which then errs by far less.
+ROOT = 1e-7
+#: Thresholds that trail a moving model by three inner steps: a twentieth of the way they travel.
+TRACKING = 0.005
+#: Twenty training steps, each of which may add its own rounding.
+TWENTY_STEPS = 20 * ROUNDING
+#: A few thousand costs in the groups of `CostSpaceLoss`, at the default grid: `typical_binning`.
+GROUPING = 0.005
+
+
+def typical_binning(grid_size=129):
+    """The value, or the gradient's norm, over hundreds of rows, whose errors mostly cancel.
+
+    It is a measured 0.5% at the default grid, and falls with the square of the grid's step.
+    """
+    return 0.005 * (128 / (grid_size - 1)) ** 2
 
 
 def binning(slope=2.5, grid_size=129, grid_limit=16.0):

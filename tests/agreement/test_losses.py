@@ -9,8 +9,17 @@ from hypothesis import strategies as st
 import wauc_fast
 import wauc_ref
 from tests.samples import binormal, cost_sets, few, linear_task, logit_batches, priors, seeds
-from tests.tolerances import ROUNDING, SHARP, SINGLE, assert_close, binning
+from tests.tolerances import (
+    GROUPING,
+    SHARP,
+    SINGLE,
+    TWENTY_STEPS,
+    assert_close,
+    binning,
+    typical_binning,
+)
 from tests.training import linear_model, parameters_of, tensors, value_and_gradient
+from wauc_ref.problems.cost_space import Counts
 
 CONVEX = wauc_ref.Penalized(gap_weight=1.6, bound_weight=10, sharpness=2)
 inner_problems = st.sampled_from(
@@ -95,6 +104,30 @@ def test_cost_space_loss(batch, costs, prior, sampling_prior, learned):
     assert_close(gradient, expected.gradient, binning(grid_size=513), floor=0)
 
 
+@given(logit_batches, cost_sets(), priors, st.none() | priors, st.booleans())
+def test_cost_space_loss_at_its_defaults(batch, costs, prior, sampling_prior, learned):
+    """The state, and then the loss at that state.
+
+    The default temperature magnifies the state's error without a useful bound where two thresholds
+    nearly tie. So the two steps together are compared on many rows, in the next test.
+    """
+    y, z = batch
+    options = {"sampling_prior": sampling_prior, "shift_logits": True}
+    problem = wauc_ref.CostSpaceProblem(costs, prior, **options)
+    criterion = wauc_fast.CostSpaceLoss(costs, prior, **options).train(learned)
+    value, gradient = value_and_gradient(criterion, z, y)
+    state = problem.initial_state()
+    if learned:
+        seen, exact = criterion.histograms, problem.inner_solution(z, y).state
+        fpr, tpr = (seen @ criterion._tables.flagged / seen.sum(1, keepdim=True)).numpy()
+        rates = [exact.misses / exact.positives, exact.alarms / exact.negatives]
+        assert_close([1 - tpr, fpr], rates, binning())
+        state = Counts(1 - tpr, fpr, 1, 1)
+    expected = problem.loss(z, y, state)
+    assert_close(value, expected.value, binning(), floor=0)
+    assert_close(gradient, expected.gradient, binning(), floor=0)
+
+
 @pytest.mark.parametrize("grid_size", [65, 129, 257, 1025])
 def test_cost_space_error_shrinks_with_the_grid_step(grid_size):
     y, z = binormal(500, prior=0.1)
@@ -102,7 +135,7 @@ def test_cost_space_error_shrinks_with_the_grid_step(grid_size):
     problem = wauc_ref.CostSpaceProblem(costs, 0.1, grid_size=grid_size)
     criterion = wauc_fast.CostSpaceLoss(costs, 0.1, grid_size=grid_size)
     value, gradient = value_and_gradient(criterion, z, y)
-    typical = 0.005 * (128 / (grid_size - 1)) ** 2
+    typical = typical_binning(grid_size)
     assert_close(value, problem.loss(z, y, problem.inner_solution(z, y).state).value, typical)
     expected = problem.hypergradient(z, y).total
     assert np.linalg.norm(gradient.numpy() - expected) <= typical * np.linalg.norm(expected)
@@ -114,7 +147,7 @@ def test_grouping_many_costs_barely_moves_the_gradient():
     costs = np.random.default_rng(0).beta(4, 2, 2000)
     gradient = value_and_gradient(wauc_fast.CostSpaceLoss(costs, 0.3), z, y)[1]
     expected = wauc_ref.CostSpaceProblem(costs, 0.3).hypergradient(z, y).total
-    assert_close(gradient, expected, 0.005, floor=0)
+    assert_close(gradient, expected, GROUPING, floor=0)
 
 
 def replay(problem, criterion, seed, inner_step_size, series=lambda package, depth, batches: None):
@@ -158,14 +191,18 @@ def test_twenty_steps_of_the_paper_problem(series, inner, seed, costs):
     criterion = wauc_fast.WAUCLoss(costs, 0.3, inner=inner, damping=0)
     problem = wauc_ref.WAUCProblem(costs, 0.3, inner=inner)
     found, state = replay(problem, criterion, seed, criterion.inner_step_size, SERIES[series])
-    assert_close(found, state.parameters, 20 * ROUNDING)
-    assert_close(criterion.thresholds, state.inner, 20 * ROUNDING)
+    assert_close(found, state.parameters, TWENTY_STEPS)
+    assert_close(criterion.thresholds, state.inner, TWENTY_STEPS)
 
 
+@pytest.mark.parametrize(
+    ("options", "tolerance"),
+    [({"grid_size": 513, "temperature": 0.1}, binning(grid_size=513)), ({}, binning())],
+    ids=["fine and warm", "defaults"],
+)
 @few(seeds, cost_sets(most=3))
-def test_twenty_steps_of_the_cost_space_problem(seed, costs):
-    options = {"grid_size": 513, "temperature": 0.1}
+def test_twenty_steps_of_the_cost_space_problem(options, tolerance, seed, costs):
     criterion = wauc_fast.CostSpaceLoss(costs, 0.3, **options)
     problem = wauc_ref.CostSpaceProblem(costs, 0.3, **options)
     found, state = replay(problem, criterion, seed, inner_step_size=16 * 0.3 / 200)
-    assert_close(found, state.parameters, binning(grid_size=513))
+    assert_close(found, state.parameters, tolerance)

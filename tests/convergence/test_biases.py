@@ -8,7 +8,7 @@ import wauc_fast
 import wauc_ref
 from tests.convergence.protocol import COSTS, FIXTURES, PRIOR, Truth, X, Y
 from tests.samples import FOUR_POINTS
-from tests.tolerances import FINITE_DIFFERENCE, assert_close
+from tests.tolerances import FINITE_DIFFERENCE, ROOT, TRACKING, assert_close
 from tests.training import gradients_of, linear_model, tensors, value_and_gradient
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
@@ -18,7 +18,7 @@ LOGITS = X @ [0.8, 0.5] + 0.3
 @pytest.mark.parametrize("name", ["penalized", "softplus"])
 def test_the_protocol_solves_the_inner_problem(name):
     truth = Truth(FIXTURES[name])
-    assert_close(truth.thresholds(LOGITS), truth.problem.inner_solution(LOGITS, Y).state, 1e-7)
+    assert_close(truth.thresholds(LOGITS), truth.problem.inner_solution(LOGITS, Y).state, ROOT)
 
 
 def test_p_and_n_respond_to_the_scores():
@@ -45,7 +45,7 @@ def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
         trainer.step(tensors(X, Y))
     solution = problem.inner_solution(model(*tensors(X)).detach().numpy(), Y).state
     assert np.abs(solution - 0.5).max() > 0.1
-    assert_close(criterion.thresholds, solution, 0.005)
+    assert_close(criterion.thresholds, solution, TRACKING)
 
 
 def test_the_bias_of_one_batch_falls_with_its_size():

@@ -9,6 +9,7 @@ import wauc_ref
 from tests.samples import FOUR_POINTS, binormal, few, one_cost, tied_scores, unit_scores
 from tests.tolerances import SOLVER_POINT, SOLVER_VALUE, assert_close
 from wauc_ref import Penalized, convex, solve_inner
+from wauc_ref.inner.objective import GAP
 from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
 
 
@@ -27,11 +28,11 @@ def constants(sharpest):
 @given(tied_scores, one_cost, constants(2000))
 def test_the_solution_is_certified_and_global(sample, cost, inner):
     solution, task = solve_inner(*sample, cost, **vars(inner)), read_task(*sample, cost, None, None)
-    assert 0 <= solution.value - solution.lower_bound <= 1e-9
+    assert 0 <= solution.value - solution.lower_bound <= GAP
     printed = printed_value(inner, task, solution.threshold, solution.P, solution.N)
     assert_close(printed, solution.value)
     objective = PenalizedObjective(inner, task)
-    assert min(map(objective.value, np.linspace(0, 4, 60))) >= solution.lower_bound - 1e-12
+    assert min(map(objective.value, np.linspace(0, 4, 60))) >= solution.lower_bound
 
 
 def test_the_search_goes_past_one():
