@@ -13,6 +13,9 @@ FORBIDDEN = {
     "wauc_fast": {"wauc_ref", "cvxpy"},
     "proofs_check": {"wauc_fast", "torch"},
 }
+#: These import the libraries that they check, each inside the function that needs it.
+ADAPTERS = "wauc_ref/conformance/peers/adapters.py"
+EXCEPTIONS = {"wauc_ref": {ADAPTERS}, "wauc_fast": {"wauc_fast/cli/demo.py"}, "proofs_check": set()}
 
 
 def imports(path):
@@ -30,7 +33,13 @@ def test_the_packages_are_independent(folder):
         for path in (ROOT / folder).rglob("*.py")
         if FORBIDDEN[folder] & {name.split(".")[0] for name in imports(path)}
     }
-    assert offenders == ({"wauc_fast/cli/demo.py"} if folder == "wauc_fast" else set())
+    assert offenders == EXCEPTIONS[folder]
+
+
+def test_the_adapters_load_no_library_until_it_is_asked_for():
+    assert not {"wauc_fast"} & {name.split(".")[0] for name in imports(ROOT / ADAPTERS)}
+    script = "import sys, wauc_ref.cli\nassert not {'torch', 'sklearn'} & set(sys.modules)"
+    subprocess.run([sys.executable, "-c", script], check=True, cwd=ROOT)
 
 
 def test_metrics_and_decisions_on_arrays_do_not_load_torch():

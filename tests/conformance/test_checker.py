@@ -17,7 +17,7 @@ from tests.conformance.planted import PLANTED, wrapping
 from wauc_ref import conformance
 from wauc_ref.conformance import check, strategies
 from wauc_ref.conformance.catalogue import extended, named_operations, select
-from wauc_ref.conformance.operations import OPERATIONS
+from wauc_ref.conformance.operations import EVERY_OPERATION
 
 test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 
@@ -26,7 +26,7 @@ test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 def test_the_fast_package_passes_every_operation(dtype):
     reports = [check(each, dtype=dtype, including="all") for each in (wauc_fast, fast_adapter)]
     assert all(reports), reports
-    assert {name for report in reports for name in report.checked} == set(OPERATIONS)
+    assert {name for report in reports for name in report.checked} == set(EVERY_OPERATION)
 
 
 def test_the_oracle_passes_and_refuses_what_it_must():

@@ -121,6 +121,8 @@ def _corners() -> Built:
             given["y_score"] = (scores.max() + scores.min() - scores).tolist()
             given |= {"scale": "mcclish"} if operation == "partial_auc" and k % 2 else {}
             yield operation, "a ranking worse than chance", given, False
+    for gap in 2.0**-26, 2.0**-36:  # to tell float32 from a tolerance
+        yield "auc", "close scores are merged", {"y_true": [0, 1], "y_score": [1, 1 + gap]}, False
     for size in 2.0**40, 2.0**70:
         huge = {"y_true": [1, 0, 1, 0], "y_score": [-size, size / 2, size, 2 * size]}
         for operation in "optimal_thresholds", "expected_cost":

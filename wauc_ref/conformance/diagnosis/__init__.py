@@ -112,6 +112,8 @@ def _culprits(
     spared, hits = best = min(rank for rank, _ in ranked)
     evidence = f"the oracle with this bug gives the same wrong answer in {-hits} of {len(wrong)}"
     evidence += " cases tried" + f", but also fails {spared} that passed" * bool(spared)
+    if not _telling(wrong):
+        evidence += "; so few answers cannot rule out another bug with the same effect"
     fitting = [suspect for rank, suspect in ranked if rank == best]
     # A misread argument is often a known bug in other words.
     known = [suspect for suspect in fitting if suspect in SUSPECTS]

@@ -77,9 +77,8 @@ class Stepwise:
 
     def area(self, x: Floats, y: Floats, low: float, high: float) -> Any:
         ends = x.clip(low, high)
-        along = np.nan_to_num(
-            ((ends[1:] + ends[:-1]) / 2 - x[:-1]) / np.diff(x), posinf=0, neginf=0
-        )
+        widths = np.where(np.diff(x) > 0, np.diff(x), 1)  # a vertical step has no area
+        along = ((ends[1:] + ends[:-1]) / 2 - x[:-1]) / widths
         return np.diff(ends) @ self.height(y[:-1], y[1:], along)
 
     def mcclish(self, area: float, low: float, high: float) -> float:
