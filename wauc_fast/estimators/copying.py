@@ -27,7 +27,7 @@ class CopiesItsCosts(BaseEstimator):
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         """Not through `__getstate__`, so that a law which cannot be pickled stays whole."""
         copied = memo[id(self)] = object.__new__(type(self))
-        copied.__setstate__(deepcopy(vars(self), memo))
+        copied.__setstate__(deepcopy(self.__dict__, memo))
         return copied
 
     def __getstate__(self) -> dict[str, Any]:
