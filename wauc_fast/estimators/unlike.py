@@ -35,16 +35,16 @@ class Tally:
         """`read` is what `Column.read` returned."""
         column, self.rows = self.column, self.rows + len(read)
         if column.levels is not None:
-            self.blank += np.count_nonzero(read == column.blank_place)
-            self.unknown += np.count_nonzero(read == column.UNKNOWN)
+            self.blank += int(np.count_nonzero(read == column.blank_place))
+            self.unknown += int(np.count_nonzero(read == column.UNKNOWN))
             return
-        self.blank += np.count_nonzero(np.isnan(read))
+        self.blank += int(np.count_nonzero(np.isnan(read)))
         low, high = column.low, column.high
         if low is not None and high is not None and low < high:
             margin = FAR * (high - low)
-            self.far += np.count_nonzero((read < low - margin) | (read > high + margin))
+            self.far += int(np.count_nonzero((read < low - margin) | (read > high + margin)))
             if low * FAR**2 > high:  # the range keeps clear of zero, as with 3 to 22 per cent
-                self.tiny += np.count_nonzero((read > 0) & (read < low / FAR))
+                self.tiny += int(np.count_nonzero((read > 0) & (read < low / FAR)))
 
     def _outside(self, rows: int) -> str:
         column = self.column
