@@ -132,6 +132,13 @@ def test_a_bayes_threshold_beyond_the_grid_starts_at_its_end(cost, end):
     assert_close(loss.outer_loss(*tensors(Z, Y)), expected, binning(2.5, 17, 2))
 
 
+@pytest.mark.parametrize("prior", [0.05, 0.95])
+def test_the_moving_average_remembers_200_rows_of_the_rarer_class(prior):
+    loss = CostSpaceLoss(0.5, prior)
+    loss.inner_step(*tensors(Z, Y))
+    assert_close(loss.histograms.sum() / len(Y), len(Y) * 0.05 / 200)
+
+
 def test_an_undamped_inverse_skips_a_flat_threshold():
     assert damped_inverse(torch.tensor([-2.0, 0, 1]), 0).tolist() == [-0.5, 0, 1]
 
