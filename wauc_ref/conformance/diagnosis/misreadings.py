@@ -93,7 +93,7 @@ def _leaves(given: Arguments, path: tuple[str, ...] = ()) -> Iterator[tuple[tupl
 
 
 def _cut(rows: slice) -> Callable[[Arguments], Arguments]:
-    return lambda given: given | {k: given[k][rows] for k in ROWS if np.ndim(given.get(k))}
+    return lambda given: given | {k: given[k][rows] for k in ROWS if np.ndim(given.get(k, 0))}
 
 
 def misreadings(cases: list[Case]) -> Iterator[Suspect]:

@@ -89,7 +89,7 @@ def traits(case: Case) -> set[str]:
     has |= {f"{name} {value!r}": True for name, value in settings.items() if type(value) is str}
     has |= {f"no {name}": name not in given for name in OPTIONAL}
     weights = np.array(given.get("sample_weight", given.get("row_weights", [1])))
-    thresholds = np.ravel(given.get("thresholds", given.get("state", [])))
+    thresholds = np.array(given.get("thresholds", given.get("state", []))).ravel()
     has |= {
         "only one class": positive.all() or not positive.any(),
         "an inner batch of one class": any(
@@ -104,7 +104,7 @@ def traits(case: Case) -> set[str]:
         "a threshold outside (0, 1)": ((thresholds <= 0) | (thresholds >= 1)).any(),
         "an infinite threshold": np.isinf(thresholds).any(),
         "several inner batches": len(given.get("inner_batches", [])) > 1,
-        "a price for each row": any(np.ndim(given.get(name)) for name in ("cost_fn", "cost_fp")),
+        "a price for each row": any(np.ndim(given.get(name, 0)) for name in ("cost_fn", "cost_fp")),
     }
     if "y_score" in given or "logits" in given:
         has |= _of_scores(np.array(given.get("y_score", given.get("logits"))), positive, given)

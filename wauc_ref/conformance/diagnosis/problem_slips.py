@@ -63,7 +63,8 @@ def _tasks(change: Callable[[float, Any], dict[str, Any]]) -> Any:
     """`change` gives, from the prior, the fields to replace in one cost's task."""
 
     def objectives(problem: Any, *arguments: Any) -> list[Any]:
-        tasks = [each.task for each in WAUCProblem.objectives(problem, *arguments)]
+        found: list[Any] = WAUCProblem.objectives(problem, *arguments)
+        tasks = [each.task for each in found]
         changed = [replace(task, **change(problem.prior, task)) for task in tasks]
         return [problem._objective(problem.inner, task) for task in changed]
 
@@ -140,7 +141,7 @@ def _paper() -> Iterator[tuple[str, Any]]:
     yield "the density is that of the positives", _equation_9(in_kernel=np.asarray)
     yield "the density is that of all rows", _equation_9(in_kernel=np.ones_like)
     yield "the classes are swapped", _equation_9(in_kernel=np.asarray, in_tpr=np.logical_not)
-    yield "the TPR is a hard step", _equation_9(tpr=lambda u: 1.0 * (u > 0))
+    yield "the TPR is a hard step", _equation_9(tpr=lambda u: np.where(u > 0, 1.0, 0.0))
     yield "the FNR stands where the TPR belongs", _equation_9(tpr=lambda u: expit(-u))
     yield "logits are used as scores, with no sigmoid", _equation_9(score=np.asarray)
     yield "the sigmoid is applied twice", _equation_9(score=lambda z: expit(expit(z)))
@@ -185,7 +186,7 @@ def _cost_space() -> Iterator[tuple[str, Any]]:
 def _stale(problem: Any, model: Any, state: Any, inner: Any, outer: Any, **options: Any) -> Any:
     before, after = (
         wauc_ref.saccl_step(problem, model, state, batches, outer, **options)
-        for batches in ([], inner)
+        for batches in (inner[:0], inner)
     )
     return after._replace(parameters=before.parameters)
 
