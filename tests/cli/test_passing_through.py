@@ -235,3 +235,11 @@ def test_a_workbooks_errors_are_missing_and_its_escapes_decoded(wauc):
 def test_the_last_column_is_not_a_trailing_separator(wauc):
     Path("f").write_text("s,y,\n0.1,0,\n0.2,0,\n0.7,1,\n0.8,1,\n")
     assert '"auc": 1.0' in evaluate(wauc, "f", "last").out
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a device that is always full")
+@pytest.mark.parametrize("ending", FORMATS)
+def test_a_full_disk_is_named_in_every_format(tmp_path, ending):
+    (path := tmp_path / f"o.{ending}").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=f"No space.*o.{ending}"):
+        write_table(str(path), ["id"], [[pa.array(["a"])]])

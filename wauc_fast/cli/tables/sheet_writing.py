@@ -2,6 +2,7 @@
 
 import math
 import re
+import zipfile
 from collections.abc import Iterable
 from datetime import date, time, timedelta
 from decimal import Decimal
@@ -47,6 +48,7 @@ def _is_sheet_time(value: Any) -> bool:
 def write_workbook(stream: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
     from openpyxl import Workbook
     from openpyxl.cell.cell import WriteOnlyCell
+    from openpyxl.writer.excel import ExcelWriter
 
     def cell(value: Any, row: int, k: int) -> Any:
         if value is None or value == "" or value != value:
@@ -68,7 +70,8 @@ def write_workbook(stream: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
     try:
         for row, values in enumerate(rows, 1):
             sheet.append([cell(value, row, k) for k, value in enumerate(values, 1)])
-    except BaseException:
+    finally:
         sheet.close()  # or its half-written XML complains when it is collected
-        raise
-    book.save(stream)
+    # `book.save` would leave its archive open when the disk is full.
+    with zipfile.ZipFile(stream, "w", zipfile.ZIP_DEFLATED) as archive:
+        ExcelWriter(book, archive).write_data()
