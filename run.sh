@@ -13,10 +13,18 @@ install() {
             { echo "Python 3.11 or later is needed. Name one with PYTHON=..." >&2; exit 1; }
         "$python" -m venv .venv
     fi
-    echo "Installing into .venv (the first time takes a few minutes)" >&2
+    echo "Installing into .venv. The first time takes a few minutes and up to 7 GB:" >&2
+    echo "on Linux, PyPI's torch brings about 5 GB of CUDA libraries." >&2
     local pip=(.venv/bin/pip install --quiet --disable-pip-version-check)
-    "${pip[@]}" "$(grep '^torch==' constraints.txt)"
-    "${pip[@]}" --constraint constraints.txt --editable ".${extra:+[$extra]}"
+    if ! "${pip[@]}" "$(grep '^torch==' constraints.txt)"; then
+        echo "The pinned torch could not be installed here, so another supported one is used." >&2
+        "${pip[@]}" "$(grep -o 'torch>=[^"]*' pyproject.toml)"
+    fi
+    # Each torch needs its own Triton, if it needs any.
+    local own='^torch=='
+    .venv/bin/pip show torch | grep -q '^Requires:.*triton' && own='^(torch|triton)=='
+    grep -Ev "$own" constraints.txt >.venv/constraints.txt
+    "${pip[@]}" --constraint .venv/constraints.txt --editable ".${extra:+[$extra]}"
     touch "$stamp"
 }
 

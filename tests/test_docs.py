@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 
 from docs import reference
-from tests.tables import loans
 from wauc_fast.cli.arguments import parser
+from wauc_fast.cli.demo_tables import write_tables
 from wauc_fast.cli.main import main
 from wauc_ref.cli import _parser as ref_parser
 
@@ -26,6 +26,7 @@ def blocks(page, language):
 def test_the_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {"__name__": page.stem}
+    write_tables()
     for block in blocks(page, "python"):
         if "ExpectedCostMetric" in block:
             pytest.importorskip("torchmetrics")
@@ -49,14 +50,13 @@ def test_an_example_beats_the_trivial_rule(name, needs):
     assert found["cost"] < found["trivial"] / 2
 
 
-def test_the_commands_run(tmp_path, monkeypatch):
+@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/tutorial.md"])
+@pytest.mark.slow
+def test_the_commands_run_as_written(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    X, y, logits = loans(300, 0)
-    X.assign(default=y, id=X.index).to_csv("loans.csv", index=False)
-    X.to_excel("new.xlsx", index=False)
-    X.assign(default=y, risk=logits, old_risk=X.age).to_csv("scored.csv", index=False)
-    lines = blocks(ROOT / "docs" / "commands.md", "sh")[0].splitlines()
-    assert [main(shlex.split(line)[1:]) for line in lines] == [0] * 4
+    lines = [line for block in blocks(ROOT / name, "sh") for line in block.splitlines()]
+    commands = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("wauc ")]
+    assert commands and [main(each) for each in commands] == [0] * len(commands)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
@@ -91,12 +91,15 @@ def breaks(released, present):
         cut = written.index("*") if "*" in written else len(written)
         return [each for each in written[:cut] if each[:2] != "**"], written[cut + 1 :]
 
+    def kept(old, new):  # a required parameter may gain a default
+        return old in (new, new.partition("=")[0])
+
     (old_order, old_named), (order, named) = parts(released), parts(present)
     added = set(present) - set(released)
-    yield from (
-        f"{each} is gone, or has another default" for each in old_named if each not in order + named
-    )
-    if order[: len(old_order)] != old_order:
+    for each in old_named:
+        if not any(kept(each, new) for new in order + named):
+            yield f"{each} is gone, or has another default"
+    if len(order) < len(old_order) or not all(map(kept, old_order, order)):
         yield f"the positional parameters were {old_order}"
     yield from (
         f"{each} is new and required" for each in added if "=" not in each and each[0] not in "*-"
@@ -109,6 +112,8 @@ def breaks(released, present):
         ("a b=1 * c=2", True),
         ("a b=1 d=0 * e=0 c=2", True),
         ("a b=1 c=2", True),
+        ("a=None b=1 * c=2 **more", True),
+        ("a b * c=2", False),
         ("a d=0 b=1 * c=2", False),
         ("a * b=1 c=2", False),
         ("a b=1 * c=3", False),

@@ -30,6 +30,7 @@ def test_a_saved_model_is_the_same_model(table, tmp_path, named):
             np.testing.assert_array_equal(ours, theirs, strict=True)
     assert loaded.get_params() | {"costs": 0} == model.get_params() | {"costs": 0}
     assert vars(loaded).keys() == vars(model).keys()
+    assert loaded.rule_.rows_ == model.rule_.rows_ < np.inf
     np.testing.assert_equal(vars(loaded.costs), vars(model.costs_))
     loaded.save(tmp_path / "again")
     assert (tmp_path / "again").read_bytes() == (tmp_path / "model").read_bytes()

@@ -71,7 +71,10 @@ def test_no_split_cuts_through_a_group(rows):
     fold = group_folds(group, y, 10, rng)
     assert all(len(set(fold[group == each])) == 1 for each in group)
     assert set(y[fold == 0]) == set(y[fold == 1]) == {False, True}
-    held, (early, late) = held_out_groups(group, y, 0.3, rng), split_by_time(time, 0.3, group, rng)
+    held, (early, late) = (
+        held_out_groups(group, y, 0.3, rng),
+        split_by_time(time, y, 0.3, group, rng),
+    )
     assert not set(group[held]) & set(group[~held]) and not set(group[early]) & set(group[late])
     assert time[early].max(initial=-1) < time[late].min(initial=6)
 

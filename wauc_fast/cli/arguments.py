@@ -108,6 +108,11 @@ def parser() -> argparse.ArgumentParser:
 
     demo = command("demo", "demo", "train on real data, and check against the oracle")
     demo.add_argument("--picture", default="cost_curves.png", help="where to save the cost curves")
+    demo.add_argument(
+        "--tables",
+        action="store_true",
+        help="only write made-up loans, to try the other commands on",
+    )
     demo.add_argument("--device", help="where to train; cuda uses the kernels and a graph (cpu)")
     demo.add_argument(
         "--backend",

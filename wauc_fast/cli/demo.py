@@ -19,6 +19,7 @@ import wauc_ref
 from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
 from wauc_fast.arrays import Floats
 from wauc_fast.cli.demo_results import HIGH, LOW, TEST_SHARE, Trained, draw, summary
+from wauc_fast.cli.demo_tables import write_tables
 from wauc_fast.common.devices import as_device
 from wauc_fast.losses.bilevel import Backend
 from wauc_fast.losses.fused.backend import require_kernels
@@ -135,6 +136,9 @@ def _setup(options: Namespace) -> Setup:
 
 
 def run(options: Namespace) -> None:
+    if options.tables:
+        write_tables()
+        return
     setup = _setup(options)
     torch.set_num_threads(1)  # the model is too small to gain from more
     X, digit = load_digits(return_X_y=True)

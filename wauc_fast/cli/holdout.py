@@ -34,7 +34,7 @@ def split_rows(cases: Cases, time: np.ndarray | None, share: float, options: Nam
     group = None if cases.group is None else as_codes(cases.group, "--group", len(y))[0]
     together = f" No {quoted(options.group)} is on both sides." * (group is not None)
     if time is not None:
-        train, test = map(np.flatnonzero, split_by_time(time, share, group, rng))
+        train, test = map(np.flatnonzero, split_by_time(time, y, share, group, rng))
         how = f"The latest rows by {quoted(options.time)} were held out.{together}"
         unused = len(y) - len(train) - len(test)
         how += f" For that, {unused:,} rows were on neither side." * bool(unused)

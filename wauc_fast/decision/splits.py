@@ -64,7 +64,11 @@ def held_out_groups(
 
 
 def split_by_time(
-    time: Floats, share: float, group: np.ndarray | None, rng: np.random.Generator
+    time: Floats,
+    positive: np.ndarray,
+    share: float,
+    group: np.ndarray | None,
+    rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The rows to train on, and those to hold out: about the latest `share`, in whole dates.
 
@@ -78,5 +82,9 @@ def split_by_time(
     if group is None:
         return ~late, late
     early_rows, late_rows = (np.bincount(group, side) > 0 for side in (~late, late))
-    judged = (late_rows & (~early_rows | (rng.random(len(late_rows)) < 0.5)))[group]
-    return ~late & ~judged, late & judged
+    judged, has_positive = late_rows & ~early_rows, np.bincount(group, positive) > 0
+    # Halving each kind of group leaves positives on both sides.
+    for kind in has_positive, ~has_positive:
+        both_sides = rng.permutation(np.flatnonzero(early_rows & late_rows & kind))
+        judged[both_sides[1::2]] = True
+    return ~late & ~judged[group], late & judged[group]

@@ -15,7 +15,7 @@ from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.estimators.encoding import MAX_LEVELS, MISSING, Column
 from wauc_fast.estimators.scorers import Blend, Forest, Member, Network, Ramps, Scorecard
 from wauc_fast.files import FilePath, atomic_write
-from wauc_fast.inputs import as_rate
+from wauc_fast.inputs import as_positive_number, as_rate
 from wauc_fast.settings import Penalized, Sigmoid, Softplus
 
 FORMAT, HEADER = 2, "model.json"
@@ -66,6 +66,7 @@ def save(model: Any, path: FilePath) -> None:
         "unit": model.costs_.unit,
         "default_cost": model.default_cost_,
         "prior": model.rule_.prior_,
+        "calibration_rows": model.rule_.rows_ if np.isfinite(model.rule_.rows_) else None,
         "blend": model.blend_,
         "fitted": {n: np.asarray(vars(model)[n]).tolist() for n in FITTED if n in vars(model)},
         "arrays": {name: len(arrays) for name, arrays in groups.items()},
@@ -157,6 +158,8 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     costs, rule, inner = Costs(groups["costs"][0]), DecisionRule(), header["inner"]
     vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
     rule.curve_, rule.prior_ = checked_curve(*groups["rule"]), as_rate(header["prior"], "prior")
+    rows = header.get("calibration_rows")  # unknown in format 1
+    rule.rows_ = np.inf if rows is None else as_positive_number(rows, "calibration_rows")
     settings = {name: header[name] for name in ("model", "loss", "pos_label", "random_state")}
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
