@@ -10,11 +10,13 @@ from benchmarks import rivals
 from benchmarks.experiment import Results, Row, parser, show
 from benchmarks.tables import Split, cost_laws, split, tables
 from wauc_fast import Costs, CostSpaceClassifier, expected_cost, optimal_thresholds
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
-from wauc_fast.estimators import blending, encoding, linear, network
-from wauc_fast.estimators.scorers import Scorecard
-from wauc_fast.estimators.task import Task
+from wauc_fast.tabular import blending, encoding
+from wauc_fast.tabular.members import Scorecard, forest_training
+from wauc_fast.tabular.members import network_training as network
+from wauc_fast.tabular.members import scorecard_training as linear
+from wauc_fast.tabular.task import Task
 
 TARGETS = [("linear", "logistic"), ("linear", "weighted logistic"), ("auto", "boosting")]
 ABLATION = {
@@ -45,7 +47,7 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     members = {
         "linear": linear.shrunk(task, weights),
         "network": network.shrunk(task, networks),
-        "trees": blending.FITS["trees"](task),
+        "trees": forest_training.fit(task),
     }
     models = members | {
         "linear before SACCL": (Scorecard(weights[0].mean(0)), linear.held_out(task, weights[0])),
@@ -85,7 +87,7 @@ def measure(data: Split, seed: int) -> list[Row]:
     started = time.perf_counter()
     model = CostSpaceClassifier(costs, random_state=seed).fit(data.train, y)
     rows[-1]["seconds"], thresholds = time.perf_counter() - started, model.rule_.threshold(costs)
-    public = expected_cost(data.y_test, model._logits(data.test), costs, thresholds=thresholds)
+    public = expected_cost(data.y_test, model.logits(data.test), costs, thresholds=thresholds)
     np.testing.assert_allclose(public, rows[-1]["auto"], rtol=1e-6)
     return rows
 

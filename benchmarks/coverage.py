@@ -8,7 +8,7 @@ from scipy.stats import norm, sem
 
 from benchmarks.experiment import Results, Row, parser, show
 from wauc_fast import Costs, compare
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 COSTS = Costs.from_ratio_range(5, 20)
 #: Rows, prior, and the rows in a group: 0 for no groups, or "uneven".

@@ -10,7 +10,7 @@ import pandas as pd
 import torch
 from threadpoolctl import threadpool_limits
 
-from wauc_fast.files import atomic_write
+from wauc_fast.common.atomic import atomic_write
 
 Row = dict[str, Any]
 

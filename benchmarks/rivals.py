@@ -4,13 +4,24 @@ import numpy as np
 from scipy.special import logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegressionCV
+from sklearn.preprocessing import StandardScaler
 
 from wauc_fast import Costs, expected_cost
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
+
+
+def _clipped(X: Floats, X_test: Floats) -> tuple[Floats, Floats]:
+    """Outliers cut back as our scorecard's are, and then each column at unit variance again."""
+    low, high = np.quantile(X, [0.01, 0.99], axis=0)
+    width = np.where(high > low, high - low, np.inf)
+    X, X_test = (each.clip(low - width, high + width) for each in (X, X_test))
+    scaler = StandardScaler().fit(X)
+    return scaler.transform(X), scaler.transform(X_test)
 
 
 def logistic(X: Floats, y: np.ndarray, X_test: Floats, ratio: float = 1.0) -> Floats:
     """With positives weighted by `ratio`, which is then taken out of the logits again."""
+    X, X_test = _clipped(X, X_test)
     model = LogisticRegressionCV(
         Cs=np.logspace(-3, 2, 6),
         l1_ratios=(0,),

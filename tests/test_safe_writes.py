@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from wauc_fast.files import atomic_write
+from wauc_fast.common.atomic import atomic_write
 
 
 def test_of_several_threads_one_whole_file_survives(tmp_path):
@@ -30,7 +30,7 @@ def test_of_several_threads_one_whole_file_survives(tmp_path):
 
 def test_the_next_write_tidies_up_after_a_killed_one(tmp_path):
     script = (
-        "import os, sys; from wauc_fast.files import atomic_write\n"
+        "import os, sys; from wauc_fast.common.atomic import atomic_write\n"
         "with atomic_write(sys.argv[1]) as stream: os.kill(os.getpid(), 9)"
     )
     (path := tmp_path / "f").write_text("old")

@@ -4,8 +4,11 @@ Equation numbers refer to "Weighted ROC Curve in Cost Space: Extending AUC to Co
 Learning" (Shao et al., NeurIPS 2023). Names load on first use, so metrics never import torch.
 """
 
+import sys
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
+
+from wauc_fast.common.moved import MOVED, MovedModules
 
 if TYPE_CHECKING:
     from wauc_fast.costs import Costs as Costs
@@ -20,6 +23,10 @@ if TYPE_CHECKING:
     from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
     from wauc_fast.estimators.threshold import CostThresholdClassifier as CostThresholdClassifier
     from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
+    from wauc_fast.losses.inner_constants import Neumann as Neumann
+    from wauc_fast.losses.inner_constants import Penalized as Penalized
+    from wauc_fast.losses.inner_constants import Sigmoid as Sigmoid
+    from wauc_fast.losses.inner_constants import Softplus as Softplus
     from wauc_fast.losses.partial_auc import PartialAUCLoss as PartialAUCLoss
     from wauc_fast.losses.wauc import WAUCLoss as WAUCLoss
     from wauc_fast.metrics.benefit import net_benefit as net_benefit
@@ -34,10 +41,6 @@ if TYPE_CHECKING:
     from wauc_fast.metrics.ranking import weighted_auc as weighted_auc
     from wauc_fast.metrics.streaming import ExpectedCostMetric as ExpectedCostMetric
     from wauc_fast.metrics.summary import ScoreSummary as ScoreSummary
-    from wauc_fast.settings import Neumann as Neumann
-    from wauc_fast.settings import Penalized as Penalized
-    from wauc_fast.settings import Sigmoid as Sigmoid
-    from wauc_fast.settings import Softplus as Softplus
     from wauc_fast.svm.estimator import PartialAUCSVM as PartialAUCSVM
     from wauc_fast.training.accumulation import accumulate_gradients as accumulate_gradients
     from wauc_fast.training.hugging_face import CostTrainer as CostTrainer
@@ -45,9 +48,20 @@ if TYPE_CHECKING:
 
 _HOMES = {
     "Costs": "costs",
+    "compare": "decision.comparison",
+    "DecisionModule": "decision.export",
+    "plot_calibration": "decision.plots",
+    "plot_cost_curves": "decision.plots",
+    "plot_decision_curve": "decision.plots",
+    "plot_roc_hull": "decision.plots",
     "DecisionRule": "decision.rule",
+    "CostSpaceClassifier": "estimators.classifier",
+    "cost_scorer": "estimators.scoring",
+    "CostThresholdClassifier": "estimators.threshold",
     "CostSpaceLoss": "losses.cost_space",
+    "PartialAUCLoss": "losses.partial_auc",
     "WAUCLoss": "losses.wauc",
+    "net_benefit": "metrics.benefit",
     "expected_cost": "metrics.cost",
     "h_measure": "metrics.cost",
     "optimal_thresholds": "metrics.cost",
@@ -57,37 +71,30 @@ _HOMES = {
     "auc": "metrics.ranking",
     "partial_auc": "metrics.ranking",
     "weighted_auc": "metrics.ranking",
-    "Neumann": "settings",
-    "Penalized": "settings",
-    "Sigmoid": "settings",
-    "Softplus": "settings",
-    "SACCL": "training.saccl",
-    "CostTrainer": "training.hugging_face",
-    "PartialAUCSVM": "svm.estimator",
-    "PartialAUCLoss": "losses.partial_auc",
-    "accumulate_gradients": "training.accumulation",
-    "DecisionModule": "decision.export",
     "ExpectedCostMetric": "metrics.streaming",
-    "net_benefit": "metrics.benefit",
     "ScoreSummary": "metrics.summary",
-    "plot_calibration": "decision.plots",
-    "plot_decision_curve": "decision.plots",
-    "compare": "decision.comparison",
-    "plot_cost_curves": "decision.plots",
-    "plot_roc_hull": "decision.plots",
-    "CostThresholdClassifier": "estimators.threshold",
-    "cost_scorer": "estimators.scoring",
-    "CostSpaceClassifier": "estimators.classifier",
+    "Neumann": "losses.inner_constants",
+    "Penalized": "losses.inner_constants",
+    "Sigmoid": "losses.inner_constants",
+    "Softplus": "losses.inner_constants",
+    "PartialAUCSVM": "svm.estimator",
+    "accumulate_gradients": "training.accumulation",
+    "CostTrainer": "training.hugging_face",
+    "SACCL": "training.saccl",
 }
-__all__ = sorted(_HOMES.keys() - {"CostTrainer", "ExpectedCostMetric"})  # they need extras
+sys.meta_path.append(MovedModules())
 
+# Hidden from type checkers, which then take the names from the imports above, and refuse a typo.
+if not TYPE_CHECKING:
+    __all__ = sorted(_HOMES.keys() - {"CostTrainer", "ExpectedCostMetric"})  # they need extras
 
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-    return value
+    def __getattr__(name: str) -> Any:
+        if f"{__name__}.{name}" in MOVED:
+            return import_module(f"{__name__}.{name}")
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+        return value
 
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

@@ -25,10 +25,12 @@ def _own_copy(law: Any) -> Any:
 
     It does so at any depth, as in a mixture, and the caller's may be such a copy already.
     """
+    from scipy.stats import Normal
+
     copies: dict[int, Any] = {}
     own = copy.deepcopy(law, copies)
     for each in copies.values():
-        if type(each).__name__ == "StandardNormal" and each._original_parameters:
+        if isinstance(each, type(Normal())) and each._original_parameters:
             each.__class__ = type(each).__base__
             each.reset_cache()
     return own

@@ -15,8 +15,8 @@ from benchmarks.experiment import Results, Row, parser
 from benchmarks.images import long_tail, resnet
 from benchmarks.images.methods import METHODS
 from wauc_fast import SACCL, Costs, DecisionRule, auc, expected_cost, wauc
+from wauc_fast.common.atomic import atomic_write
 from wauc_fast.common.devices import as_device
-from wauc_fast.files import atomic_write
 from wauc_fast.training.models import evaluating
 
 #: The positive class of each task. For CIFAR-100 these superclasses are our own choice.

@@ -19,7 +19,7 @@ from wauc_fast.cli.main import main
 from wauc_fast.cli.model_inputs import ModelInputs
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.estimators.encoding import UnlikeTrainingWarning, fit_columns, warn_of_unlike
+from wauc_fast.tabular.encoding import UnlikeTrainingWarning, fit_columns, warn_of_unlike
 from wauc_fast.text.dates import ANY_DATE, DateReader
 from wauc_fast.text.words import matches
 
@@ -57,7 +57,7 @@ def rows(**columns):
     return pd.DataFrame(USUAL | columns)
 
 
-@pytest.mark.filterwarnings("ignore::wauc_fast.estimators.encoding.UnlikeTrainingWarning")
+@pytest.mark.filterwarnings("ignore::wauc_fast.tabular.encoding.UnlikeTrainingWarning")
 @settings(max_examples=10, deadline=None)
 @given(
     drawn=st.lists(

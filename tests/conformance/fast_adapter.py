@@ -14,7 +14,7 @@ from scipy.special import logit
 import wauc_fast
 from tests.backends import placed
 from tests.training import linear_model, parameters_of, tensors, value_and_gradient
-from wauc_fast.inputs import as_fpr_range
+from wauc_fast.common.arguments import as_fpr_range
 from wauc_fast.svm.oracle import Oracle
 
 #: The tests of the kernels replace this.

@@ -20,7 +20,8 @@ from wauc_fast import (
     compare,
     realised_cost,
 )
-from wauc_fast.estimators import task, trees
+from wauc_fast.tabular import task
+from wauc_fast.tabular.members import forest_training as trees
 
 
 def fitted(X, y, sample_weight=None, **options):

@@ -24,7 +24,7 @@ from wauc_fast import (
     expected_cost,
     realised_cost,
 )
-from wauc_fast.estimators import linear
+from wauc_fast.tabular.members import scorecard_training as linear
 
 X, Y = linear_task(200)
 

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wauc_fast import auc, expected_cost, h_measure, partial_auc, wauc
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.cases import Cases
 from wauc_fast.cli.cost_spec import Law
 from wauc_fast.cli.messages import BadInput, Warnings
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import single_cost
 from wauc_fast.decision.comparison import compare
 from wauc_fast.decision.judging import operating_point

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.cost_spec import Law, read_costs
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.prices import Prices, price_names
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.common.arrays import Floats
 
 ROLES = "group", "weight", "by"
 

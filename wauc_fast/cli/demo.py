@@ -17,9 +17,9 @@ from tqdm.auto import tqdm
 import wauc_fast
 import wauc_ref
 from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.demo_results import HIGH, LOW, TEST_SHARE, Trained, draw, summary
 from wauc_fast.cli.demo_tables import write_tables
+from wauc_fast.common.arrays import Floats
 from wauc_fast.common.devices import as_device
 from wauc_fast.losses.bilevel import Backend
 from wauc_fast.losses.fused.backend import require_kernels

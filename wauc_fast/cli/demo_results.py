@@ -7,8 +7,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from wauc_fast import Costs, DecisionRule, auc, expected_cost
-from wauc_fast.arrays import Floats
-from wauc_fast.files import atomic_write
+from wauc_fast.common.arrays import Floats
+from wauc_fast.common.atomic import atomic_write
 
 #: A missed positive costs from LOW to HIGH false alarms.
 LOW, HIGH = 5, 20

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 from wauc_fast.cli.messages import BadInput
-from wauc_fast.files import atomic_write
+from wauc_fast.common.atomic import atomic_write
 
 
 def made_up_loans(customers: int, rng: np.random.Generator) -> pd.DataFrame:

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.assessment import Assessment, Source, assess
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.folders import files_in
@@ -16,6 +15,7 @@ from wauc_fast.cli.printing import as_json, as_text
 from wauc_fast.cli.tables.labels import LabelReader
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.common.arrays import Floats
 
 NEED_INTERVALS = "report", "cut", "probability", "capacity", "by"
 

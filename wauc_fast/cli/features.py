@@ -11,7 +11,7 @@ from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.estimators.encoding import DateForms
+from wauc_fast.tabular.encoding import DateForms
 from wauc_fast.text import words
 from wauc_fast.text.dates import ANY_DATE, DateReader
 

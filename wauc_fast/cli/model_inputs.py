@@ -14,7 +14,7 @@ from wauc_fast.cli.tables.column_types import Typed
 from wauc_fast.cli.tables.sheet_writing import require_fit
 from wauc_fast.cli.tables.table import Table, Wanted
 from wauc_fast.cli.tables.writing import format_of
-from wauc_fast.estimators.unlike import Tally
+from wauc_fast.tabular.unlike import Tally
 from wauc_fast.text.numbers import with_points
 from wauc_fast.text.words import matches
 

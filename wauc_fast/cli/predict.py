@@ -11,7 +11,6 @@ import pandas as pd
 import pyarrow as pa
 
 from wauc_fast import CostSpaceClassifier
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.cost_spec import read_costs
 from wauc_fast.cli.folders import files_in
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted, some
@@ -21,9 +20,10 @@ from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.cli.tables.writing import format_of, write_table
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import single_cost
 from wauc_fast.decision.pricing import RowPrices
-from wauc_fast.estimators.encoding import UnlikeTrainingWarning
+from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
 #: The logits are counted in this many steps, from which the positive rate is estimated.
 DRIFT_STEPS = 1024

@@ -5,10 +5,10 @@ from argparse import Namespace
 
 import numpy as np
 
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.common.arrays import Floats
 
 
 def price_names(options: Namespace) -> list[str]:

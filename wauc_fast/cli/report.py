@@ -19,9 +19,9 @@ from wauc_fast.cli import printing
 from wauc_fast.cli.assessment import Assessment
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.printing import Rows, shown
+from wauc_fast.common.atomic import atomic_write
 from wauc_fast.decision import plots
 from wauc_fast.decision.results import CANNOT_TELL, NO_MODEL, Comparison
-from wauc_fast.files import atomic_write
 
 
 def _tag(name: str, text: str, kind: str = "") -> str:

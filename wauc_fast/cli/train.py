@@ -21,7 +21,7 @@ from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.estimators.encoding import UnlikeTrainingWarning
+from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
 INNER = {"penalized": Penalized(), "softplus": Softplus(), "sigmoid": Sigmoid()}
 USES = {"group": "the groups", "weight": "each row's weight"}

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from wauc_fast.arrays import on_host
-from wauc_fast.inputs import as_rate
-from wauc_fast.laws import is_distribution
+from wauc_fast.common.arguments import as_rate
+from wauc_fast.common.arrays import on_host
+from wauc_fast.costs.laws import is_distribution
 
 
 def label_count(prior: Any) -> int | None:

@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import ndtri, stdtrit
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 #: Rows, or groups of rows, are dealt at random into at most this many hands, and the hands are
 #: resampled. That has the same variance as resampling rows, at a cost that does not grow with them.

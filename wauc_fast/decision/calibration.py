@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.optimize import isotonic_regression
 from scipy.special import expit, logit, ndtri
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 #: The steepness of the smoothing sigmoid, per unit of log-odds.
 SLOPE = 5.0

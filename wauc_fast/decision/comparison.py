@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_fast.arrays import Floats, on_host
+from wauc_fast.common.arguments import as_count, as_rate, as_reals, as_weights, labelled_scores
+from wauc_fast.common.arrays import Floats, on_host
 from wauc_fast.costs import as_costs
 from wauc_fast.decision.bootstrap import Bootstrap, surely_lower
 from wauc_fast.decision.crossfit import FOLDS, stratified_folds
@@ -24,7 +25,6 @@ from wauc_fast.decision.results import (
 )
 from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.decision.splits import as_codes, group_folds
-from wauc_fast.inputs import as_count, as_rate, as_reals, as_weights, labelled_scores
 
 MAX_SEGMENTS = 100
 #: With fewer groups than this, intervals are rough.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import ndtri
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.rule import DecisionRule
 
 FOLDS = 10

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import brentq
 from scipy.special import expit, logit, ndtri
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 #: The rate is sought this far, in log-odds, from 1/2.
 REACH = 20.0

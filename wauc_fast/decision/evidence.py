@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit, logit, ndtri
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval
 from wauc_fast.decision.crossfit import Ranked, cut_between
 from wauc_fast.decision.pricing import LawPrices, Prices

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import logit
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import Costs, mean_cost
 from wauc_fast.decision.bootstrap import interval
 from wauc_fast.decision.crossfit import Ranked, cross_fitted, half_fitted

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from wauc_fast.arrays import on_host
+from wauc_fast.common.arrays import on_host
 from wauc_fast.costs import as_costs
 from wauc_fast.decision.results import NO_MODEL, Comparison
 from wauc_fast.metrics.benefit import net_benefit

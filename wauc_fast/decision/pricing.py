@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logit
 
-from wauc_fast.arrays import Floats, on_host
+from wauc_fast.common.arguments import as_amounts
+from wauc_fast.common.arrays import Floats, on_host
 from wauc_fast.costs import Costs, costs_or_law, single_cost
-from wauc_fast.inputs import as_amounts
 
 #: A continuous law, or the prices of many rows, is stood for by this many quantiles.
 LAW_NODES = 2000

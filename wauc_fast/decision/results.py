@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 CANNOT_TELL, NO_MODEL = "cannot tell", "no model"
 

@@ -8,7 +8,16 @@ from typing import Any, Literal, Self
 import numpy as np
 from scipy.special import expit, logit
 
-from wauc_fast.arrays import Array, Floats, beside, float64, on_host, returned
+from wauc_fast.common.arguments import (
+    as_positive_number,
+    as_rate,
+    as_reals,
+    as_weights,
+    labelled_scores,
+    require_finite,
+)
+from wauc_fast.common.arrays import Array, Floats, beside, float64, on_host, returned
+from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.labels import laws_by_label, rates_by_label
 from wauc_fast.costs import as_costs
 from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
@@ -20,15 +29,6 @@ from wauc_fast.decision.shapes import (
     label_axis_of,
     require_fitting_shape,
     unknown_labels,
-)
-from wauc_fast.files import FilePath, atomic_write
-from wauc_fast.inputs import (
-    as_positive_number,
-    as_rate,
-    as_reals,
-    as_weights,
-    labelled_scores,
-    require_finite,
 )
 from wauc_fast.metrics.core import working_copy
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from wauc_fast.arrays import Array, Floats, is_tensor, on_host
+from wauc_fast.common.arrays import Array, Floats, is_tensor, on_host
 
 
 def as_array(values: Any, name: str, *, host: bool = True) -> Array:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from wauc_fast.arrays import Floats, on_host
-from wauc_fast.inputs import as_column
+from wauc_fast.common.arguments import as_column
+from wauc_fast.common.arrays import Floats, on_host
 
 
 def as_codes(values: Any, name: str, rows: int) -> tuple[np.ndarray, np.ndarray]:

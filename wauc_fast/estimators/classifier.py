@@ -9,18 +9,18 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arguments import as_choice, as_weights, refuse_one_class
+from wauc_fast.common.arrays import Floats
+from wauc_fast.common.atomic import FilePath
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.splits import as_codes
-from wauc_fast.estimators import saving
 from wauc_fast.estimators.deciding import DecidesByCost
-from wauc_fast.estimators.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
 from wauc_fast.estimators.labels import as_labels, binary_classes
-from wauc_fast.estimators.reasons import linear_parts, parts_of
-from wauc_fast.estimators.scorers import Blend, Scorecard
-from wauc_fast.files import FilePath
-from wauc_fast.inputs import as_choice, as_weights, refuse_one_class
-from wauc_fast.settings import Penalized
+from wauc_fast.losses.inner_constants import Penalized
+from wauc_fast.tabular import model_file
+from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
+from wauc_fast.tabular.members import Blend, Scorecard
+from wauc_fast.tabular.reasons import linear_parts, parts_of
 
 #: With this many rows, `progress=None` shows a bar.
 MANY_ROWS = 100_000
@@ -77,9 +77,9 @@ class CostSpaceClassifier(DecidesByCost):
         from tqdm.auto import tqdm
 
         from wauc_fast.common.devices import as_device
-        from wauc_fast.estimators.blending import fit_blend, member_names, total_steps
-        from wauc_fast.estimators.stakes import fit_for_money, powers_for
-        from wauc_fast.estimators.task import TRAINED_ROWS, Task, thinned
+        from wauc_fast.tabular.blending import fit_blend, member_names, total_steps
+        from wauc_fast.tabular.stakes import fit_for_money, powers_for
+        from wauc_fast.tabular.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
         if (
@@ -116,7 +116,7 @@ class CostSpaceClassifier(DecidesByCost):
             task = Task(
                 matrix, positive[rows], weights, *settings, None if group is None else group[rows]
             )
-            names, prices = member_names(task, self.model), prices and prices.of(rows)
+            names, prices = member_names(self.model), prices and prices.of(rows)
             bar.reset(total_steps(task, names) * len(powers_for(prices)))
             fitted = fit_for_money(task, prices, lambda each: fit_blend(each, names))
         self._blend, self.rule_, self.stake_power_ = fitted
@@ -171,12 +171,12 @@ class CostSpaceClassifier(DecidesByCost):
     def save(self, path: FilePath) -> None:
         """One file, written atomically, with no pickle in it."""
         check_is_fitted(self, "rule_")
-        saving.save(self, path)
+        model_file.save(self, path)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Loading runs no code from the file. A damaged or newer one raises ValueError."""
-        return saving.load(cls, path)
+        return model_file.load(cls, path)
 
     def _scorecard(self) -> Floats:
         check_is_fitted(self, "rule_")

@@ -7,7 +7,7 @@ from typing import Any, Self
 from sklearn.base import BaseEstimator
 
 from wauc_fast.costs import as_costs
-from wauc_fast.laws import faithful_copy, is_distribution
+from wauc_fast.costs.laws import faithful_copy, is_distribution
 
 
 def _mended(costs: Any) -> Any:

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import Costs, as_costs, single_cost
 from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.rule import DecisionRule, row_thresholds

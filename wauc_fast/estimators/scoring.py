@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.metrics import make_scorer
 
 from wauc_fast.costs import costs_or_law
-from wauc_fast.laws import faithful_copy, is_distribution
+from wauc_fast.costs.laws import faithful_copy, is_distribution
 from wauc_fast.metrics.cost import expected_cost
 
 

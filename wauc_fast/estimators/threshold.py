@@ -12,15 +12,15 @@ from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arguments import as_weights
+from wauc_fast.common.arrays import Floats
+from wauc_fast.common.sklearn_internals import safe_indexing
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.rule import rule_of_repeats
 from wauc_fast.decision.splits import as_codes, groups_by_class
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
 from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
-from wauc_fast.estimators.sklearn_internals import safe_indexing
-from wauc_fast.inputs import as_weights
 
 
 def _raw_logits(model: Any, X: Any) -> Floats:

@@ -7,11 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wauc_fast.common.arguments import as_choice
 from wauc_fast.common.batches import Batch, as_batch, as_integer
 from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.common.torch_internals import in_backward_pass, is_traced
 from wauc_fast.costs import as_costs
-from wauc_fast.inputs import as_choice
 from wauc_fast.losses.fused import backend as backends
 from wauc_fast.losses.state import WideState, wide_dtype
 

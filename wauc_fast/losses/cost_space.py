@@ -8,9 +8,9 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from wauc_fast.common.arguments import as_count, as_positive_number
 from wauc_fast.common.batches import Batch, read_rows, shaped_like
 from wauc_fast.common.ranks import summed, world_size
-from wauc_fast.inputs import as_count, as_positive_number
 from wauc_fast.losses import cost_space_steps as plain
 from wauc_fast.losses.bilevel import Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import bins_around, make_tables, price_groups, stacked

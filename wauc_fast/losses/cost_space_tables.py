@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import entr, expit
 
-from wauc_fast.arrays import Array, Floats
+from wauc_fast.common.arrays import Array, Floats
 from wauc_fast.costs import Costs
 from wauc_fast.losses.histograms import REMEMBERED_ROWS
 

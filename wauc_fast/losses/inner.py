@@ -7,13 +7,12 @@ implicit term needs is minus a row's curvature. `price` is a = c pi for a positi
 """
 
 import math
-from dataclasses import asdict, fields, is_dataclass
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor
 
-from wauc_fast.settings import Penalized, Sigmoid, Softplus
+from wauc_fast.losses.inner_constants import Penalized, Sigmoid, Softplus, own_settings
 
 #: How the kernels tell the problems apart.
 PENALIZED, SOFTPLUS, SIGMOID = range(3)
@@ -139,16 +138,6 @@ class SigmoidProblem:
 
     def own_curvature(self, threshold: Tensor) -> float:
         return 0.0
-
-
-def own_settings(given: Any) -> Penalized | Softplus | Sigmoid:
-    """Settings are known by their fields, so they may come from either package."""
-    if is_dataclass(given) and not isinstance(given, type):
-        values = asdict(given)
-        for kind in Penalized, Softplus, Sigmoid:
-            if values.keys() == {field.name for field in fields(kind)}:
-                return kind(**values)
-    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {given!r}.")
 
 
 def inner_problem(given: Any, dearest_miss: float) -> InnerProblem:

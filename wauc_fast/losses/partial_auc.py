@@ -6,6 +6,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from wauc_fast.common.arguments import as_fpr_range
 from wauc_fast.common.batches import (
     as_batch,
     as_integer,
@@ -15,7 +16,6 @@ from wauc_fast.common.batches import (
     shaped_like,
 )
 from wauc_fast.common.ranks import summed, world_size
-from wauc_fast.inputs import as_fpr_range
 from wauc_fast.losses.gradient import with_gradient
 from wauc_fast.losses.state import wide_dtype
 

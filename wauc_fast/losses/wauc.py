@@ -8,18 +8,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wauc_fast.arrays import Array
+from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
+from wauc_fast.common.arrays import Array
 from wauc_fast.common.batches import Batch, Rows, read_rows, shaped_like
+from wauc_fast.common.densities import KERNELS
 from wauc_fast.common.ranks import summed, world_size
-from wauc_fast.inputs import as_choice, as_count, as_positive_number
-from wauc_fast.kernels import KERNELS
 from wauc_fast.losses import wauc_steps as plain
 from wauc_fast.losses.bilevel import Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.gradient import untracked, with_gradient
-from wauc_fast.losses.inner import inner_problem, own_settings
-from wauc_fast.settings import Neumann, Penalized
+from wauc_fast.losses.inner import inner_problem
+from wauc_fast.losses.inner_constants import Neumann, Penalized, own_settings
 
 
 class Tables(NamedTuple):

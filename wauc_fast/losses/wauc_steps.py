@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 
 from wauc_fast.common.batches import Rows, on_host_now
-from wauc_fast.kernels import Kernel
+from wauc_fast.common.densities import Kernel
 from wauc_fast.losses.histograms import REMEMBERED_ROWS, histograms_of, places_of
 from wauc_fast.losses.inner import InnerProblem, bell
 

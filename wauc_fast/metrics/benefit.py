@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_fast.arrays import beside, float64, on_host, returned
-from wauc_fast.inputs import as_reals
+from wauc_fast.common.arguments import as_reals
+from wauc_fast.common.arrays import beside, float64, on_host, returned
 from wauc_fast.metrics.core import finite_scores, rank
 
 

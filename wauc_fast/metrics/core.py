@@ -9,8 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wauc_fast.arrays import Array, beside, float64, is_tensor, library, on_host, padded
-from wauc_fast.inputs import (
+from wauc_fast.common.arguments import (
     as_positive,
     as_rate,
     as_reals,
@@ -18,6 +17,7 @@ from wauc_fast.inputs import (
     refuse_one_class,
     require_finite,
 )
+from wauc_fast.common.arrays import Array, beside, float64, is_tensor, library, on_host, padded
 
 #: Devices whose tensors NumPy serves: it sorts several times faster, and MPS has no float64.
 HOST_DEVICES = {"cpu", "mps"}

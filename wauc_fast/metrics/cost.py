@@ -5,11 +5,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wauc_fast.arrays import Array, beside, float64, is_tensor, library, returned
+from wauc_fast.common.arguments import (
+    as_amounts,
+    as_choice,
+    as_positive_number,
+    as_reals,
+    as_weights,
+)
+from wauc_fast.common.arrays import Array, beside, float64, is_tensor, library, returned
+from wauc_fast.common.densities import KERNELS
 from wauc_fast.costs import Costs, as_costs, costs_or_law
-from wauc_fast.inputs import as_amounts, as_choice, as_positive_number, as_reals, as_weights
-from wauc_fast.kernels import KERNELS
-from wauc_fast.laws import Distribution
+from wauc_fast.costs.laws import Distribution
 from wauc_fast.metrics.core import (
     Ranking,
     Sorted,

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wauc_fast.arrays import Array, library, padded, returned
+from wauc_fast.common.arrays import Array, library, padded, returned
 from wauc_fast.metrics.core import rank
 from wauc_fast.metrics.search import Rules, break_even, candidates, corners
 

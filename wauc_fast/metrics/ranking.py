@@ -3,8 +3,8 @@
 from collections.abc import Callable
 from typing import Any
 
-from wauc_fast.arrays import beside, library, on_host, returned
-from wauc_fast.inputs import as_amounts, as_choice, as_fpr_range
+from wauc_fast.common.arguments import as_amounts, as_choice, as_fpr_range
+from wauc_fast.common.arrays import beside, library, on_host, returned
 from wauc_fast.metrics.core import Ranking, finite_scores, rank, working_copy
 
 

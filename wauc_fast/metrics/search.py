@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from wauc_fast.arrays import Array, Floats, beside, is_tensor, library, on_host, padded
+from wauc_fast.common.arrays import Array, Floats, beside, is_tensor, library, on_host, padded
 from wauc_fast.metrics.core import Ranking
 
 #: Rules whose costs differ by less than this share tie, and the lowest threshold wins.

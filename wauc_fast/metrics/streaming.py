@@ -9,11 +9,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wauc_fast.arrays import on_host
+from wauc_fast.common.arguments import as_count
+from wauc_fast.common.arrays import on_host
 from wauc_fast.common.batches import as_batch, as_integer, on_host_now, read_rows
 from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.costs import costs_or_law
-from wauc_fast.inputs import as_count
 from wauc_fast.metrics.by_label import as_table, for_each_label, mean_of_known
 from wauc_fast.metrics.cost import expected_cost
 

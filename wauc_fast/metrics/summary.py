@@ -11,8 +11,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_fast.arrays import Floats, float64, on_host
-from wauc_fast.inputs import as_amounts, as_count, as_positive, as_reals, require_finite
+from wauc_fast.common.arguments import as_amounts, as_count, as_positive, as_reals, require_finite
+from wauc_fast.common.arrays import Floats, float64, on_host
 from wauc_fast.metrics.cost import expected_cost
 from wauc_fast.metrics.ranking import auc
 

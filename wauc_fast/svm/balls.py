@@ -6,8 +6,8 @@ from typing import Protocol
 import numpy as np
 from scipy.optimize import brentq, minimize_scalar
 
-from wauc_fast.arrays import Floats
-from wauc_fast.inputs import as_choice, as_positive_number
+from wauc_fast.common.arguments import as_choice, as_positive_number
+from wauc_fast.common.arrays import Floats
 
 
 class Ball(Protocol):

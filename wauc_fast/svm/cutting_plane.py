@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.svm.oracle import Cut, Oracle
 
 # A cut is made this share of the way from the best point to the reduced problem's solution.

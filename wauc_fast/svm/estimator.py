@@ -9,9 +9,9 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arguments import as_choice, as_count, as_fpr_range, as_positive_number
+from wauc_fast.common.arrays import Floats
 from wauc_fast.estimators.labels import binary_classes
-from wauc_fast.inputs import as_choice, as_count, as_fpr_range, as_positive_number
 from wauc_fast.svm.balls import make_ball
 from wauc_fast.svm.cutting_plane import cutting_plane
 from wauc_fast.svm.oracle import Oracle

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 # A float32 X is widened this many values at a time, so that it is never copied whole.
 BLOCK = 2**18

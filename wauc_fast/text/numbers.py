@@ -4,7 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.text.words import matches, tidy
 
 #: With one mark and three digits after it, a number may be a thousand times what it seems.

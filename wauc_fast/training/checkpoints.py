@@ -10,9 +10,9 @@ import numpy as np
 import torch
 from torch import nn
 
+from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.ranks import from_every_rank, own_rank
 from wauc_fast.common.trees import mapped
-from wauc_fast.files import FilePath, atomic_write
 from wauc_fast.training import shards
 
 FORMAT = 1

@@ -10,9 +10,9 @@ import torch
 from torch import Tensor, nn
 from tqdm.auto import tqdm
 
+from wauc_fast.common.arguments import as_count
+from wauc_fast.common.atomic import FilePath
 from wauc_fast.common.ranks import from_every_rank, own_rank, world_size
-from wauc_fast.files import FilePath
-from wauc_fast.inputs import as_count
 from wauc_fast.training import checkpoints, loaders
 from wauc_fast.training.models import Batch, device_of, evaluating, scored, unwrapped
 from wauc_fast.training.objective import Objective

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from wauc_fast.common.atomic import atomic_write
 from wauc_fast.common.outputs import logits_of
-from wauc_fast.files import atomic_write
 from wauc_fast.losses.gradient import with_gradient
 from wauc_fast.losses.protocol import Labelled
 from wauc_fast.metrics.by_label import for_each_label, mean_of_known

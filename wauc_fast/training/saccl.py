@@ -10,11 +10,11 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
-from wauc_fast.files import FilePath
-from wauc_fast.inputs import as_choice, as_count, as_positive_number
+from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
+from wauc_fast.common.atomic import FilePath
+from wauc_fast.losses.inner_constants import Neumann
 from wauc_fast.losses.partial_auc import PartialAUCLoss
 from wauc_fast.losses.wauc import WAUCLoss
-from wauc_fast.settings import Neumann
 from wauc_fast.training import checkpoints
 from wauc_fast.training.epochs import Record, Run
 from wauc_fast.training.graphs import Graphs

@@ -1,7 +1,7 @@
 """The paper's problem, Eq. (13): Eq. (9) outside, and one threshold per cost inside."""
 
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import asdict, fields, is_dataclass
 from typing import Any
 
 import numpy as np
@@ -27,12 +27,20 @@ from wauc_ref.kernels import KERNELS, logistic
 from wauc_ref.neumann import Neumann, factor_count, inverse_estimate
 from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
 
-# By name, so that the settings may come from either package.
-INNER_PROBLEMS: dict[str, tuple[type, Callable[[Any, Task], Objective]]] = {
-    "Penalized": (Penalized, PenalizedObjective),
-    "Softplus": (Softplus, SoftplusObjective),
-    "Sigmoid": (Sigmoid, SigmoidObjective),
+INNER_PROBLEMS: dict[type, Callable[[Any, Task], Objective]] = {
+    Penalized: PenalizedObjective,
+    Softplus: SoftplusObjective,
+    Sigmoid: SigmoidObjective,
 }
+
+
+def _own_settings(inner: Any) -> Penalized | Softplus | Sigmoid:
+    """Settings are known by their fields, so that they may come from either package."""
+    given = asdict(inner) if is_dataclass(inner) and not isinstance(inner, type) else {}
+    for kind in INNER_PROBLEMS:
+        if set(given) == {field.name for field in fields(kind)}:
+            return kind(**given)
+    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {inner!r}.")
 
 
 def _per_logit(batch: Batch, by_positive: Floats, by_negative: Floats) -> Floats:
@@ -59,10 +67,8 @@ class WAUCProblem:
         kernel: str = "gaussian",
         sigmoid_slope: float = 7.0,
     ) -> None:
-        if type(inner).__name__ not in INNER_PROBLEMS:
-            raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {inner!r}.")
-        settings, self._objective = INNER_PROBLEMS[type(inner).__name__]
-        self.inner = settings(**asdict(inner))
+        self.inner = _own_settings(inner)
+        self._objective = INNER_PROBLEMS[type(self.inner)]
         self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
         self.bandwidth = positive_number(bandwidth, "bandwidth")
         self.kernel = one_of(kernel, "kernel", KERNELS)

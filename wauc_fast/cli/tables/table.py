@@ -14,7 +14,6 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wauc_fast.arrays import Floats
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells, limits
 from wauc_fast.cli.tables.batches import Batch, progress
@@ -24,6 +23,7 @@ from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.parquet import open_parquet
 from wauc_fast.cli.tables.source import Source
 from wauc_fast.cli.tables.workbook import Unsaved, open_workbook
+from wauc_fast.common.arrays import Floats
 from wauc_fast.text import numbers as written
 from wauc_fast.text.words import matches
 

@@ -17,7 +17,7 @@ from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables.batches import progress
 from wauc_fast.cli.tables.column_types import ColumnType, as_array, as_text
 from wauc_fast.cli.tables.sheet_writing import require_fit, write_workbook
-from wauc_fast.files import atomic_write
+from wauc_fast.common.atomic import atomic_write
 from wauc_fast.text.words import matches
 
 #: A column is an Arrow array, or `Typed`.

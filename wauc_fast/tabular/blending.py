@@ -1,36 +1,24 @@
 """Training the members that a kind of model asks for, and weighing them by out-of-fold cost."""
 
-from collections.abc import Callable
 from itertools import product
 
 import numpy as np
 import torch
 
-from wauc_fast.arrays import Floats
-from wauc_fast.estimators import linear, network, trees
-from wauc_fast.estimators.scorers import Blend, Member
-from wauc_fast.estimators.task import Task, trust
+from wauc_fast.common.arrays import Floats
+from wauc_fast.tabular.members import MEMBERS, Blend, Member
+from wauc_fast.tabular.task import Task, trust
 
-FITS: dict[str, Callable[[Task], tuple[Member, Floats]]] = {
-    "linear": lambda task: linear.shrunk(task, linear.linear_path(task)),
-    "network": lambda task: network.shrunk(task, network.network_path(task)),
-    "trees": trees.fit_forest,
-}
 #: Blends are tried in quarters, and a member that ends with less than LEAST_SHARE is left out.
 PARTS, LEAST_SHARE = 4, 0.02
 
 
-def member_names(task: Task, model: str) -> list[str]:
-    return list(FITS) if model == "auto" else [model]
+def member_names(model: str) -> list[str]:
+    return list(MEMBERS) if model == "auto" else [model]
 
 
 def total_steps(task: Task, names: list[str]) -> int:
-    steps = {
-        "linear": linear.steps(task) * len(linear.tilts(task)),
-        "network": network.warm_up_steps(task) + network.tuning_steps(task),
-        "trees": trees.TICKS * task.folds,
-    }
-    return sum(steps[name] for name in names)
+    return sum(MEMBERS[name].trainer().total_steps(task) for name in names)
 
 
 def blend(task: Task, fitted: dict[str, tuple[Member, Floats]]) -> tuple[Blend, Floats]:
@@ -47,4 +35,4 @@ def blend(task: Task, fitted: dict[str, tuple[Member, Floats]]) -> tuple[Blend, 
 
 def fit_blend(task: Task, names: list[str]) -> tuple[Blend, Floats]:
     with torch.inference_mode(False), torch.enable_grad():  # whatever the caller is in the midst of
-        return blend(task, {name: FITS[name](task) for name in names})
+        return blend(task, {name: MEMBERS[name].trainer().fit(task) for name in names})

@@ -4,10 +4,13 @@ import sys
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike as NumPyLike
 from numpy.typing import NDArray
 
 #: A NumPy array or a torch tensor.
 Array = Any
+#: What a caller may pass: an array, a tensor, a list, a pandas Series, or one number.
+ArrayLike = NumPyLike
 Floats = NDArray[np.float64]
 
 
@@ -32,6 +35,8 @@ def beside(values: Any, other: Array, dtype: Any = None) -> Array:
     """`values` in the library, and on the device, of `other`."""
     if not is_tensor(other):
         return np.asarray(on_host(values), dtype=dtype)
+    if getattr(values, "dtype", None) == np.longdouble and values.itemsize > 8:
+        raise ValueError("No tensor can part integers this large. Subtract an offset from them.")
     # torch takes neither read-only nor reversed arrays, hence the copy.
     tensor = values.detach() if is_tensor(values) else library(other).from_numpy(np.array(values))
     if other.device.type == "mps" and tensor.dtype == library(other).float64:

@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from wauc_fast.arrays import Array, Floats, float64, is_tensor, library, on_host
+from wauc_fast.common.arrays import Array, Floats, float64, is_tensor, library, on_host
 
 
 def as_column(values: Any, name: str, rows: int | None = None) -> Array:

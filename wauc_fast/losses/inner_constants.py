@@ -1,10 +1,10 @@
 """The constants of the paper's inner problems and of its Neumann series. No torch is needed."""
 
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass, fields, is_dataclass
 from typing import Any
 
-from wauc_fast.inputs import as_choice, as_count, as_positive_number
+from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +46,19 @@ class Sigmoid:
 
     def __post_init__(self) -> None:
         as_positive_number(self.slope, "slope")
+
+
+InnerSettings = Penalized | Softplus | Sigmoid
+
+
+def own_settings(given: Any) -> InnerSettings:
+    """Settings are known by their fields, so they may come from either package."""
+    if is_dataclass(given) and not isinstance(given, type):
+        values = asdict(given)
+        for kind in Penalized, Softplus, Sigmoid:
+            if values.keys() == {field.name for field in fields(kind)}:
+                return kind(**values)
+    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {given!r}.")
 
 
 @dataclass(frozen=True)

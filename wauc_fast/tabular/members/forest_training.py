@@ -6,10 +6,10 @@ import numpy as np
 import sklearn
 from sklearn.ensemble import HistGradientBoostingClassifier
 
-from wauc_fast.arrays import Floats
-from wauc_fast.estimators.scorers import DEPTH, Forest
-from wauc_fast.estimators.sklearn_internals import boosted_trees
-from wauc_fast.estimators.task import Task
+from wauc_fast.common.arrays import Floats
+from wauc_fast.common.sklearn_internals import boosted_trees
+from wauc_fast.tabular.members.forest import DEPTH, Forest
+from wauc_fast.tabular.task import Task
 
 SETTINGS = {
     "max_depth": DEPTH,
@@ -67,7 +67,11 @@ def _fold_forest(task: Task, fold: int) -> Forest:
     return forest
 
 
-def fit_forest(task: Task) -> tuple[Forest, Floats]:
+def total_steps(task: Task) -> int:
+    return TICKS * task.folds
+
+
+def fit(task: Task) -> tuple[Forest, Floats]:
     """The mean of the folds' models, and their out-of-fold logits."""
     forests = [_fold_forest(task, fold) for fold in range(task.folds)]
     columns, cuts, leaves = map(np.concatenate, zip(*forests, strict=True))

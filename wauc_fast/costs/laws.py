@@ -1,14 +1,22 @@
 """A SciPy distribution of the cost c, frozen or new-style, integrated piece by piece."""
 
 from copy import deepcopy
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 #: SciPy works a support out as loc + scale * end, so one meant to end at 0 or 1 can miss by this.
 SUPPORT_ROUNDING = 1e-12
+
+
+class Law(Protocol):
+    """A SciPy distribution: a frozen one such as `beta(2, 5)`, or a new-style one."""
+
+    def cdf(self, x: Any, /) -> Any: ...
+
+    def support(self) -> Any: ...
 
 
 def is_distribution(value: object) -> bool:
@@ -21,10 +29,13 @@ def faithful_copy(value: Any) -> Any:
     SciPy's copies and pickles of one keep its parameters, but take the class `StandardNormal`,
     which ignores them. This also mends what was copied before it came here.
     """
+    from scipy.stats import Normal
+
+    standard = type(Normal())
     parts: dict[int, Any] = {}
     copied = deepcopy(value, parts)
     for part in parts.values():
-        if type(part).__name__ == "StandardNormal" and _holds_a_deviation(part):
+        if isinstance(part, standard) and _holds_a_deviation(part):
             part.__class__ = type(part).__base__
             part.reset_cache()
     return copied

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
-from wauc_fast.arrays import Array, library
+from wauc_fast.common.arrays import Array, library
 
 
 class Kernel(NamedTuple):

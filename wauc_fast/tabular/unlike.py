@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 if TYPE_CHECKING:
-    from wauc_fast.estimators.encoding import Column
+    from wauc_fast.tabular.encoding import Column
 
 #: Far outside is this many widths of the training range beyond it, or this many times below it.
 FAR = 10

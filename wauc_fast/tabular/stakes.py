@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import expit, logit
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.rule import DecisionRule
-from wauc_fast.estimators.scorers import Blend
-from wauc_fast.estimators.task import Task
+from wauc_fast.tabular.members import Blend
+from wauc_fast.tabular.task import Task
 
 #: The stake is raised to one of these. The first is no weighting.
 POWERS = 0.0, 0.5, 1.0

@@ -4,9 +4,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from wauc_fast.arrays import Floats
-from wauc_fast.estimators.scorers import Ramps
-from wauc_fast.estimators.task import Task
+from wauc_fast.common.arrays import Floats
+from wauc_fast.tabular.members.network import Ramps
+from wauc_fast.tabular.task import Task
 
 #: A wide table gets fewer bins for each column, to stay near this many inputs.
 BINS, INPUTS = 16, 2400

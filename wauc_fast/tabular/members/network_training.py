@@ -1,4 +1,4 @@
-"""A small network for each fold: warmed up on cross-entropy, then moved by SACCL."""
+"""A small network for each fold: trained on cross-entropy, then fine-tuned by SACCL."""
 
 import math
 from collections.abc import Iterator
@@ -10,10 +10,10 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from wauc_fast.arrays import Floats
-from wauc_fast.estimators.ramps import fit_ramps, relevance
-from wauc_fast.estimators.scorers import Network, Ramps
-from wauc_fast.estimators.task import Task, trust
+from wauc_fast.common.arrays import Floats
+from wauc_fast.tabular.members.network import Network, Ramps
+from wauc_fast.tabular.members.ramps import fit_ramps, relevance
+from wauc_fast.tabular.task import Task, trust
 from wauc_fast.training.saccl import SACCL
 
 WIDTH, BATCH, RATE = 64, 256, 3e-3
@@ -144,3 +144,11 @@ def shrunk(task: Task, path: list[Network]) -> tuple[Network, Floats]:
     layers = [a + moved * (b - a) for a, b in zip(before.layers, after.layers, strict=True)]
     network = Network(before.ramps, layers)
     return network, held_out(task, network)
+
+
+def total_steps(task: Task) -> int:
+    return warm_up_steps(task) + tuning_steps(task)
+
+
+def fit(task: Task) -> tuple[Network, Floats]:
+    return shrunk(task, network_path(task))

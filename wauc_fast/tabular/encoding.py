@@ -10,8 +10,8 @@ import pandas as pd
 import pyarrow as pa
 from pandas.api import types
 
-from wauc_fast.arrays import Floats
-from wauc_fast.estimators.unlike import Tally, UnlikeTrainingWarning
+from wauc_fast.common.arrays import Floats
+from wauc_fast.tabular.unlike import Tally, UnlikeTrainingWarning
 from wauc_fast.text import numbers as written
 from wauc_fast.text import words
 from wauc_fast.text.dates import DateReader

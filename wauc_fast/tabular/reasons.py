@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 
 
 def parts_of(logits: Callable[[Floats], Floats], X: Floats, edges: np.ndarray) -> Floats:

@@ -9,19 +9,19 @@ from typing import Any
 
 import numpy as np
 
+from wauc_fast.common.arguments import as_positive_number, as_rate
+from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.costs import Costs
 from wauc_fast.decision.calibration import checked_curve
 from wauc_fast.decision.rule import DecisionRule
-from wauc_fast.estimators.encoding import MAX_LEVELS, MISSING, Column
-from wauc_fast.estimators.scorers import Blend, Forest, Member, Network, Ramps, Scorecard
-from wauc_fast.files import FilePath, atomic_write
-from wauc_fast.inputs import as_positive_number, as_rate
-from wauc_fast.settings import Penalized, Sigmoid, Softplus
+from wauc_fast.losses.inner_constants import Penalized, Sigmoid, Softplus, own_settings
+from wauc_fast.tabular.encoding import MAX_LEVELS, MISSING, Column
+from wauc_fast.tabular.members import MEMBERS, Blend
 
 FORMAT, HEADER = 2, "model.json"
 #: Unpacked. A model of 10,000 columns takes 30 MB.
 MAX_BYTES = 2**30
-INNER = {kind.__name__: kind for kind in (Penalized, Softplus, Sigmoid)}
+INNER = {"Penalized": Penalized, "Softplus": Softplus, "Sigmoid": Sigmoid}
 COST_PARTS = "values", "weights", "cost_fn", "cost_fp"
 #: Attributes that only some models have, and that no prediction depends on.
 FITTED = "stake_power_", "feature_importances_"
@@ -35,18 +35,13 @@ class _Newer(Exception):
     pass
 
 
-def _flat(member: Member) -> list[np.ndarray]:
-    return [*member.ramps, *member.layers] if isinstance(member, Network) else list(member)
-
-
-def _member(name: str, arrays: list[np.ndarray]) -> Member:
-    if name == "network":
-        return Network(Ramps(*arrays[: len(Ramps._fields)]), arrays[len(Ramps._fields) :])
-    return Scorecard(*arrays) if name == "linear" else Forest(*arrays)
+def _stored_inner(inner: Any) -> list[Any]:
+    own = own_settings(inner)
+    return [next(name for name, kind in INNER.items() if isinstance(own, kind)), asdict(own)]
 
 
 def save(model: Any, path: FilePath) -> None:
-    groups = {name: _flat(member) for name, member in model._blend.members.items()}
+    groups = {name: member.arrays() for name, member in model._blend.members.items()}
     groups |= {
         "rule": list(model.rule_.curve_),
         "costs": [getattr(model.costs_, p) for p in COST_PARTS],
@@ -56,7 +51,7 @@ def save(model: Any, path: FilePath) -> None:
         "wauc_model": FORMAT,
         "model": model.model,
         "loss": model.loss,
-        "inner": None if inner is None else [type(inner).__name__, asdict(inner)],
+        "inner": None if inner is None else _stored_inner(inner),
         "random_state": int(seed) if isinstance(seed, Integral) else None,
         "classes": model.classes_.tolist(),
         "classes_dtype": model.classes_.dtype.str,
@@ -120,12 +115,6 @@ def _is_sound(column: Column) -> bool:
     )
 
 
-def _is_finite(member: Member) -> bool:
-    if isinstance(member, Forest):  # a node that does not split has an infinite cut
-        return bool(np.isfinite(member.leaves).all() and not np.isnan(member.cuts).any())
-    return all(np.isfinite(array).all() for array in _flat(member))
-
-
 def _check(model: Any) -> None:
     """Checksums show damage, but not an edit. Any of these would give wrong answers in silence."""
     classes, costs, blend = model.classes_.tolist(), model.costs_, model._blend
@@ -142,7 +131,7 @@ def _check(model: Any) -> None:
         and np.isclose(costs.weights.sum(), 1),
         "its blend's shares do not add up to 1": (shares >= 0).all()
         and np.isclose(shares.sum(), 1),
-        "its weights are not finite": all(map(_is_finite, blend.members.values())),
+        "its weights are not finite": all(each.is_sound() for each in blend.members.values()),
         **{
             f"its column {c.name!r} makes no sense": False
             for c in model.columns_
@@ -165,7 +154,8 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
     model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)
     model.columns_ = [Column(**column) for column in header["columns"]]
-    model._blend = Blend({n: _member(n, groups[n]) for n in header["blend"]}, header["blend"])
+    members = {name: MEMBERS[name].from_arrays(groups[name]) for name in header["blend"]}
+    model._blend = Blend(members, header["blend"])
     model.n_features_in_ = len(model.columns_)
     if header["named_columns"]:
         model.feature_names_in_ = np.array([column.name for column in model.columns_], object)

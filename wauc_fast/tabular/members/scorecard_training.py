@@ -12,10 +12,10 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import LogisticRegression
 from torch import Tensor, nn
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
-from wauc_fast.estimators.scorers import REACH, Scorecard
-from wauc_fast.estimators.task import Task, trust
+from wauc_fast.tabular.members.scorecard import REACH, Scorecard
+from wauc_fast.tabular.task import Task, trust
 from wauc_fast.training.saccl import SACCL
 
 RIDGES = 10.0 ** np.arange(3.5, -2, -1)
@@ -150,3 +150,11 @@ def shrunk(task: Task, path: list[Floats]) -> tuple[Scorecard, Floats]:
     """The model, as far along the path as it pays to go, and its out-of-fold logits."""
     weights = np.tensordot(trust([task.row_costs(held_out(task, each)) for each in path]), path, 1)
     return Scorecard(weights.mean(axis=0)), held_out(task, weights)
+
+
+def total_steps(task: Task) -> int:
+    return steps(task) * len(tilts(task))
+
+
+def fit(task: Task) -> tuple[Scorecard, Floats]:
+    return shrunk(task, linear_path(task))

@@ -1,13 +1,22 @@
 """The distribution of costs, in every form that a caller may give it."""
 
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from wauc_fast.arrays import Floats, on_host
-from wauc_fast.inputs import as_amounts, as_cost_values, as_count
-from wauc_fast.laws import Distribution, is_distribution
+from wauc_fast.common.arguments import as_amounts, as_cost_values, as_count
+from wauc_fast.common.arrays import ArrayLike, Floats, on_host
+from wauc_fast.costs.laws import Distribution, Law, is_distribution
+
+
+class PricedCosts(Protocol):
+    """A `Costs` of the other package."""
+
+    values: Floats
+    weights: Floats
+    cost_fn: Floats
+    cost_fp: Floats
+    unit: str
 
 
 class Costs:
@@ -61,7 +70,7 @@ class Costs:
         return cls.from_ratios(low + (high - low) * _centres(size))
 
     @classmethod
-    def from_distribution(cls, law: Any, *, size: int = 50, clip: bool = False) -> Self:
+    def from_distribution(cls, law: Law, *, size: int = 50, clip: bool = False) -> Self:
         """`size` quantiles of a SciPy distribution of c. `clip` forces them into [0, 1]."""
         return cls(Distribution(law, clipped=clip).quantile(_centres(size)).clip(0, 1))
 
@@ -71,6 +80,10 @@ class Costs:
     def __repr__(self) -> str:
         low, high = self.values.min(), self.values.max()
         return f"Costs({len(self)} values of c in [{low:.4g}, {high:.4g}], unit={self.unit!r})"
+
+
+#: A `Costs` of either package, a SciPy distribution of c, or one or more values of c.
+CostsLike = Costs | PricedCosts | Law | ArrayLike
 
 
 def _centres(size: int) -> Floats:

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from scipy.special import logit
 
-from wauc_fast.arrays import Floats
+from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import Costs, at_most
 from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.decision.splits import group_folds, groups_by_class

@@ -1,0 +1,1 @@
+"""What is inside `CostSpaceClassifier`: columns, members, their blend, and the model file."""
