@@ -1,8 +1,11 @@
 """Write docs/api.md from the signatures and docstrings of the public names."""
 
+import ast
 import inspect
 import re
+import sys
 from collections.abc import Iterator
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -20,6 +23,17 @@ HEAD = """# API reference
 <!-- Written by `python -m docs.reference`. Edit the docstrings, not this. -->
 
 Only these names are public. [The method](method.md) has the conventions that they share.
+The examples run as tests, with `np`, `torch` and the package's own names already imported.
+
+| Type | Accepts |
+|---|---|
+| `ArrayLike` | an array, a list, a pandas Series or a number; in `wauc_fast`, also a tensor |
+| `TableLike` | (rows, columns): an array, nested lists, a sparse matrix or a data frame |
+| `CostsLike` | a `Costs` of either package, values of c, or a SciPy distribution of c |
+| `InnerSettings` | `Penalized`, `Softplus` or `Sigmoid` |
+| `Priors` | one positive rate, or one for each label |
+
+`Floats` is a float64 array. A result of type `Any` or `Array` is a tensor if the input is one.
 """
 
 
@@ -54,20 +68,58 @@ def parameters(value: Any) -> list[str]:
     return written
 
 
+@cache
+def _syntax(module_name: str) -> ast.Module:
+    return ast.parse(inspect.getsource(sys.modules[module_name]))
+
+
+def _definition(value: Any) -> Any:
+    value = getattr(value, "fget", value)
+    node: Any = _syntax(value.__module__)
+    for part in value.__qualname__.rpartition("<locals>.")[2].split("."):
+        node = [each for each in node.body if getattr(each, "name", None) == part][-1]
+    return node
+
+
+def _typed(name: str, value: Any) -> str:
+    """The call, with the types as the source names them. At run time an alias is spelt out."""
+    node, hints = _definition(value), {}
+    if isinstance(node, ast.ClassDef):
+        hints = {n.target.id: n.annotation for n in node.body if isinstance(n, ast.AnnAssign)}
+        node = next((n for n in node.body if getattr(n, "name", "") == "__init__"), None)
+    if node:
+        hints = {n.arg: n.annotation for n in ast.walk(node.args) if isinstance(n, ast.arg)}
+
+    def text(hint: Any) -> str:
+        return hint.value if isinstance(getattr(hint, "value", 0), str) else ast.unparse(hint)
+
+    written = []
+    for each in parameters(value):
+        own, _, default = each.partition("=")
+        default = re.sub(r"^(\w+)\(.*\)$", r"\1()", default)
+        hint = hints.get(own.lstrip("*"))
+        written.append(own + (f": {text(hint)}" if hint else "") + f" = {default}" * bool(default))
+    if isinstance(value, property):
+        return f"{name}: {text(node.returns)}"
+    result = "" if inspect.isclass(value) else f" -> {text(node.returns)}"
+    return f"{name}({', '.join(written)}){result}"
+
+
+def _markdown(docstring: str) -> str:
+    parts = inspect.cleandoc(docstring).split("\n\n")
+    return "\n\n".join(f"```pycon\n{p}\n```" if p.startswith(">>>") else p for p in parts)
+
+
 def page() -> str:
     lines = [HEAD]
     for module in MODULES:
         lines.append(f"## {module}\n")
         for name, value in public(module):
-            call = (
-                name if isinstance(value, property) else f"{name}({', '.join(parameters(value))})"
-            )
-            text = inspect.cleandoc(value.__doc__ or "")
-            text = "" if re.match(r"\w+\(.*\)$", text) else text  # a dataclass makes one up
-            if "." in name:
-                lines.append(f"- `{call}`" + f": {' '.join(text.split())}" * bool(text) + "\n")
-            else:
-                lines += [f"### {name}\n\n`{call}`\n", *[f"{text}\n"] * bool(text)]
+            call, text = _typed(name, value), _markdown(value.__doc__ or "")
+            if "." not in name:
+                lines.append(f"### {name}\n\n`{call}`\n\n{text}\n")
+            elif text:  # the others only override a method of torch, scikit-learn or Transformers
+                lines.append(f"- `{call}`: {' '.join(text.split())}\n")
     return "\n".join(lines)
 
 

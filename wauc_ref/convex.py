@@ -67,7 +67,14 @@ def indicator_block(
     inner: Penalized,
     prior: float | None = None,
 ) -> Indicators:
-    """Eq. (12) over P and N, at a fixed threshold."""
+    """Eq. (12) over P and N, at a fixed threshold.
+
+    P and N are the relaxed indicators of the positives and of the negatives. `cost` is one c.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> indicator_block(y, score, 0.5, 0.3, inner=Penalized()).P.shape
+    (2,)
+    """
     task = read_task(y_true, y_score, cost, prior, None)
     P, N = (cp.Variable(len(scores), nonneg=True) for scores in (task.positives, task.negatives))
     value = solve(_equation_12(inner, task, threshold, P, N))
@@ -84,7 +91,14 @@ def threshold_block(
     inner: Penalized,
     prior: float | None = None,
 ) -> Threshold:
-    """Eq. (12) over the threshold, at fixed P and N."""
+    """Eq. (12) over the threshold, at fixed P and N.
+
+    `P` has one entry for each positive, and `N` one for each negative. `cost` is one c.
+
+    >>> found = threshold_block([0, 1], [0.2, 0.8], 0.5, [1.0], [0.0], inner=Penalized())
+    >>> found.threshold >= 0
+    True
+    """
     task = read_task(y_true, y_score, cost, prior, None)
     fixed = amounts(P, "P", len(task.positives)), amounts(N, "N", len(task.negatives))
     threshold = cp.Variable(nonneg=True)
@@ -95,7 +109,14 @@ def threshold_block(
 def minimum_cost(
     y_true: ArrayLike, y_score: ArrayLike, cost: float, *, prior: float | None = None
 ) -> float:
-    """Eq. (6) as a linear programme: the chance of flagging may only rise with the score."""
+    """Eq. (6) as a linear programme: the chance of flagging may only rise with the score.
+
+    `cost` is one c. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(minimum_cost(y, score, 0.5), 3)  # one mistake in five rows, at half a unit
+    0.1
+    """
     scores = numbers(y_score, "y_score")
     levels, ranks = np.unique(scores, return_inverse=True)
     task = read_task(y_true, ranks / len(levels), cost, prior, None)
@@ -115,7 +136,13 @@ def softplus_threshold(
     inner: Softplus = Softplus(),
     prior: float | None = None,
 ) -> Threshold:
-    """The `Softplus` inner problem."""
+    """The `Softplus` inner problem.
+
+    `y_score` is (n,), in [0, 1], and `cost` is one c.
+
+    >>> round(softplus_threshold([0, 1], [0.2, 0.8], 0.5).threshold, 3)
+    0.5
+    """
     task, threshold = read_task(y_true, y_score, cost, prior, None), cp.Variable()
     value = solve(
         task.miss_price * cp.mean(_psi(threshold - task.positives, inner.sharpness))
@@ -126,7 +153,13 @@ def softplus_threshold(
 
 
 def entropic_distribution(candidate_costs: ArrayLike, temperature: float) -> Distribution:
-    """The inner problem of `CostSpaceProblem` for one cost, given each candidate's cost."""
+    """The inner problem of `CostSpaceProblem` for one cost, given each candidate's cost.
+
+    It minimises <p, candidate_costs> + temperature <p, ln p> over distributions p.
+
+    >>> entropic_distribution([1.0, 1.0], 0.1)[0].round(3).tolist()
+    [0.5, 0.5]
+    """
     costs = numbers(candidate_costs, "candidate_costs")
     p = cp.Variable(len(costs))
     entropy = positive_number(temperature, "temperature") * cp.sum(cp.entr(p))

@@ -1,6 +1,6 @@
 """The distribution of costs."""
 
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,11 +9,41 @@ from wauc_ref.inputs import Floats, amounts, numbers, whole_number
 from wauc_ref.laws import Law, is_law
 
 
+class PricedCosts(Protocol):
+    """A `Costs` of either package."""
+
+    values: Floats
+    weights: Floats
+    cost_fn: Floats
+    cost_fp: Floats
+    unit: str
+
+
+class SciPyLaw(Protocol):
+    """A SciPy distribution: a frozen one such as `beta(2, 5)`, or a new-style one."""
+
+    def cdf(self, x: Any, /) -> Any: ...
+
+    def support(self) -> Any: ...
+
+
+#: A `Costs`, a distribution of c, or one or more values of c.
+CostsLike = PricedCosts | SciPyLaw | ArrayLike
+
+
 class Costs:
     """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a missed positive.
 
     `values` holds each c and `weights` its probability. `cost_fn` and `cost_fp` hold the price of
     each mistake in `unit`, which is also the unit, per row, of every cost computed from them.
+
+    The constructor takes `values` and `weights` of shape (costs,); the weights are equal by
+    default. Most callers want one of the `from_` methods.
+
+    >>> Costs.from_ratios([4, 9]).values.tolist()  # a miss costs 4 or 9 false alarms
+    [0.8, 0.9]
+    >>> Costs.from_ratio_range(5, 20, size=3).cost_fn.tolist()
+    [7.5, 12.5, 17.5]
     """
 
     values: Floats
@@ -66,7 +96,7 @@ class Costs:
         return cls.from_ratios(low + (high - low) * _midpoints(size))
 
     @classmethod
-    def from_distribution(cls, law: Any, *, size: int = 50, clip: bool = False) -> Self:
+    def from_distribution(cls, law: SciPyLaw, *, size: int = 50, clip: bool = False) -> Self:
         """The quantiles of a SciPy distribution of c at the levels (k + 1/2) / size."""
         wrapped = Law(law)
         if not clip:

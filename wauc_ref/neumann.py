@@ -16,6 +16,9 @@ class Neumann:
     `depth` is the paper's N', a draw from {0, ..., N - 1}; None averages over every draw.
     `batches` gives each factor a batch of its own; None uses the outer batch, as the paper prints.
     `lipschitz` defaults to the inner problem's bound on its curvature.
+
+    >>> Neumann(5, depth=2).terms
+    5
     """
 
     terms: int

@@ -25,11 +25,16 @@ class Model(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LinearModel:
-    """Its parameters are one weight per feature, then the bias. `weight_decay` acts on them all."""
+    """Its parameters are one weight per feature, then the bias. `weight_decay` acts on them all.
+
+    >>> LinearModel().logits(np.array([2.0, 1.0]), [[0.0], [3.0]]).tolist()
+    [1.0, 7.0]
+    """
 
     weight_decay: float = 0.0
 
     def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
+        """(rows,), from the (rows, features) `X`."""
         features = np.asarray(X, dtype=np.float64)
         if features.ndim != 2 or features.shape[1] + 1 != len(parameters):
             raise ValueError(
@@ -39,12 +44,16 @@ class LinearModel:
         return features @ parameters[:-1] + parameters[-1]
 
     def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
+        """By the parameters, with the weight decay, given the gradient by each row's logit."""
         from_data = np.append(per_logit @ np.asarray(X, dtype=np.float64), per_logit.sum())
         return from_data + self.weight_decay * parameters
 
 
 class SACCLState(NamedTuple):
-    """The model's parameters, and the problem's inner state."""
+    """The model's parameters, and the problem's inner state.
+
+    >>> state = SACCLState(np.zeros(3), WAUCProblem(0.9, prior=0.1).initial_state())
+    """
 
     parameters: Floats
     inner: Any
@@ -66,6 +75,14 @@ def saccl_step(
     A batch is (X, target) or (X, (target, weight)). Without `neumann` the implicit term divides by
     the outer batch's curvature; an integer N stands for `Neumann(N)`. `CostSpaceProblem` has no
     implicit term.
+
+    It is one iteration of Algorithm 1, and returns the new `SACCLState`.
+
+    >>> problem, batch = CostSpaceProblem(0.9, prior=0.5), ([[-1.0], [1.0]], [0, 1])
+    >>> state = SACCLState(np.zeros(2), problem.initial_state())
+    >>> sizes = {"step_size": 0.1, "inner_step_size": 0.5}
+    >>> bool(saccl_step(problem, LinearModel(), state, [batch], batch, **sizes).parameters[0] > 0)
+    True
     """
     positive_number(step_size, "step_size")
     parameters, inner = np.asarray(state[0], dtype=np.float64), state[1]

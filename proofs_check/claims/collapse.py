@@ -1,6 +1,6 @@
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import sympy as sp
@@ -56,9 +56,10 @@ def check() -> Iterator[Finding]:
     )
     rng = np.random.default_rng(0)
     constants: dict[str, Any] = {"gap_weight": 5e-4, "bound_weight": 100}
+    readings: list[Literal["appendix", "literal"]] = ["appendix", "literal"]
     solutions = [
         wauc_ref.solve_inner([0, 1] * 5, rng.random(10), c, sharpness=10, reading=r, **constants)
-        for c, r in product([0.01, 0.5, 0.99], ["appendix", "literal"])
+        for c, r in product([0.01, 0.5, 0.99], readings)
     ]
     yield Finding(
         Evidence.SOLVER,

@@ -136,3 +136,8 @@ def test_an_accelerator_refuses_integers_that_it_would_round(device_path):
     with pytest.raises(ValueError, match="Subtract an offset"):
         wauc_fast.auc(RANKED, torch.tensor(HUGE))
     assert wauc_fast.auc(RANKED, torch.tensor(HUGE - 2**60)) == 1
+
+
+def test_a_tensor_cannot_hold_a_threshold_between_huge_integers():
+    with pytest.raises(ValueError, match="Subtract an offset"):
+        wauc_fast.optimal_thresholds(RANKED, torch.tensor(HUGE), 0.5)

@@ -44,7 +44,8 @@ class _Joined:
 
 
 def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floats], Source]:
-    files, reader, names = files_in(options.file), None, []
+    files, reader = files_in(options.file), None
+    names: list[str] = []
     joined, last = _Joined(some(options.file, 3)), 0
     scores, parts, unscored = [], [], []
     for path in files:
@@ -65,9 +66,8 @@ def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floa
             for batch in table.held(len(used) + 2):
                 last = start + int(batch.rows[-1])
                 if options.skip_unscored:
-                    missing = np.isnan([table.numbers(batch, k, needed=False) for k in used]).any(
-                        axis=0
-                    )
+                    read = [table.numbers(batch, k, needed=False) for k in used]
+                    missing = np.asarray(np.isnan(read).any(axis=0))
                     where = f" of {table.name}" * (len(files) > 1)
                     unscored += [f"{row}{where}" for row in batch.rows[missing].tolist()]
                     batch = batch.where(~missing)

@@ -74,7 +74,8 @@ class _Scorer:
         by_cost = not (price_names(options) or options.capacity)
         self.cost = _one_cost(model, options.cost) if by_cost else model.default_cost_
         self.first: Table | None = None
-        self._steps = np.linspace(*model.rule_.curve().logits[[0, -1]], DRIFT_STEPS)
+        knots = model.rule_.curve().logits
+        self._steps = np.linspace(knots[0], knots[-1], DRIFT_STEPS)
         #: For each step, how many logits fell in it, and their sum.
         self._counts = np.zeros((2, DRIFT_STEPS + 1))
 

@@ -1,5 +1,6 @@
 """`wauc train`: from a table to a model file, with results on rows that were held out."""
 
+import sys
 from argparse import Namespace
 from contextlib import ExitStack
 from pathlib import Path
@@ -21,9 +22,14 @@ from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.losses.inner_constants import InnerSettings
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
-INNER = {"penalized": Penalized(), "softplus": Softplus(), "sigmoid": Sigmoid()}
+INNER: dict[str, InnerSettings] = {
+    "penalized": Penalized(),
+    "softplus": Softplus(),
+    "sigmoid": Sigmoid(),
+}
 USES = {"group": "the groups", "weight": "each row's weight"}
 
 
@@ -132,7 +138,7 @@ def run(options: Namespace) -> None:
         inner=INNER.get(options.inner),
         device=options.device,
         pos_label=names[1],
-        progress=True,
+        progress=sys.stderr.isatty(),
         random_state=options.seed,
     )
     split, origin = None, Path(data.table.name).name

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Collection
 from numbers import Integral, Real
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 
 from wauc_fast.common.arrays import Array, Floats, float64, is_tensor, library, on_host
+
+Choice = TypeVar("Choice", bound=str)
 
 
 def as_column(values: Any, name: str, rows: int | None = None) -> Array:
@@ -196,7 +198,7 @@ def as_count(value: Any, name: str, least: int = 1) -> int:
     return int(value)
 
 
-def as_choice(value: str, name: str, choices: Collection[str]) -> str:
+def as_choice(value: Choice, name: str, choices: Collection[str]) -> Choice:
     if not isinstance(value, str) or value not in choices:
         raise ValueError(f"{name} must be one of {list(choices)}, but is {value!r}.")
     return value

@@ -1,7 +1,7 @@
 """NumPy arrays and torch tensors behind the names that they share. Nothing here imports torch."""
 
 import sys
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike as NumPyLike
@@ -12,6 +12,15 @@ Array = Any
 #: What a caller may pass: an array, a tensor, a list, a pandas Series, or one number.
 ArrayLike = NumPyLike
 Floats = NDArray[np.float64]
+
+
+class Shaped(Protocol):
+    @property
+    def shape(self) -> Any: ...
+
+
+#: (rows, columns): an array, nested lists, a sparse matrix, or a frame of pandas, Polars or Arrow.
+TableLike = ArrayLike | Shaped
 
 
 def is_tensor(value: object) -> bool:

@@ -1,6 +1,7 @@
 """One label or several: how a prior and a law of costs are given for each."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -26,7 +27,7 @@ def rates_by_label(value: Any, name: str, labels: int | None) -> list[float]:
     return [as_rate(each, f"{name}[{k}]") for k, each in enumerate(value)]
 
 
-def is_list_of_laws(costs: Any) -> bool:
+def is_list_of_laws(costs: Any) -> TypeGuard[Sequence[Any]]:
     """A list of numbers is one law. A list of `Costs`, or of distributions, has one a label."""
     if not isinstance(costs, list | tuple):
         return False

@@ -24,6 +24,14 @@ class Costs:
 
     It has `values` (each c), `weights` (their probabilities), and the prices `cost_fn` and
     `cost_fp` in `unit`. Every expected cost computed from it is in that unit, per row.
+
+    The constructor takes `values` and `weights` of shape (costs,); the weights are equal by
+    default. Most callers want one of the `from_` methods.
+
+    >>> Costs.from_ratios([4, 9]).values.tolist()  # a miss costs 4 or 9 false alarms
+    [0.8, 0.9]
+    >>> Costs.from_ratio_range(5, 20, size=3).cost_fn.tolist()
+    [7.5, 12.5, 17.5]
     """
 
     def __init__(self, values: ArrayLike, weights: ArrayLike | None = None) -> None:

@@ -35,7 +35,7 @@ class Bootstrap:
         self.hands, self.weights = min(units, HANDS), weights
         hand = rng.permutation(units) % self.hands
         self.cell = 2 * (hand if group is None else hand[group]) + positive
-        held = np.bincount(self.cell, weights, 2 * self.hands).reshape(-1, 2)
+        held = self._by_hand(weights)
         chances, self._times = np.full(self.hands, 1 / self.hands), [np.ones((1, self.hands))]
         for start in range(0, resamples, TOGETHER):
             drawn = rng.multinomial(self.hands, chances, min(TOGETHER, resamples - start))
@@ -45,6 +45,10 @@ class Bootstrap:
         total = self._mass.sum(axis=1, keepdims=True)
         self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
         self._stretch = 1.0 if group is None else _small_sample_factor(held, level)
+
+    def _by_hand(self, values: Floats) -> Floats:
+        """(hands, 2): the sums over each hand's negatives and positives."""
+        return np.asarray(np.bincount(self.cell, values, 2 * self.hands), float).reshape(-1, 2)
 
     def _resampled(self, by_hand: Floats) -> Floats:
         flat = by_hand.reshape(self.hands, -1)
@@ -57,8 +61,7 @@ class Bootstrap:
         return draws if self._stretch == 1 else draws[0] + self._stretch * (draws - draws[0])
 
     def _class_sums(self, values: Floats) -> Floats:
-        cells = np.bincount(self.cell, values * self.weights, 2 * self.hands)
-        return self._resampled(cells.reshape(-1, 2))
+        return self._resampled(self._by_hand(values * self.weights))
 
     def mean(self, row_costs: Floats) -> Floats:
         return self.widened((self._class_sums(row_costs) * self._worth).sum(axis=1))

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from wauc_fast.common.arguments import as_count, as_rate, as_reals, as_weights, labelled_scores
 from wauc_fast.common.arrays import Floats, on_host
-from wauc_fast.costs import as_costs
+from wauc_fast.costs import CostsLike, as_costs
 from wauc_fast.decision.bootstrap import Bootstrap, surely_lower
 from wauc_fast.decision.crossfit import FOLDS, stratified_folds
 from wauc_fast.decision.evidence import Evidence
@@ -79,7 +79,7 @@ def _read_cuts(cuts: Any, names: list[str], count: int) -> dict[str, Floats]:
 def compare(
     y_true: ArrayLike,
     scores: Mapping[str, ArrayLike],
-    costs: Any = None,
+    costs: CostsLike | None = None,
     *,
     prior: float | None = None,
     sample_weight: ArrayLike | None = None,

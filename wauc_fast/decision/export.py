@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.outputs import logits_of, parameters_of
 from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.decision.shapes import require_fitting_shape
@@ -20,6 +21,13 @@ class DecisionModule(nn.Module):
     `cost` is a tensor with one c, or one that broadcasts against the logits. A mapping `x` goes to
     the model by keyword, less "labels" and "weight". An output's `.logits` are used. As in a loss,
     shapes are checked and values are not.
+
+    `prior` is the positive rate in deployment, if it is not the rule's own.
+
+    >>> rule = DecisionRule().fit([0, 0, 1, 1], [-2.0, -1.0, 1.0, 2.0])
+    >>> decide = DecisionModule(torch.nn.Identity(), rule)
+    >>> decide(torch.tensor([-3.0, 3.0]), torch.tensor(0.5)).tolist()
+    [False, True]
     """
 
     #: The knots of the rule: (knots,), or (labels, knots).
@@ -30,7 +38,9 @@ class DecisionModule(nn.Module):
     _elementwise = _any_keyword = False
     _keywords: Sequence[str] = ()
 
-    def __init__(self, model: nn.Module, rule: DecisionRule, *, prior: Any = None) -> None:
+    def __init__(
+        self, model: nn.Module, rule: DecisionRule, *, prior: ArrayLike | None = None
+    ) -> None:
         super().__init__()
         self.model, curves = model, rule.curves(prior=prior)
         self.label_dim, self._elementwise = rule.label_dim_, rule.elementwise_
@@ -46,6 +56,7 @@ class DecisionModule(nn.Module):
             self.register_buffer(name, values.view(torch.int64))
 
     def forward(self, x: Any, cost: Tensor) -> Tensor:
+        """Booleans: which elements of the model's output on `x` to flag at `cost`."""
         z, axis = logits_of(self._called(x)).double(), self.label_dim
         labels = None if axis is None else self.logits.shape[0]
         require_fitting_shape(z.shape, axis, labels, self._elementwise)

@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from wauc_fast.common.arrays import on_host
-from wauc_fast.costs import as_costs
+from wauc_fast.common.arrays import ArrayLike, on_host
+from wauc_fast.costs import CostsLike, as_costs
 from wauc_fast.decision.results import NO_MODEL, Comparison
 from wauc_fast.metrics.benefit import net_benefit
 from wauc_fast.metrics.core import rank
@@ -25,7 +25,13 @@ def _axes(ax: Axes | None) -> Axes:
 
 
 def plot_cost_curves(comparison: Comparison, ax: Axes | None = None) -> Axes:
-    """Each model's cross-fitted cost against FN:FP, with its band, and the cost of no model."""
+    """Each model's cross-fitted cost against FN:FP, with its band, and the cost of no model.
+
+    `comparison` is from `compare`. It draws on `ax`, or on pyplot's current axes, and returns them.
+
+    >>> y, score = [0, 0, 0, 1, 0, 1] * 10, [0.1, 0.2, 0.3, 0.5, 0.6, 0.9] * 10
+    >>> axes = plot_cost_curves(compare(y, {"mine": score}, Costs.from_ratio_range(5, 20)))
+    """
     ax, ratios, prior = _axes(ax), comparison.ratios, comparison.prior
     handles: list[Any] = []
     for name, model in comparison.models.items():
@@ -55,6 +61,11 @@ def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """For each tenth of the rows, the observed rate against the mean probability, with its band.
 
     `comparison` is from `compare(..., probability=True)`.
+
+    It draws on `ax`, or on pyplot's current axes, and returns them.
+
+    >>> y, chance = [0, 0, 0, 1, 0, 1] * 10, [0.1, 0.2, 0.3, 0.5, 0.6, 0.9] * 10
+    >>> axes = plot_calibration(compare(y, {"mine": chance}, 0.8, probability=True))
     """
     found = {name: m.calibration for name, m in comparison.models.items() if m.calibration}
     if not found:
@@ -71,18 +82,22 @@ def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
 
 
 def plot_decision_curve(
-    y_true: Any,
+    y_true: ArrayLike,
     probabilities: Mapping[str, Any],
-    thresholds: Any = None,
+    thresholds: ArrayLike | None = None,
     ax: Axes | None = None,
     *,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
 ) -> Axes:
     """Each model's `net_benefit` against the threshold probability, beside treating all and none.
 
     `probabilities` maps each model's name to its own. `thresholds` defaults to 1% to 60%.
+
+    The other arguments are as in `net_benefit`. It draws on `ax`, or on the current axes.
+
+    >>> axes = plot_decision_curve([0, 0, 1, 1], {"mine": [0.1, 0.6, 0.4, 0.9]})
     """
     ax, y = _axes(ax), on_host(y_true)
     cuts = np.linspace(0.01, 0.6, 119) if thresholds is None else np.asarray(thresholds)
@@ -119,18 +134,28 @@ def plot_roc_curves(
 
 
 def plot_roc_hull(
-    y_true: Any,
-    y_score: Any,
-    costs: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: CostsLike,
     ax: Axes | None = None,
     *,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
 ) -> Axes:
-    """The ROC curve, its hull, and the points that the costs select, sized by how often."""
+    """The ROC curve, its hull, and the points that the costs select, sized by how often.
+
+    It draws on `ax`, or on the current axes. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> axes = plot_roc_hull(y, score, Costs.from_ratio_range(5, 20))
+    """
     y, scores, read = on_host(y_true), on_host(y_score), as_costs(costs)
-    options = {"prior": prior, "sample_weight": sample_weight, "pos_label": pos_label}
+    options: dict[str, Any] = {
+        "prior": prior,
+        "sample_weight": sample_weight,
+        "pos_label": pos_label,
+    }
     ranking, hull = rank(y, scores, sample_weight, pos_label, True), roc_hull(y, scores, **options)
     marks = [side.scores[:: len(side.scores) // 2000 + 1] for side in ranking]
     fnr, fpr = ranking.error_rates(np.unique(np.concatenate([*marks, hull.thresholds])))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -16,10 +17,10 @@ from wauc_fast.common.arguments import (
     labelled_scores,
     require_finite,
 )
-from wauc_fast.common.arrays import Array, Floats, beside, float64, on_host, returned
+from wauc_fast.common.arrays import Array, ArrayLike, Floats, beside, float64, on_host, returned
 from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.labels import laws_by_label, rates_by_label
-from wauc_fast.costs import as_costs
+from wauc_fast.costs import Costs, CostsLike, as_costs
 from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
 from wauc_fast.decision.drift import PriorEstimate, estimated_prior
 from wauc_fast.decision.shapes import (
@@ -33,6 +34,8 @@ from wauc_fast.decision.shapes import (
 from wauc_fast.metrics.core import working_copy
 
 FORMAT = 1
+#: One positive rate, one for each label, or None for those of the fitted rows.
+Priors = ArrayLike | None
 NO_LAW = (
     "cost must be one c, or one per row: a distribution of costs does not say which applies. "
     "From prices, c = cost_fn / (cost_fn + cost_fp)."
@@ -40,10 +43,19 @@ NO_LAW = (
 
 
 class DecisionRule:
-    """Thresholds that minimise a smoothed cost, drawn toward -logit(c) where rows are few.
+    """Turns a model's logits into decisions, for any cost and any prior.
+
+    It fits one rising curve from logits to log-odds. The threshold for a cost c is where that curve
+    reaches -logit(c). With few rows, the curve stays near the identity.
 
     Fit it on logits that the model did not train on, unless the model is linear. With several
     labels it holds one rule for each, in `rules_`; then a `prior` may list one for each.
+
+    >>> rule = DecisionRule().fit([0, 0, 1, 1], [-2.0, -1.0, 1.0, 2.0])
+    >>> rule.predict([-0.5, 3.0], cost=0.5).tolist()
+    [False, True]
+    >>> rule.predict([-0.5, 3.0], cost=0.95).tolist()  # a miss costs 19 false alarms
+    [True, True]
     """
 
     curve_: Curve
@@ -59,10 +71,10 @@ class DecisionRule:
 
     def fit(
         self,
-        y_true: Any,
-        logits: Any,
+        y_true: ArrayLike,
+        logits: ArrayLike,
         *,
-        sample_weight: Any = None,
+        sample_weight: ArrayLike | None = None,
         pos_label: object = None,
         label_dim: int | Literal["auto"] | None = "auto",
         ignore_index: int = -100,
@@ -99,7 +111,7 @@ class DecisionRule:
             self.prior_ = [prior for _, prior, _ in fitted]
         return self
 
-    def threshold(self, cost: Any, *, prior: Any = None) -> Any:
+    def threshold(self, cost: CostsLike | Sequence[CostsLike], *, prior: Priors = None) -> Any:
         """A number for one c, or an array for several. +inf flags nobody, -inf everybody.
 
         Several labels add a leading axis, and then `cost` may list a `Costs` for each.
@@ -120,12 +132,12 @@ class DecisionRule:
         single = np.isscalar(cost) or getattr(cost, "shape", None) == ()
         return returned(found[0] if single else found, cost)
 
-    def predict(self, logits: Any, cost: Any, *, prior: Any = None) -> Array:
+    def predict(self, logits: ArrayLike, cost: ArrayLike | Costs, *, prior: Priors = None) -> Array:
         """Which rows to flag. `cost` is one c, or broadcasts against the logits as weights do."""
         z = self._logits(logits)
         if self.label_dim_ is None and z.ndim == 1:
             return returned(z > beside(row_thresholds(self, cost, prior, len(z)), z), logits)
-        c = on_host(cost) if not hasattr(cost, "cost_fn") else cost.values
+        c = vars(cost)["values"] if hasattr(cost, "cost_fn") else on_host(cost)
         if hasattr(cost, "cdf") or (hasattr(cost, "cost_fn") and len(c) > 1):
             raise TypeError(NO_LAW)
         c = np.asarray(c)
@@ -139,7 +151,7 @@ class DecisionRule:
         cuts = self._by_label(c, prior, lambda rule, c, rate: rule.threshold(c, prior=rate))
         return returned(z > beside(cuts, z), logits)
 
-    def probability(self, logits: Any, *, prior: Any = None) -> Array:
+    def probability(self, logits: ArrayLike, *, prior: Priors = None) -> Array:
         """The calibrated chance that each row is positive."""
 
         def chance(rule: DecisionRule, z: Floats, rate: float | None) -> Floats:
@@ -147,7 +159,7 @@ class DecisionRule:
 
         return returned(self._by_label(on_host(self._logits(logits)), prior, chance), logits)
 
-    def curve(self, *, prior: float | None = None) -> Curve:
+    def curve(self, *, prior: Priors = None) -> Curve:
         """The knots of the map from logits to log-odds. A change of prior only adds a constant."""
         if self.label_dim_ is not None:
             raise ValueError("This DecisionRule has several labels. Ask each of its rules_.")
@@ -156,7 +168,7 @@ class DecisionRule:
         shift = 0 if prior is None else logit(as_rate(prior, "prior")) - logit(self.prior_)
         return Curve(self.curve_.logits, self.curve_.log_odds + shift)
 
-    def curves(self, *, prior: Any = None) -> list[Curve]:
+    def curves(self, *, prior: Priors = None) -> list[Curve]:
         """`curve` for each label."""
         if self.label_dim_ is None:
             return [self.curve(prior=prior)]
@@ -164,7 +176,7 @@ class DecisionRule:
         return [rule.curve(prior=rate) for rule, rate in pairs]
 
     def estimate_prior(
-        self, logits: Any, *, sample_weight: Any = None, level: float = 0.95
+        self, logits: ArrayLike, *, sample_weight: ArrayLike | None = None, level: float = 0.95
     ) -> PriorEstimate:
         """The positive rate among unlabelled rows, as `.prior` and `.interval`.
 
@@ -240,7 +252,7 @@ class DecisionRule:
 
 
 def _fitted(
-    positive: np.ndarray, z: Floats, weights: Floats, times: Floats | float = 1.0
+    positive: np.ndarray, z: Floats, weights: Floats, times: np.ndarray | float = 1.0
 ) -> tuple[Curve, float, float]:
     counts = weights / min(lighter_mean(positive, weights), 1) / times
     prior = float(counts[positive].sum() / counts.sum())
@@ -248,7 +260,7 @@ def _fitted(
 
 
 def rule_of_repeats(
-    positive: np.ndarray, z: Floats, weights: Floats, times: Floats
+    positive: np.ndarray, z: Floats, weights: Floats, times: np.ndarray
 ) -> DecisionRule:
     """For rows that were each scored several `times`, and must still count once."""
     kept = weights > 0
@@ -261,7 +273,7 @@ def lighter_mean(positive: np.ndarray, weights: Floats) -> float:
     return float(min(weights[positive].mean(), weights[~positive].mean()))
 
 
-def row_thresholds(rule: DecisionRule, cost: Any, prior: float | None, rows: int) -> Floats:
+def row_thresholds(rule: DecisionRule, cost: Any, prior: Priors, rows: int) -> Floats:
     """One threshold, or one for each row."""
     thresholds = np.atleast_1d(rule.threshold(on_host(cost), prior=prior))
     if len(thresholds) > 1 and (hasattr(cost, "cost_fn") or hasattr(cost, "cdf")):

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -10,17 +10,21 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from wauc_fast.common.arguments import as_choice, as_weights, refuse_one_class
-from wauc_fast.common.arrays import Floats
+from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.atomic import FilePath
+from wauc_fast.costs import CostsLike
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.splits import as_codes
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
-from wauc_fast.losses.inner_constants import Penalized
+from wauc_fast.losses.inner_constants import InnerSettings, Penalized
 from wauc_fast.tabular import model_file
 from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
 from wauc_fast.tabular.members import Blend, Scorecard
 from wauc_fast.tabular.reasons import linear_parts, parts_of
+
+if TYPE_CHECKING:
+    import torch
 
 #: With this many rows, `progress=None` shows a bar.
 MANY_ROWS = 100_000
@@ -37,6 +41,16 @@ class CostSpaceClassifier(DecidesByCost):
     paper's "wauc" with the inner problem `inner`. `device` is where torch trains; predictions need
     only NumPy. `progress=None` shows a bar from 100,000 rows. `costs` may be left out if `fit` is
     given each row's own prices.
+
+    `X` is a (rows, columns) array or data frame, and `y` is (rows,). `pos_label` names the class
+    whose miss costs `cost_fn`; by default it is the one that sorts last. `random_state` makes a fit
+    repeat.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] > 1
+    >>> model = CostSpaceClassifier(Costs.from_ratio_range(5, 20), model="linear", random_state=0)
+    >>> model.fit(X, y).predict([[-1.0, 0.0], [2.0, 0.0]]).tolist()
+    [False, True]
     """
 
     columns_: list[Column]
@@ -44,15 +58,15 @@ class CostSpaceClassifier(DecidesByCost):
 
     def __init__(
         self,
-        costs: Any = None,
+        costs: CostsLike | None = None,
         *,
-        model: str = "auto",
-        loss: str = "cost_space",
-        inner: Any = None,
-        device: Any = "cpu",
+        model: Literal["auto", "linear", "network"] = "auto",
+        loss: Literal["cost_space", "wauc"] = "cost_space",
+        inner: InnerSettings | None = None,
+        device: "str | torch.device" = "cpu",
         pos_label: object = None,
         progress: bool | None = None,
-        random_state: Any = None,
+        random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.costs, self.model, self.loss, self.inner = costs, model, loss, inner
         self.device, self.pos_label = device, pos_label
@@ -60,18 +74,19 @@ class CostSpaceClassifier(DecidesByCost):
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        cost_fn: Any = None,
-        cost_fp: Any = None,
+        groups: ArrayLike | None = None,
+        cost_fn: ArrayLike | None = None,
+        cost_fp: ArrayLike | None = None,
     ) -> Self:
-        """Only the ratios between weights matter.
+        """Train on the (rows, columns) `X` and the (rows,) `y`. Only the ratios between weights
+        matter.
 
         The rows of each of `groups` stay together in the inner folds. `cost_fn` and `cost_fp` are
-        each row's own prices: rows are then weighted by what is at stake, to the power
+        each row's own prices. Rows are then weighted by their sum, raised to the power
         `stake_power_` that loses least money out of fold. That takes three fits.
         """
         from tqdm.auto import tqdm
@@ -88,7 +103,9 @@ class CostSpaceClassifier(DecidesByCost):
         ):
             raise ValueError("inner is an inner problem of the paper's loss. It needs loss='wauc'.")
         device, y, seed = as_device(self.device), as_labels(y), self.random_state
-        rng = np.random.default_rng(seed.randint(2**31) if hasattr(seed, "randint") else seed)
+        rng = np.random.default_rng(
+            seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
+        )
         self.__dict__.pop("rule_", None)  # a failed refit must not leave half of each model
         table = self._table(X, reset=True)
         if len(table) != len(y):
@@ -127,7 +144,7 @@ class CostSpaceClassifier(DecidesByCost):
             self.feature_importances_ = spread / (spread.sum() or 1)
         return self
 
-    def explain(self, X: Any) -> pd.DataFrame:
+    def explain(self, X: TableLike) -> pd.DataFrame:
         """Each column's part of each row's logit. With `baseline_`, a row's parts add up to it.
 
         The logit is that of `classes_[1]`, so it is `decision_function` plus a constant. Parts are
@@ -165,6 +182,7 @@ class CostSpaceClassifier(DecidesByCost):
 
     @property
     def intercept_(self) -> Floats:
+        """The scorecard's constant, as (1,)."""
         weights = self._scorecard()
         return weights[-1:] - weights[:-1] @ offsets(self.columns_)
 

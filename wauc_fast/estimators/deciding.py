@@ -6,8 +6,8 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.validation import check_is_fitted
 
-from wauc_fast.common.arrays import Floats
-from wauc_fast.costs import Costs, as_costs, single_cost
+from wauc_fast.common.arrays import Floats, TableLike
+from wauc_fast.costs import Costs, CostsLike, as_costs, single_cost
 from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.rule import DecisionRule, row_thresholds
 from wauc_fast.estimators.copying import CopiesItsCosts
@@ -43,7 +43,7 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         """The negative class, and then the positive one."""
         return self.classes_[:: self._order]
 
-    def logits(self, X: Any) -> Floats:
+    def logits(self, X: TableLike) -> Floats:
         """The scores that `rule_` decides by. Higher is more likely positive."""
         check_is_fitted(self, "rule_")
         return self._logits(X)
@@ -58,7 +58,9 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         logits, cost = self._logits(X), self.default_cost_ if cost is None else cost
         return logits, row_thresholds(self.rule_, cost, prior, len(logits))
 
-    def predict(self, X: Any, cost: Any = None, prior: float | None = None) -> np.ndarray:
+    def predict(
+        self, X: TableLike, cost: CostsLike | None = None, prior: float | None = None
+    ) -> np.ndarray:
         """The cheapest label for each row.
 
         `cost` is c = cost_fn / (cost_fn + cost_fp): one number, or one for each row. None is for
@@ -67,12 +69,14 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         logits, thresholds = self._margins(X, cost, prior)
         return self.labels_[(logits > thresholds).astype(int)]
 
-    def decision_function(self, X: Any, cost: Any = None, prior: float | None = None) -> Floats:
+    def decision_function(
+        self, X: TableLike, cost: CostsLike | None = None, prior: float | None = None
+    ) -> Floats:
         """The logit minus the threshold: above zero where `predict` gives `classes_[1]`."""
         logits, thresholds = self._margins(X, cost, prior)
         return self._order * (logits - np.nan_to_num(thresholds, posinf=FAR, neginf=-FAR))
 
-    def predict_proba(self, X: Any, prior: float | None = None) -> Floats:
+    def predict_proba(self, X: TableLike, prior: float | None = None) -> Floats:
         """Calibrated probabilities. Costs do not enter, so `predict` is not their argmax."""
         check_is_fitted(self, "rule_")
         chance = self.rule_.probability(self._logits(X), prior=prior)

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import make_scorer
 
-from wauc_fast.costs import costs_or_law
+from wauc_fast.costs import CostsLike, costs_or_law
 from wauc_fast.costs.laws import faithful_copy, is_distribution
 from wauc_fast.metrics.cost import expected_cost
 
@@ -64,11 +64,21 @@ class CostScorer:
         return f"cost_scorer({self.costs!r}, prior={self.prior}, pos_label={self.pos_label!r})"
 
 
-def cost_scorer(costs: Any, *, prior: float | None = None, pos_label: object = None) -> Any:
+def cost_scorer(costs: CostsLike, *, prior: float | None = None, pos_label: object = None) -> Any:
     """Minus the expected cost, for `scoring=`. `pos_label` defaults to the scored model's own.
 
     Its thresholds are the best on the rows being scored. That is fair between models, but it is an
     optimistic figure: report the one from `compare`.
+
+    `costs` and `prior` are as in `expected_cost`.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> from sklearn.model_selection import cross_val_score
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] > 1
+    >>> scorer = cost_scorer(Costs.from_ratios(10))
+    >>> bool(cross_val_score(LogisticRegression(), X, y, scoring=scorer).mean() > -0.1)
+    True
     """
     costs_or_law(costs)  # a search would turn the error into NaN scores
     return CostScorer(costs, prior, pos_label)

@@ -13,8 +13,9 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wauc_fast.common.arguments import as_weights
-from wauc_fast.common.arrays import Floats
+from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.sklearn_internals import safe_indexing
+from wauc_fast.costs import CostsLike
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.rule import rule_of_repeats
 from wauc_fast.decision.splits import as_codes, groups_by_class
@@ -54,22 +55,36 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     The rule is fitted on the out-of-fold scores of `cv`, and `estimator_` on all the rows. If `cv`
     has a single split, that split's model is kept, so that the thresholds are its own. With
     `cv="prefit"` the estimator is used as it is, and `fit` must get rows that it has not seen.
+
+    `costs` and `pos_label` are as in `CostSpaceClassifier`.
+
+    >>> from sklearn.linear_model import LogisticRegression
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] > 1
+    >>> model = CostThresholdClassifier(LogisticRegression(), Costs.from_ratios(10)).fit(X, y)
+    >>> model.predict([[-1.0, 0.0], [2.0, 0.0]]).tolist()
+    [False, True]
     """
 
     def __init__(
-        self, estimator: Any, costs: Any = None, *, cv: Any = 5, pos_label: object = None
+        self,
+        estimator: Any,
+        costs: CostsLike | None = None,
+        *,
+        cv: Any = 5,
+        pos_label: object = None,
     ) -> None:
         self.estimator, self.costs, self.cv, self.pos_label = estimator, costs, cv, pos_label
 
     def fit(
         self,
-        X: Any,
-        y: Any,
-        sample_weight: Any = None,
+        X: TableLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
         *,
-        groups: Any = None,
-        cost_fn: Any = None,
-        cost_fp: Any = None,
+        groups: ArrayLike | None = None,
+        cost_fn: ArrayLike | None = None,
+        cost_fp: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
         """`params` go to the estimator's `fit`.
@@ -78,7 +93,8 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         `cost_fn` and `cost_fp` are each row's own prices. The rule is then calibrated with each row
         weighted by their sum. The estimator is trained as it would be without them.
         """
-        X, y = indexable(X, as_labels(y))
+        y = as_labels(y)
+        X, _ = indexable(X, y)
         self.classes_, positive = binary_classes(y, self.pos_label)
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
         prices = row_prices(cost_fn, cost_fp, len(y))

@@ -1,6 +1,6 @@
 """The repaired objective: smoothed expected cost, at a threshold distribution for each cost."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,8 +9,10 @@ from scipy.special import logit
 from torch import Tensor
 
 from wauc_fast.common.arguments import as_count, as_positive_number
+from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.batches import Batch, read_rows, shaped_like
 from wauc_fast.common.ranks import summed, world_size
+from wauc_fast.costs import CostsLike
 from wauc_fast.losses import cost_space_steps as plain
 from wauc_fast.losses.bilevel import Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import bins_around, make_tables, price_groups, stacked
@@ -37,6 +39,15 @@ class CostSpaceLoss(BilevelLoss):
     `shift_logits=False` there is neither, which works only from a calibrated start.
 
     `backend` is "torch", "triton", or "auto", which takes the Triton kernels on an NVIDIA GPU.
+
+    For each cost, the loss is <p, c pi FNR + (1 - c)(1 - pi) FPR> over the trivial rule's cost.
+    Here pi is `prior`, and p is that cost's distribution of thresholds. Logits and targets have one
+    shape.
+
+    >>> logits, target = torch.tensor([-2.0, 0.0, 1.0], requires_grad=True), torch.tensor([0, 0, 1])
+    >>> CostSpaceLoss(Costs.from_ratio_range(5, 20), prior=0.1)(logits, target).backward()
+    >>> logits.grad.sign().tolist()  # descent lowers the negatives, and raises the positive
+    [1.0, 1.0, -1.0]
     """
 
     #: logit(prior) - logit(sampling_prior), which the loss adds to every logit.
@@ -44,10 +55,10 @@ class CostSpaceLoss(BilevelLoss):
 
     def __init__(
         self,
-        costs: Any,
-        prior: Any,
+        costs: CostsLike | Sequence[CostsLike],
+        prior: ArrayLike,
         *,
-        sampling_prior: Any = None,
+        sampling_prior: ArrayLike | None = None,
         slope: float = 2.5,
         temperature: float = 0.015,
         bce_weight: float = 0.2,

@@ -12,6 +12,12 @@ class Penalized:
     """Eq. (12), with M' as `gap_weight`, M as `bound_weight` and kappa as `sharpness`.
 
     In the "appendix" `reading` M' multiplies the whole gap; in the "literal" one, only psi.
+
+    Pass it as `inner`. The defaults give accurate thresholds, but are not convex: see
+    docs/method.md.
+
+    >>> Penalized(sharpness=100.0).bound_weight
+    3.0
     """
 
     gap_weight: float = 1.0
@@ -28,7 +34,13 @@ class Penalized:
 
 @dataclass(frozen=True, kw_only=True)
 class Softplus:
-    """A strongly convex surrogate for the cost: softplus hinges, and a ridge about 1/2."""
+    """A strongly convex inner problem: softplus hinges, and a ridge about 1/2.
+
+    The threshold t minimises a mean+ psi(t - s) + b mean- psi(s - t) + (ridge / 2)(t - 1/2)^2,
+    where psi(x) = ln(1 + exp(sharpness x)) / sharpness, a = c pi and b = (1 - c)(1 - pi).
+
+    >>> loss = WAUCLoss(0.9, prior=0.1, inner=Softplus(), bandwidth=0.45)
+    """
 
     sharpness: float = 6.0
     ridge: float = 0.1
@@ -40,7 +52,13 @@ class Softplus:
 
 @dataclass(frozen=True, kw_only=True)
 class Sigmoid:
-    """The cost with sigmoids in place of indicators. It is not convex."""
+    """An inner problem: the cost, with sigmoids in place of indicators. It is not convex.
+
+    The threshold t minimises a mean+ sigmoid(slope (t - s)) + b mean- sigmoid(slope (s - t)) over
+    [0, 1], where a = c pi and b = (1 - c)(1 - pi).
+
+    >>> loss = WAUCLoss(0.9, prior=0.1, inner=Sigmoid(slope=10.0))
+    """
 
     slope: float = 7.0
 
@@ -68,6 +86,9 @@ class Neumann:
     The product has `depth` factors, a draw from 0 to N - 1; None takes the mean over all draws.
     Factor n is measured on `batches[n]`, or on the outer batch if there are none. L is
     `lipschitz`, or the inner problem's own bound.
+
+    >>> Neumann(5, depth=2).terms
+    5
     """
 
     terms: int

@@ -28,6 +28,12 @@ class PartialAUCLoss(nn.Module):
 
     Every element of the logits is a row, unless axis `label_dim` holds labels: then the loss is
     their mean. A target that is NaN or `ignore_index` is left out.
+
+    It is the tight bound of the SVMpAUC paper, with a hinge on the logits' differences.
+
+    >>> loss, target = PartialAUCLoss((0.0, 0.5)), torch.tensor([0, 0, 1])
+    >>> loss(torch.tensor([-2.0, 0.0, 0.25]), target).item()  # 1 - (0.25 - 0)
+    0.75
     """
 
     # For a loss that the first release pickled.
@@ -53,6 +59,7 @@ class PartialAUCLoss(nn.Module):
         return self.label_dim
 
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+        """The loss. `target` has the logits' shape, and `weight` broadcasts against it."""
         batch = as_batch(logits, target, weight, self.label_dim)
         rows, wide = read_rows(batch, self.ignore_index), wide_dtype(logits.device)
         table = [

@@ -1,25 +1,26 @@
 """The paper's objective, Eq. (13), with its implicit term worked out in score space."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
-from wauc_fast.common.arrays import Array
+from wauc_fast.common.arrays import Array, ArrayLike
 from wauc_fast.common.batches import Batch, Rows, read_rows, shaped_like
 from wauc_fast.common.densities import KERNELS
 from wauc_fast.common.ranks import summed, world_size
+from wauc_fast.costs import CostsLike
 from wauc_fast.losses import wauc_steps as plain
 from wauc_fast.losses.bilevel import Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.gradient import untracked, with_gradient
 from wauc_fast.losses.inner import inner_problem
-from wauc_fast.losses.inner_constants import Neumann, Penalized, own_settings
+from wauc_fast.losses.inner_constants import InnerSettings, Neumann, Penalized, own_settings
 
 
 class Tables(NamedTuple):
@@ -39,22 +40,33 @@ class WAUCLoss(BilevelLoss):
     changes nothing. With `distributed`, ranks train as one joined batch.
 
     Several priors, `label_dim`, `ignore_index` and `backend` are as in `CostSpaceLoss`.
+
+    The loss is 1 - mean over costs of [mean+ sigmoid(beta (s - t))] [mean- K((s - t) / m) / m],
+    where s = sigmoid(logit) and t solves `inner`. The defaults are the paper's method. **It trains
+    better with `inner=Softplus(), bandwidth=0.45`**, and `CostSpaceLoss` better still: see
+    docs/benchmarks.md.
+
+    >>> loss = WAUCLoss(Costs.from_ratios([5, 20]), prior=0.1, inner=Softplus(), bandwidth=0.45)
+    >>> logits, target = torch.tensor([-2.0, 0.0, 1.0], requires_grad=True), torch.tensor([0, 0, 1])
+    >>> loss(logits, target).backward()
+    >>> loss.thresholds.shape
+    torch.Size([2])
     """
 
     thresholds: Tensor
 
     def __init__(
         self,
-        costs: Any,
-        prior: Any,
+        costs: CostsLike | Sequence[CostsLike],
+        prior: ArrayLike,
         *,
-        inner: Any = Penalized(),
+        inner: InnerSettings = Penalized(),
         bandwidth: float = 0.2,
-        kernel: str = "gaussian",
+        kernel: Literal["gaussian", "logistic"] = "gaussian",
         sigmoid_slope: float = 7.0,
         damping: float | None = None,
         inner_step_size: float | None = None,
-        sampling_prior: Any = None,
+        sampling_prior: ArrayLike | None = None,
         distributed: bool = True,
         ignore_index: int = -100,
         label_dim: int = 1,

@@ -1,7 +1,7 @@
 """Metrics over a distribution of costs."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -12,9 +12,9 @@ from wauc_fast.common.arguments import (
     as_reals,
     as_weights,
 )
-from wauc_fast.common.arrays import Array, beside, float64, is_tensor, library, returned
+from wauc_fast.common.arrays import Array, ArrayLike, beside, float64, is_tensor, library, returned
 from wauc_fast.common.densities import KERNELS
-from wauc_fast.costs import Costs, as_costs, costs_or_law
+from wauc_fast.costs import Costs, CostsLike, as_costs, costs_or_law
 from wauc_fast.costs.laws import Distribution
 from wauc_fast.metrics.core import (
     Ranking,
@@ -98,35 +98,57 @@ def _condensed(rising: Array, weights: Array | None, step: float) -> Sorted:
 
 
 def optimal_thresholds(
-    y_true: Any,
-    y_score: Any,
-    costs: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: CostsLike,
     *,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Array:
-    """The cheapest threshold for each cost, in the scores' dtype; the lowest where several tie."""
+    """The cheapest threshold for each cost, in the scores' dtype; the lowest where several tie.
+
+    It solves Eq. (11), and returns (costs,). Each threshold lies midway between two scores; +inf
+    flags nobody and -inf everybody. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> optimal_thresholds(y, score, Costs.from_ratios([0.5, 10])).round(2).tolist()
+    [0.7, 0.3]
+    """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     plan = _optimal_plan(ranking, candidates(ranking), as_costs(costs), ranking.prior(prior))
     return returned(ranking.threshold_under(plan.rules.level), y_score, y_true)
 
 
 def expected_cost(
-    y_true: Any,
-    y_score: Any,
-    costs: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: CostsLike,
     *,
-    thresholds: Any = None,
+    thresholds: ArrayLike | None = None,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """The mean cost per row, at one threshold, at one per cost, or at the optimal ones.
+    """The mean cost per row, over a distribution of costs: Eq. (4).
 
-    The optimal ones are chosen on the rows being scored, so that figure is optimistic.
+    With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if
+    its score is greater than the threshold.
+
+    - `costs`: a `Costs`, values of c, or a SciPy distribution of c. The result is in its unit.
+    - `thresholds`: one for all costs, or (costs,). None takes the cheapest for each cost. Those are
+      chosen on the rows being scored, so that figure is optimistic.
+    - `prior`: pi, if it is not the sample's.
+
+    The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(expected_cost(y, score, Costs.from_ratios(10)), 2)  # one false alarm in five rows
+    0.2
+    >>> round(expected_cost(y, score, Costs.from_ratios(10), thresholds=0.5), 2)  # and a miss
+    2.2
     """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rate = ranking.prior(prior)
@@ -145,16 +167,24 @@ def cost_of(ranking: Ranking, costs: Any, prior: float) -> float:
 
 
 def h_measure(
-    y_true: Any,
-    y_score: Any,
-    costs: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: CostsLike,
     *,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """The share of the best trivial rule's expected cost that the scores save."""
+    """The share of the trivial rule's expected cost that the scores save: 1 - cost / trivial cost.
+
+    The trivial rule flags nobody or everybody, whichever is cheaper at each cost.
+    The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(h_measure(y, score, Costs.from_ratios(10)), 3)  # 1 - 0.2 / 0.6
+    0.667
+    """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rules, read, rate = candidates(ranking), costs_or_law(costs), ranking.prior(prior)
     ends = rules.take(slice(None, None, len(rules.level) - 1))
@@ -165,21 +195,27 @@ def h_measure(
 
 
 def wauc(
-    y_true: Any,
-    y_score: Any,
-    costs: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: CostsLike,
     *,
-    thresholds: Any = None,
+    thresholds: ArrayLike | None = None,
     prior: float | None = None,
     bandwidth: float = 0.2,
-    kernel: str = "gaussian",
-    sample_weight: Any = None,
+    kernel: Literal["gaussian", "logistic"] = "gaussian",
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
     """The paper's WAUC, Eq. (8): TPR times the negatives' density, at each cost's threshold.
 
     A constant scorer can beat a perfect one on it, so read it beside `expected_cost`.
+
+    `y_score` must lie in [0, 1]. The density is the negatives' mean of K((score - threshold) / m) /
+    m, with `kernel` as K and `bandwidth` as m. The other arguments are as in `expected_cost`.
+
+    >>> round(wauc([0, 1], [0.2, 0.8], 0.5), 3)  # the threshold is 0.5, so this is K(1.5) / 0.2
+    0.648
     """
     shape = KERNELS[as_choice(kernel, "kernel", KERNELS)]
     width = as_positive_number(bandwidth, "bandwidth")
@@ -213,16 +249,23 @@ def wauc(
 
 
 def realised_cost(
-    y_true: Any,
-    flagged: Any,
-    cost_fn: Any,
-    cost_fp: Any,
+    y_true: ArrayLike,
+    flagged: ArrayLike,
+    cost_fn: ArrayLike,
+    cost_fp: ArrayLike,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """What given decisions lose per row. Each price is a number, or one for each row."""
+    """What given decisions lose per row. Each price is a number, or one for each row.
+
+    It is the mean of `cost_fn` on missed positives, `cost_fp` on flagged negatives, and 0 on the
+    rest. `flagged` is (n,) booleans. The other arguments are as in `auc`.
+
+    >>> realised_cost([1, 1, 0, 0], [False, True, True, False], [90, 40, 70, 20], 10)
+    25.0
+    """
     flags = as_reals(working_copy(flagged), "flagged")
     positive = positive_beside(y_true, flags, pos_label, validate)
     rows, xp = len(positive), library(flags)

@@ -1,10 +1,10 @@
 """The convex hull of the ROC curve."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wauc_fast.common.arrays import Array, library, padded, returned
+from wauc_fast.common.arrays import Array, ArrayLike, library, padded, returned
 from wauc_fast.metrics.core import rank
 from wauc_fast.metrics.search import Rules, break_even, candidates, corners
 
@@ -20,15 +20,22 @@ class RocHull(NamedTuple):
 
 
 def roc_hull(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
     prior: float | None = None,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> RocHull:
-    """The hull from (0, 0) to (1, 1). Its size depends on the data, so it waits for a device."""
+    """The hull from (0, 0) to (1, 1). Its size depends on the data, so it waits for a device.
+
+    Each field has one entry for each vertex. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> roc_hull(y, score).tpr.tolist()
+    [0.0, 0.5, 1.0, 1.0]
+    """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rules = candidates(ranking)
     hull, xp = corners(rules), library(rules.level)

@@ -1,22 +1,34 @@
 """Areas under the ROC curve, with a tied pair counting as a half."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal
 
 from wauc_fast.common.arguments import as_amounts, as_choice, as_fpr_range
-from wauc_fast.common.arrays import beside, library, on_host, returned
+from wauc_fast.common.arrays import ArrayLike, beside, library, on_host, returned
 from wauc_fast.metrics.core import Ranking, finite_scores, rank, working_copy
 
 
 def auc(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     *,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """The probability that a random positive scores above a random negative."""
+    """Eq. (3a): the chance that a random positive scores above a random negative. A tie is a half.
+
+    - `y_true`: (n,) labels. `pos_label` names the positive, unless they are 0/1, -1/+1 or bool.
+    - `y_score`: (n,) scores, higher for the positive class.
+    - `sample_weight`: (n,). A weight counts as that many repeats of its row.
+    - `validate=False` skips the checks of values, which saves waiting for a device.
+
+    Tensors in give a tensor out, on their device.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(auc(y, score), 3)  # five of the six pairs
+    0.833
+    """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     return returned(area_of(ranking), y_score, y_true)
 
@@ -28,12 +40,12 @@ def area_of(ranking: Ranking) -> Any:
 
 
 def partial_auc(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     fpr_range: tuple[float, float],
     *,
-    scale: str = "normalized",
-    sample_weight: Any = None,
+    scale: Literal["normalized", "raw", "mcclish"] = "normalized",
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
@@ -41,6 +53,12 @@ def partial_auc(
 
     It is divided by the range's width ("normalized"), left as it is ("raw"), or mapped so that
     chance is 1/2 and perfect is 1 ("mcclish").
+
+    `fpr_range` is (low, high), within [0, 1]. The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(partial_auc(y, score, (0, 1 / 3)), 2)  # one of two positives is above every negative
+    0.5
     """
     low, high = as_fpr_range(fpr_range)
     as_choice(scale, "scale", ("normalized", "raw", "mcclish"))
@@ -60,12 +78,12 @@ def partial_auc(
 
 
 def weighted_auc(
-    y_true: Any,
-    y_score: Any,
+    y_true: ArrayLike,
+    y_score: ArrayLike,
     weight: Callable[[Any], Any],
     *,
     normalize: bool = True,
-    sample_weight: Any = None,
+    sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
@@ -73,6 +91,12 @@ def weighted_auc(
 
     With `normalize` a perfect ranking gets 1. `weight` receives a float64 array, or a tensor if
     the scores are one.
+
+    The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(weighted_auc(y, score, lambda s: s), 3)  # (0.1 + 0.2 + 0.6 / 2) / 0.9
+    0.667
     """
     positives, negatives = rank(y_true, y_score, sample_weight, pos_label, validate)
     levels = finite_scores(negatives)

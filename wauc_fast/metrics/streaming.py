@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,10 @@ import torch
 from torch import Tensor
 
 from wauc_fast.common.arguments import as_count
-from wauc_fast.common.arrays import on_host
+from wauc_fast.common.arrays import ArrayLike, on_host
 from wauc_fast.common.batches import as_batch, as_integer, on_host_now, read_rows
 from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
-from wauc_fast.costs import costs_or_law
+from wauc_fast.costs import CostsLike, costs_or_law
 from wauc_fast.metrics.by_label import as_table, for_each_label, mean_of_known
 from wauc_fast.metrics.cost import expected_cost
 
@@ -38,6 +38,12 @@ class ExpectedCostMetric(Metric):
     Shapes, weights and unknown targets are read as in `CostSpaceLoss`. There are several labels if
     `prior` or `costs` lists them, or `labels` counts them. Then `thresholds` has an entry or a row
     for each, `compute` gives their mean, and `by_label` each one's cost.
+
+    >>> metric = ExpectedCostMetric(Costs.from_ratios(10))
+    >>> metric.update(torch.tensor([0.1, 0.2, 0.4]), torch.tensor([0, 0, 1]))
+    >>> metric.update(torch.tensor([0.6, 0.8]), torch.tensor([0, 1]))
+    >>> round(metric.compute().item(), 2)
+    0.2
     """
 
     is_differentiable, higher_is_better, full_state_update = False, False, False
@@ -53,12 +59,12 @@ class ExpectedCostMetric(Metric):
 
     def __init__(
         self,
-        costs: Any,
+        costs: CostsLike | Sequence[CostsLike],
         *,
-        prior: Any = None,
+        prior: ArrayLike | None = None,
         bins: int | None = None,
         score_range: tuple[float, float] = (-16.0, 16.0),
-        thresholds: Any = None,
+        thresholds: ArrayLike | None = None,
         ignore_index: int = -100,
         label_dim: int = 1,
         labels: int | None = None,
@@ -120,6 +126,7 @@ class ExpectedCostMetric(Metric):
         return self.bins is None and self.thresholds is None
 
     def reset(self) -> None:
+        """Forget every row."""
         super().reset()
         if self._keeps_rows:  # so that a rank with no rows still sends the right dtype
             self.rows.append(torch.zeros(0, dtype=torch.float64, device=self.device))
@@ -144,6 +151,7 @@ class ExpectedCostMetric(Metric):
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
+        """Add a batch. `target` has the scores' shape, and `weight` broadcasts against it."""
         axis = None if self.labels is None else self.label_dim
         batch = as_batch(scores, target, weight, axis, self.labels)
         if not batch.logits.numel():

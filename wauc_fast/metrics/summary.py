@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from wauc_fast.common.arguments import as_amounts, as_count, as_positive, as_reals, require_finite
 from wauc_fast.common.arrays import Floats, float64, on_host
+from wauc_fast.costs import CostsLike
 from wauc_fast.metrics.cost import expected_cost
 from wauc_fast.metrics.ranking import auc
 
@@ -100,14 +101,14 @@ class ScoreSummary:
         return max(0.0, auc(y, scores, sample_weight=weights) - self.auc())
 
     def expected_cost(
-        self, costs: Any, *, thresholds: Any = None, prior: float | None = None
+        self, costs: CostsLike, *, thresholds: ArrayLike | None = None, prior: float | None = None
     ) -> float:
         """As the function `expected_cost`. Optimal thresholds are sought between the cells."""
         least, most = self._cost_range(costs, thresholds, prior)
         return most if thresholds is None else (least + most) / 2
 
     def expected_cost_bound(
-        self, costs: Any, *, thresholds: Any = None, prior: float | None = None
+        self, costs: CostsLike, *, thresholds: ArrayLike | None = None, prior: float | None = None
     ) -> float:
         """`expected_cost()` is within this of the exact figure."""
         least, most = self._cost_range(costs, thresholds, prior)

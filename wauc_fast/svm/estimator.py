@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -10,7 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wauc_fast.common.arguments import as_choice, as_count, as_fpr_range, as_positive_number
-from wauc_fast.common.arrays import Floats
+from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.estimators.labels import binary_classes
 from wauc_fast.svm.balls import make_ball
 from wauc_fast.svm.cutting_plane import cutting_plane
@@ -30,6 +30,15 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
     Fitting sets `coef_`, `objective_`, `duality_gap_` (the optimum is at most this far below) and
     `n_iter_`. The positive class is `classes_[1]`. `intercept_` only serves `predict`, which flags
     the training positives that can be caught within the range.
+
+    `radius` is the ball's, `l1_ratio` the elastic net's share of L1, and `groups` lists the columns
+    of each group. `tol` and `max_iter` stop the solver.
+
+    >>> X = np.random.default_rng(0).normal(size=(200, 2))
+    >>> y = X[:, 0] > 1
+    >>> svm = PartialAUCSVM((0.0, 0.1), C=10.0).fit(X, y)
+    >>> partial_auc(y, svm.decision_function(X), (0.0, 0.1)) > 0.9
+    True
     """
 
     def __init__(
@@ -37,8 +46,8 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
         fpr_range: tuple[float, float] = (0.0, 0.1),
         C: float = 1.0,
         *,
-        bound: str = "tight",
-        ball: str | None = None,
+        bound: Literal["tight", "struct"] = "tight",
+        ball: Literal["l2", "l1", "elastic_net", "group"] | None = None,
         radius: float = 1.0,
         l1_ratio: float = 0.5,
         groups: Sequence[Sequence[int]] | None = None,
@@ -49,7 +58,8 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
         self.ball, self.radius, self.l1_ratio, self.groups = ball, radius, l1_ratio, groups
         self.tol, self.max_iter = tol, max_iter
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: TableLike, y: ArrayLike) -> Self:
+        """Train on the (rows, features) `X` and the (rows,) `y`."""
         span = as_fpr_range(self.fpr_range)
         bound = as_choice(self.bound, "bound", ("tight", "struct"))
         limits = as_positive_number(self.tol, "tol"), as_count(self.max_iter, "max_iter")
@@ -61,7 +71,9 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
         if self.ball is None:
             found = cutting_plane(oracle, as_positive_number(self.C, "C"), *limits)
         else:
-            ball = make_ball(self.ball, self.radius, self.l1_ratio, self.groups, X.shape[1])
+            ball = make_ball(
+                self.ball, self.radius, self.l1_ratio, self.groups, self.n_features_in_
+            )
             found = projected_subgradient(oracle, ball, *limits)
         self.classes_, self.coef_, self.n_iter_ = classes, found.coef[None], found.iterations
         self.objective_, self.duality_gap_ = found.objective, found.objective - found.lower_bound
@@ -83,12 +95,14 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
             )
         return self
 
-    def decision_function(self, X: Any) -> Floats:
+    def decision_function(self, X: TableLike) -> Floats:
+        """The (rows,) scores, `X @ coef_ + intercept_`."""
         check_is_fitted(self)
         X = validate_data(self, X, reset=False, **FORMATS)
         return np.asarray(X @ self.coef_[0] + self.intercept_[0])
 
-    def predict(self, X: Any) -> np.ndarray:
+    def predict(self, X: TableLike) -> np.ndarray:
+        """`classes_[1]` where `decision_function` is above zero."""
         flagged = self.decision_function(X) > 0
         return self.classes_[flagged.astype(int)]
 

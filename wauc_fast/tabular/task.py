@@ -116,7 +116,8 @@ class Task:
         """The judged rows' values as independent ones: a group's rows vary together."""
         if self.group is None:
             return values
-        return np.bincount(np.unique(self.group[self.judged[0]], return_inverse=True)[1], values)
+        group = np.unique(self.group[self.judged[0]], return_inverse=True)[1]
+        return np.asarray(np.bincount(group, values), float)
 
     def batches(self, size: int, positives: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
         """Inputs of shape (folds, size, columns), drawn by weight, and their flat target."""

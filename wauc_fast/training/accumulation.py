@@ -24,6 +24,14 @@ def accumulate_gradients(
 
     Summing the parts' losses is wrong for a loss that is not a mean over rows. So a first pass
     without a graph collects the logits, and a second carries their gradient through the model.
+
+    `batches` are as for `SACCL`, and `scaler` scales the gradient, as it would `backward`'s.
+
+    >>> model, loss = torch.nn.Linear(2, 1), CostSpaceLoss(0.9, prior=0.1)
+    >>> parts = [(torch.randn(8, 2), torch.arange(8) == 0) for _ in range(4)]
+    >>> value = accumulate_gradients(model, loss, parts)
+    >>> model.weight.grad.shape
+    torch.Size([1, 2])
     """
     parts, device = list(batches), device_of(model)
     if not parts:

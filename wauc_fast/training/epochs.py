@@ -4,7 +4,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Sized
 from dataclasses import asdict, dataclass
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -31,7 +31,7 @@ class Stepper(Protocol):
     model: nn.Module
     criterion: nn.Module
     scheduler: Any
-    schedule_every: str
+    schedule_every: Literal["epoch", "step"]
     scaler: torch.amp.GradScaler | None
     autocast: torch.dtype | None
     epoch: int

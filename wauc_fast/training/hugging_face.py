@@ -39,6 +39,15 @@ class CostTrainer(transformers.Trainer):
     With gradient accumulation, a step has the loss and the gradient of the joined batch, at the
     price of a second forward pass. Evaluation leaves the loss's state alone, and reports
     `eval_expected_cost` (`eval_partial_auc` for `PartialAUCLoss`). Checkpoints hold that state.
+
+    `criterion` is one of the three losses. The other arguments are those of `transformers.Trainer`.
+
+    >>> from tempfile import mkdtemp
+    >>> from transformers import BertConfig, BertForSequenceClassification, TrainingArguments
+    >>> tiny = BertConfig(vocab_size=9, hidden_size=12, num_hidden_layers=1, num_labels=1)
+    >>> args = TrainingArguments(mkdtemp(), use_cpu=True)
+    >>> loss = CostSpaceLoss(Costs.from_ratio_range(5, 20), prior=0.1)
+    >>> trainer = CostTrainer(BertForSequenceClassification(tiny), args, criterion=loss)
     """
 
     def __init__(

@@ -32,6 +32,15 @@ class SACCL:
     `autocast` is the dtype of the model's forward pass. `seed` fixes the Neumann series' draws.
     With `graph`, a GPU replays the forward pass, the inner steps and the backward pass as one CUDA
     graph; elsewhere it does nothing.
+
+    A step is Algorithm 1: `inner_steps` steps on the thresholds of `criterion`, then one of
+    `optimizer` on the model. `max_grad_norm` clips the gradient, and `scaler` is for float16.
+
+    >>> model, loss = torch.nn.Linear(2, 1), CostSpaceLoss(0.9, prior=0.1)
+    >>> trainer = SACCL(model, loss, torch.optim.Adam(model.parameters(), 0.05))
+    >>> X = torch.randn(100, 2)
+    >>> len(trainer.fit([(X, X[:, 0] > 1)], epochs=3, progress=False))
+    3
     """
 
     def __init__(

@@ -51,6 +51,15 @@ def rounded(value: Any, dtype: str, key: str = "") -> Any:
 
 @dataclass(frozen=True)
 class Case:
+    """One question: an `operation` with its `arguments`, and the kind of bug that it `exposes`.
+
+    If `refused`, the right answer is an error.
+
+    >>> case = Case("auc", {"y_true": [0, 1], "y_score": [0.5, 0.5]}, "a tie")
+    >>> case.operation
+    'auc'
+    """
+
     operation: str
     arguments: Arguments
     #: The bug that it is built to expose.
@@ -77,6 +86,7 @@ class Case:
         return {*self.arguments, *["law"] * law, *["refusals"] * self.refused}
 
     def request(self) -> dict[str, Any]:
+        """The case as a client receives it. See docs/protocol.md."""
         head = {"protocol": PROTOCOL, "id": self.id, "operation": self.operation}
         return head | {"dtype": self.dtype, "arguments": to_json(self.arguments)}
 

@@ -1,6 +1,7 @@
 """Checking an implementation that is written in Python."""
 
 from collections.abc import Callable, Iterable
+from typing import Literal
 
 from wauc_ref.conformance.case import Case
 from wauc_ref.conformance.catalogue import extended, named_operations, select, with_named
@@ -26,7 +27,7 @@ def check(
     implementation: object,
     *,
     operations: Iterable[str] | None = None,
-    dtype: str = "float64",
+    dtype: Literal["float64", "float32"] = "float64",
     without: Iterable[str] = (),
     including: Iterable[str] = (),
     conventions: Iterable[str] = (),
@@ -37,6 +38,12 @@ def check(
     out the cases that use an argument, such as "sample_weight", or "law" or "refusals".
     `including` adds those of an extension, such as "row_weights", or of "all". `conventions` are
     the ones that it is judged under: "flags_on_equal", "c_weighs_false_alarms", "ranges_from_zero".
+
+    `dtype` is the precision that it is judged at.
+
+    >>> from types import SimpleNamespace
+    >>> check(SimpleNamespace(auc=lambda y_true, y_score, **_: 0.5)).ok
+    False
     """
     without, conventions = listed(without), declared(conventions)
     cases = covered(_cases(implementation, operations, dtype, without, including), conventions)
@@ -48,6 +55,9 @@ def verify(implementation: object, case: Case, *, conventions: Iterable[str] = (
     """Raise AssertionError, with the report's account of the failure, unless one case passes.
 
     `conventions` are as in `check`. A case that they rule out is not asked.
+
+    >>> import wauc_ref
+    >>> verify(wauc_ref, Case("auc", {"y_true": [0, 1], "y_score": [0.5, 0.5]}, "a tie"))
     """
     conventions = declared(conventions)
     answered = [(each, ask(implementation, each)) for each in covered([case], conventions)]
@@ -59,12 +69,18 @@ def as_pytest(
     implementation: object,
     *,
     operations: Iterable[str] | None = None,
-    dtype: str = "float64",
+    dtype: Literal["float64", "float32"] = "float64",
     without: Iterable[str] = (),
     including: Iterable[str] = (),
     conventions: Iterable[str] = (),
 ) -> Callable[[Case], None]:
-    """A test function with one parameter for each case: `test_mine = as_pytest(mine)`."""
+    """A test function with one parameter for each case: `test_mine = as_pytest(mine)`.
+
+    The arguments are those of `check`.
+
+    >>> import wauc_ref
+    >>> test_mine = as_pytest(wauc_ref, operations=["auc"])
+    """
     import pytest
 
     conventions = declared(conventions)

@@ -47,6 +47,13 @@ def _brief(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Report:
+    """What `check` found. Printing it shows the smallest failing case of each operation.
+
+    >>> import wauc_ref
+    >>> check(wauc_ref, operations=["auc"]).ok
+    True
+    """
+
     dtype: str
     #: For each operation that was checked, the cases passed and the cases in all.
     checked: dict[str, tuple[int, int]] = field(default_factory=dict)

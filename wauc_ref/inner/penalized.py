@@ -7,6 +7,7 @@ reading and 1 in the literal one.
 
 import math
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -20,7 +21,14 @@ from wauc_ref.kernels import logistic
 
 @dataclass(frozen=True, kw_only=True)
 class Penalized:
-    """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa."""
+    """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa.
+
+    Pass it as `inner`. The defaults give accurate thresholds, but are not convex: see
+    docs/method.md.
+
+    >>> Penalized(sharpness=100.0).bound_weight
+    3.0
+    """
 
     gap_weight: float = 1.0
     bound_weight: float = 3.0
@@ -180,7 +188,7 @@ def solve_inner(
     gap_weight: float,
     bound_weight: float,
     sharpness: float,
-    reading: str = "appendix",
+    reading: Literal["appendix", "literal"] = "appendix",
     prior: float | None = None,
     gap: float = GAP,
     pos_label: object = None,
@@ -189,6 +197,13 @@ def solve_inner(
 
     `lower_bound` allows for rounding, by about 4e-15 (1 + M + 2 M' + 2 rho) for a large kappa. A
     `gap` under twice that allowance can be exceeded by as much.
+
+    `y_score` is (n,), in [0, 1], and `cost` is one c. The constants are those of `Penalized`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> found = solve_inner(y, score, 0.5, gap_weight=1, bound_weight=3, sharpness=50)
+    >>> bool(found.value - found.lower_bound <= 1e-9)
+    True
     """
     settings = Penalized(
         gap_weight=gap_weight, bound_weight=bound_weight, sharpness=sharpness, reading=reading

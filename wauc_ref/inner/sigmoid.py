@@ -15,7 +15,12 @@ SIGMOID_BEND = 1 / (6 * np.sqrt(3))
 
 @dataclass(frozen=True, kw_only=True)
 class Sigmoid:
-    """a mean sigmoid(slope (t - s+)) + b mean sigmoid(slope (s- - t)), over t in [0, 1]."""
+    """a mean sigmoid(slope (t - s+)) + b mean sigmoid(slope (s- - t)), over t in [0, 1].
+
+    Here a = c pi and b = (1 - c)(1 - pi), and s+ and s- are each class's scores. It is not convex.
+
+    >>> problem = WAUCProblem(0.9, prior=0.1, inner=Sigmoid(slope=10.0))
+    """
 
     slope: float = 7.0
 

@@ -12,7 +12,13 @@ from wauc_ref.kernels import logistic
 
 @dataclass(frozen=True, kw_only=True)
 class Softplus:
-    """a mean psi(t - s+) + b mean psi(s- - t) + (ridge / 2)(t - 1/2)^2, over all real t."""
+    """a mean psi(t - s+) + b mean psi(s- - t) + (ridge / 2)(t - 1/2)^2, over all real t.
+
+    Here psi(x) = ln(1 + exp(sharpness x)) / sharpness, a = c pi and b = (1 - c)(1 - pi). It is
+    strongly convex.
+
+    >>> problem = WAUCProblem(0.9, prior=0.1, inner=Softplus())
+    """
 
     sharpness: float = 6.0
     ridge: float = 0.1

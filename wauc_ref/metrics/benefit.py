@@ -22,6 +22,11 @@ def net_benefit(
     """TP / n - FP / n * t / (1 - t), for each threshold t in [0, 1).
 
     A row is treated if its probability is greater than t. One threshold gives one number.
+
+    `probability` is (n,). The other arguments are as in `expected_cost`.
+
+    >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], 0.2)  # 2 / 4 - 1 / 4 * 0.2 / 0.8
+    0.4375
     """
     sample = read_sample(y_true, probability, sample_weight, pos_label)
     sample.require_unit_scores("net_benefit")

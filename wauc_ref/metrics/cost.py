@@ -2,12 +2,12 @@
 
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from wauc_ref.costs import Costs, exact_costs, finite_costs
+from wauc_ref.costs import Costs, CostsLike, exact_costs, finite_costs
 from wauc_ref.inputs import (
     Sample,
     amounts,
@@ -87,14 +87,22 @@ def _mean_cost(decisions: list[Decision], prior: Fraction) -> Fraction:
 def optimal_thresholds(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: Any,
+    costs: CostsLike,
     *,
     prior: float | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> NDArray[Any]:
-    """Eq. (11): for each cost, the midpoint of the lowest optimal interval of thresholds."""
+    """Eq. (11): for each cost, the midpoint of the lowest optimal interval of thresholds.
+
+    It solves Eq. (11), and returns (costs,). Each threshold lies midway between two scores; +inf
+    flags nobody and -inf everybody. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> optimal_thresholds(y, score, Costs.from_ratios([0.5, 10])).round(2).tolist()
+    [0.7, 0.3]
+    """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     decisions = _decisions(sample, finite_costs(costs), None, sample.prior(prior))
     return np.array([decision.rule.threshold for decision in decisions])
@@ -103,7 +111,7 @@ def optimal_thresholds(
 def expected_cost(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: Any,
+    costs: CostsLike,
     *,
     thresholds: ArrayLike | None = None,
     prior: float | None = None,
@@ -111,7 +119,24 @@ def expected_cost(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """The mean of Eq. (4) over the costs: at the optimal thresholds, at one, or at one per cost."""
+    """The mean cost per row, over a distribution of costs: Eq. (4).
+
+    With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if
+    its score is greater than the threshold.
+
+    - `costs`: a `Costs`, values of c, or a SciPy distribution of c. The result is in its unit.
+    - `thresholds`: one for all costs, or (costs,). None takes the cheapest for each cost. Those are
+      chosen on the rows being scored, so that figure is optimistic.
+    - `prior`: pi, if it is not the sample's.
+
+    The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(expected_cost(y, score, Costs.from_ratios(10)), 2)  # one false alarm in five rows
+    0.2
+    >>> round(expected_cost(y, score, Costs.from_ratios(10), thresholds=0.5), 2)  # and a miss
+    2.2
+    """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     rate = sample.prior(prior)
     return float(_mean_cost(_decisions(sample, costs, thresholds, rate), rate))
@@ -120,14 +145,22 @@ def expected_cost(
 def h_measure(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: Any,
+    costs: CostsLike,
     *,
     prior: float | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """One minus the expected cost over that of flagging nobody or everybody, whichever is less."""
+    """The share of the trivial rule's expected cost that the scores save: 1 - cost / trivial cost.
+
+    The trivial rule flags nobody or everybody, whichever is cheaper at each cost.
+    The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(h_measure(y, score, Costs.from_ratios(10)), 3)  # 1 - 0.2 / 0.6
+    0.667
+    """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     rate, rules = sample.prior(prior), every_rule(sample)
     trivial = _mean_cost(_optimal([rules[0], rules[-1]], costs, rate), rate)
@@ -139,12 +172,12 @@ def h_measure(
 def wauc(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: Any,
+    costs: CostsLike,
     *,
     thresholds: ArrayLike | None = None,
     prior: float | None = None,
     bandwidth: float = 0.2,
-    kernel: str = "gaussian",
+    kernel: Literal["gaussian", "logistic"] = "gaussian",
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
@@ -152,6 +185,12 @@ def wauc(
     """Eq. (8) on the sample: the mean over costs of TPR times the negatives' kernel density.
 
     The TPR uses each threshold as it is, and the kernel uses it clipped to [0, 1].
+
+    `y_score` must lie in [0, 1]. The density is the negatives' mean of K((score - threshold) / m) /
+    m, with `kernel` as K and `bandwidth` as m. The other arguments are as in `expected_cost`.
+
+    >>> round(wauc([0, 1], [0.2, 0.8], 0.5), 3)  # the threshold is 0.5, so this is K(1.5) / 0.2
+    0.648
     """
     density = KERNELS[one_of(kernel, "kernel", KERNELS)].density
     positive_number(bandwidth, "bandwidth")
@@ -175,7 +214,14 @@ def realised_cost(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """Money lost per row by given decisions. Each price is one number or one per row."""
+    """Money lost per row by given decisions. Each price is one number or one per row.
+
+    It is the mean of `cost_fn` on missed positives, `cost_fp` on flagged negatives, and 0 on the
+    rest. `flagged` is (n,) booleans. The other arguments are as in `auc`.
+
+    >>> realised_cost([1, 1, 0, 0], [False, True, True, False], [90, 40, 70, 20], 10)
+    25.0
+    """
     positive = positive_rows(y_true, pos_label)
     rows = len(positive)
     flags = numbers(flagged, "flagged", rows)

@@ -50,7 +50,14 @@ def roc_hull(
     pos_label: object = None,
     validate: bool = True,
 ) -> RocHull:
-    """The hull's vertices, their thresholds, and the range of c in which each is optimal."""
+    """The hull's vertices, their thresholds, and the range of c in which each is optimal.
+
+    Each field has one entry for each vertex. The other arguments are as in `expected_cost`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> roc_hull(y, score).tpr.tolist()
+    [0.0, 0.5, 1.0, 1.0]
+    """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     hull = vertices(every_rule(sample))
     edges = np.array([0, *break_even_costs(hull, sample.prior(prior)), 1], dtype=np.float64)

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from fractions import Fraction
 from itertools import pairwise
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -31,7 +31,17 @@ def auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """Eq. (3a): the chance that a positive outscores a negative."""
+    """Eq. (3a): the chance that a positive outscores a negative. A tie is a half.
+
+    - `y_true`: (n,) labels. `pos_label` names the positive, unless they are 0/1, -1/+1 or bool.
+    - `y_score`: (n,) scores, higher for the positive class.
+    - `sample_weight`: (n,). A weight counts as that many repeats of its row.
+    - `validate` is there to match `wauc_fast`. The oracle always checks its input.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(auc(y, score), 3)  # five of the six pairs
+    0.833
+    """
     return float(sum(_pairs_won(read_sample(y_true, y_score, sample_weight, pos_label))))
 
 
@@ -48,6 +58,12 @@ def weighted_auc(
     """Eq. (3b) on the sample, for a given weight function of the threshold.
 
     `normalize` divides by the mean weight of the negatives, so that a perfect ranking gets 1.
+
+    The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(weighted_auc(y, score, lambda s: s), 3)  # (0.1 + 0.2 + 0.6 / 2) / 0.9
+    0.667
     """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     thresholds = sample.negatives.astype(np.float64)
@@ -70,7 +86,7 @@ def partial_auc(
     y_score: ArrayLike,
     fpr_range: tuple[float, float],
     *,
-    scale: str = "normalized",
+    scale: Literal["normalized", "raw", "mcclish"] = "normalized",
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
@@ -78,6 +94,12 @@ def partial_auc(
     """The area between two false-positive rates.
 
     `scale` is "raw", "normalized" (over the range's width) or "mcclish" (chance is 1/2).
+
+    `fpr_range` is (low, high), within [0, 1]. The other arguments are as in `auc`.
+
+    >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
+    >>> round(partial_auc(y, score, (0, 1 / 3)), 2)  # one of two positives is above every negative
+    0.5
     """
     one_of(scale, "scale", ("normalized", "raw", "mcclish"))
     low, high = map(Fraction, read_fpr_range(fpr_range))

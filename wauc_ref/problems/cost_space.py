@@ -1,13 +1,12 @@
 """The repaired problem: smoothed expected cost outside, a threshold distribution inside."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import entr, expit, logit
 
-from wauc_ref.costs import finite_costs
+from wauc_ref.costs import CostsLike, finite_costs
 from wauc_ref.inner import entropic
 from wauc_ref.inputs import (
     Batch,
@@ -45,11 +44,18 @@ class CostSpaceProblem:
     With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit, and where a
     row's mistake would weigh more than `DEAREST_ROW`, part of the loss gives way to the sampled
     rows' cross-entropy. That is the default of `CostSpaceLoss`; here it is off, as in protocol 1.
+
+    The other arguments are those of `CostSpaceLoss`. Logits and targets are (n,).
+
+    >>> logits, target = [-2.0, 0.0, 1.0], [0, 0, 1]
+    >>> problem = CostSpaceProblem(0.9, prior=0.1)
+    >>> np.sign(problem.hypergradient(logits, target).total).tolist()
+    [1.0, 1.0, -1.0]
     """
 
     def __init__(
         self,
-        costs: Any,
+        costs: CostsLike,
         prior: float,
         *,
         sampling_prior: float | None = None,

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import asdict, fields, is_dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit
 
-from wauc_ref.costs import finite_costs
+from wauc_ref.costs import CostsLike, finite_costs
 from wauc_ref.inner.objective import Objective, Task
 from wauc_ref.inner.penalized import Penalized, PenalizedObjective
 from wauc_ref.inner.sigmoid import Sigmoid, SigmoidObjective
@@ -55,16 +55,23 @@ class WAUCProblem:
 
     Eq. (9) needs both classes, so a batch that lacks one raises. A row's `weight` counts as that
     many repeats.
+
+    The arguments are those of `WAUCLoss`. Logits and targets are (n,).
+
+    >>> logits, target = [-2.0, 0.0, 1.0], [0, 0, 1]
+    >>> problem = WAUCProblem([0.8, 0.9], prior=0.1, inner=Softplus())
+    >>> problem.hypergradient(logits, target).total.shape
+    (3,)
     """
 
     def __init__(
         self,
-        costs: Any,
+        costs: CostsLike,
         prior: float,
         *,
         inner: Penalized | Softplus | Sigmoid = Penalized(),
         bandwidth: float = 0.2,
-        kernel: str = "gaussian",
+        kernel: Literal["gaussian", "logistic"] = "gaussian",
         sigmoid_slope: float = 7.0,
     ) -> None:
         self.inner = _own_settings(inner)

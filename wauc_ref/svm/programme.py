@@ -1,7 +1,7 @@
 """The SVM as one convex programme, with no cutting planes."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -39,8 +39,8 @@ def svm_pauc(
     fpr_range: tuple[float, float],
     C: float = 1.0,
     *,
-    bound: str = "tight",
-    ball: str | None = None,
+    bound: Literal["tight", "struct"] = "tight",
+    ball: Literal["l2", "l1", "elastic_net", "group"] | None = None,
     radius: float = 1.0,
     l1_ratio: float = 0.5,
     groups: Sequence[Sequence[int]] | None = None,
@@ -49,6 +49,12 @@ def svm_pauc(
     """Minimise |w|^2 / 2 + C S(w); or with `ball`, S(w) alone inside that ball.
 
     S is the "tight" or the "struct" bound on one minus the normalised partial AUC.
+
+    `X` is (rows, features) and `y` is (rows,). The other arguments are those of `PartialAUCSVM`.
+
+    >>> fit = svm_pauc([[-2.0], [0.0], [2.0]], [0, 0, 1], (0.0, 0.5), C=10.0)
+    >>> fit.coef.round(3).tolist()  # just enough for a margin of 1
+    [0.5]
     """
     import cvxpy as cp
 

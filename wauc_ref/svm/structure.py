@@ -3,7 +3,7 @@
 import math
 from fractions import Fraction
 from itertools import permutations, product
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -71,10 +71,18 @@ def most_violated_constraint(
     coef: ArrayLike,
     fpr_range: tuple[float, float],
     *,
-    bound: str = "tight",
+    bound: Literal["tight", "struct"] = "tight",
     pos_label: object = None,
 ) -> Constraint:
-    """Try every ordered subset of the negatives, with every placing of the positives among them."""
+    """Try every ordered subset of the negatives, with every placing of the positives among them.
+
+    `X` is (rows, features), `y` is (rows,) and `coef` is (features,). Its time is exponential in
+    the rows. The other arguments are as in `svm_pauc`.
+
+    >>> found = most_violated_constraint([[-2.0], [0.0], [0.25]], [0, 0, 1], [1.0], (0.0, 0.5))
+    >>> float(found.value)  # 1 - (0.25 - 0)
+    0.75
+    """
     problem = read_problem(X, y, fpr_range, bound, pos_label)
     (m, d), n, places = problem.positives.shape, len(problem.negatives), len(problem.loss_weights)
     w = numbers(coef, "coef")
