@@ -1,7 +1,7 @@
-"""What the conformance kit says of 30 bugs, beside what each bug is.
+"""What the conformance kit says of 45 bugs, beside what each bug is.
 
 A model wrote them from docs/protocol.md, without sight of the kit's suspects. Run
-`python -m benchmarks.diagnosis`, which takes about a minute.
+`python -m benchmarks.diagnosis`, which takes about two minutes.
 """
 
 import runpy
@@ -13,7 +13,7 @@ FOLDER = Path(__file__).parents[1] / "tests" / "conformance" / "blind"
 
 
 def main() -> None:
-    for letter in "ab":
+    for letter in "abc":
         bugs = runpy.run_path(str(FOLDER / f"set_{letter}.py"))["BUGS"]
         key = (FOLDER / f"key_{letter}.md").read_text().splitlines()
         for implementation, truth in zip(bugs.values(), key, strict=True):

@@ -40,8 +40,9 @@ METRICS = {
     "h_measure": lambda p, y, s, c, **k: p.h_measure(y, s, c, **k),
     "wauc": lambda p, y, s, c, **k: p.wauc(y, s, c, **k),
     "realised_cost": lambda p, y, s, c, **k: p.realised_cost(y, 1.0 * (s > 0.5), 7, 2, **k),
+    "net_benefit": lambda p, y, s, c, **k: p.net_benefit(y, s, [0.125, 0.5, 0.8], **k),
 }
-TAKE_PRIOR = ["roc_hull", "optimal_thresholds", "expected_cost", "h_measure", "wauc"]
+TAKE_PRIOR = ["roc_hull", "optimal_thresholds", "expected_cost", "h_measure", "wauc", "net_benefit"]
 
 seeds = st.integers(0, 2**32 - 1)
 priors = st.sampled_from([1e-6, 1e-3, 0.5, 1 - 1e-6]) | st.floats(0.01, 0.99)

@@ -28,6 +28,7 @@ def disturbed(comparison):
     )
 
 
+@pytest.mark.slow
 def test_every_verdict_follows_and_would_not_if_a_claim_were_disturbed(
     tmp_path, capsys, monkeypatch
 ):

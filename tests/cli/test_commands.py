@@ -91,7 +91,8 @@ def test_train_reads_warns_and_reports_on_held_out_rows(wauc):
         ("customer_id", "looks"),
         ("paid", "may"),
     ]
-    assert re.search(r"income +number from .*, \d+ missing", said) and "Training:" in said
+    assert re.search(r"income +number from .*, \d+ missing", said)
+    assert "\r" not in said  # a progress bar is for terminals
     outcome = wauc(*command, "--drop", "paid", "--drop", "Customer ID", "--report", "r.html")
     found = json.loads(outcome.out)
     assert found["rows"] == 200 and found["own_thresholds_cost"] < found["trivial_cost"]

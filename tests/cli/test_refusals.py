@@ -127,6 +127,7 @@ def test_predict_names_what_is_missing_and_keeps_the_old_output(wauc, clean, mod
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_leaves_no_file(clean, model, tmp_path, stop):
     head, rows = clean.to_csv(index=False).encode().split(b"\n", 1)
     options = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE, "cwd": tmp_path}

@@ -122,6 +122,7 @@ def test_deployed_cut_offs(wauc, scored):
         assert point["flagged"] == pytest.approx((800 - 300 * p < point["cutoff"]).mean())
 
 
+@pytest.mark.slow
 def test_money_alone_weights_and_segments(wauc, scored):
     line = "evaluate f --label bad --score p --cost-fn amount --cost-fp 1 --probability"
     found = figures(wauc, f"{line} --weight times --by region")

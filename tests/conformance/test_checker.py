@@ -22,7 +22,8 @@ from wauc_ref.conformance.operations import EVERY_OPERATION
 test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 
 
-@pytest.mark.parametrize("dtype", ["float64", pytest.param("float32", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
 def test_the_fast_package_passes_every_operation(dtype):
     reports = [check(each, dtype=dtype, including="all") for each in (wauc_fast, fast_adapter)]
     assert all(reports), reports
@@ -106,6 +107,7 @@ def test_drawn_cases_pass(case):
     conformance.verify(wauc_fast, case)
 
 
+@pytest.mark.slow
 def test_a_drawn_failure_shrinks():
     def fails(case):
         try:

@@ -106,6 +106,7 @@ def test_the_javascript_client(dtype, capsys):
     assert len(json.loads(capsys.readouterr().out)["checked"]) == 9
 
 
+@pytest.mark.slow
 def test_the_jax_client(capsys):
     if not find_spec("jax"):
         pytest.skip("needs JAX")

@@ -43,6 +43,7 @@ def test_auto_comes_near_the_true_chances_where_a_line_cannot(table, unseen, aut
 
 @pytest.mark.parametrize("model", ["linear", "network"])
 @pytest.mark.parametrize("inner", [None, Softplus(), Sigmoid()])
+@pytest.mark.slow
 def test_the_papers_loss_trains_both_models(table, unseen, model, inner):
     found = fitted(table.X, table.y, model=model, loss="wauc", inner=inner)
     ours = fitted(table.X, table.y, model=model)
@@ -114,6 +115,7 @@ def test_the_scorecard_reads_in_the_columns_own_units(table):
     np.testing.assert_allclose(model.decision_function(X), margins, atol=1e-9)
 
 
+@pytest.mark.slow
 def test_the_same_seed_gives_the_same_model_and_no_global_state_moves(table, auto):
     def state():
         return (
@@ -132,6 +134,7 @@ def test_the_same_seed_gives_the_same_model_and_no_global_state_moves(table, aut
     assert (other.decision_function(table.X) != auto.decision_function(table.X)).all()
 
 
+@pytest.mark.slow
 def test_any_dtype_of_a_column_gives_the_same_model(table):
     X = table.X.astype({"income": "Int64", "age": object, "region": "category"})
     expected = fitted(table.X, table.y).decision_function(table.X)
@@ -141,7 +144,8 @@ def test_any_dtype_of_a_column_gives_the_same_model(table):
 
 def test_new_categories_and_new_gaps_are_no_error(auto):
     new = pd.DataFrame({"income": [5e4, 1e25], "age": [None, 30], "region": ["moon", None]})
-    assert np.isfinite(auto.decision_function(new)).all()
+    with pytest.warns(UserWarning, match="'income' is far outside"):
+        assert np.isfinite(auto.decision_function(new)).all()
 
 
 def test_the_first_class_can_be_the_positive_one(table):
@@ -152,7 +156,7 @@ def test_the_first_class_can_be_the_positive_one(table):
     np.testing.assert_allclose(named.coef_, -plain.coef_)
 
 
-@pytest.mark.parametrize("model", ["linear", "auto"])
+@pytest.mark.parametrize("model", ["linear", pytest.param("auto", marks=pytest.mark.slow)])
 def test_weights_decide_which_rows_count(model):
     x = np.random.default_rng(0).normal(size=(600, 1))
     X, y = np.vstack([x, x]), np.append(x > 1, x < -1)
@@ -161,6 +165,7 @@ def test_weights_decide_which_rows_count(model):
         assert auc(sign * x > 1, scores) > 0.99
 
 
+@pytest.mark.slow
 def test_thinning_a_large_table_keeps_its_prior(monkeypatch, unseen, capsys):
     monkeypatch.setattr(task, "TRAINED_ROWS", 1000)
     monkeypatch.setattr(task, "JUDGED_ROWS", 700)
@@ -210,6 +215,7 @@ def test_bad_cells_are_named_and_a_failed_refit_leaves_no_model(table):
         model.predict(table.X)
 
 
+@pytest.mark.slow
 def test_every_kind_of_date_is_a_number_and_labels_keep_their_type(table):
     days = pd.Timestamp("2026-01-01") + pd.to_timedelta(table.X.income // 100, "D")
     expected = fitted(days.to_frame(), table.y).decision_function(days.to_frame())

@@ -13,7 +13,7 @@ from wauc_fast import CostSpaceClassifier, Softplus
 STORED = Path(__file__).parents[1] / "stored"
 
 
-@pytest.mark.parametrize("named", [True, False])
+@pytest.mark.parametrize("named", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_saved_model_is_the_same_model(table, tmp_path, named):
     X, y = (
         (table.X, np.where(table.y, "bad", "ok").astype(object))

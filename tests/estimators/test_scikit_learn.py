@@ -37,13 +37,22 @@ def numbers(rows=600, seed=0):
     return X, (rng.random(rows) < expit(2 * X[:, 0] - 3)).astype(int)
 
 
-@parametrize_with_checks(
-    [CostSpaceClassifier(0.6), *both(0.6)],
-    expected_failed_checks=lambda _: EXPECTED_FAILURES,
-    xfail_strict=False,
-)
+def with_checks(estimators):
+    return parametrize_with_checks(
+        estimators, expected_failed_checks=lambda _: EXPECTED_FAILURES, xfail_strict=False
+    )
+
+
+@with_checks(both(0.6))
 @pytest.mark.filterwarnings("ignore")
 def test_the_estimator_checks(estimator, check):
+    check(estimator)
+
+
+@pytest.mark.slow
+@with_checks([CostSpaceClassifier(0.6)])
+@pytest.mark.filterwarnings("ignore")
+def test_the_estimator_checks_on_the_blend(estimator, check):
     check(estimator)
 
 

@@ -25,6 +25,7 @@ def torchrun(*arguments):
     return run.stdout
 
 
+@pytest.mark.slow
 def test_two_ranks_equal_one_process(tmp_path):
     assert torchrun("-m", "tests.production.ranks", tmp_path).count("checked") == 2
 

@@ -72,6 +72,7 @@ run("wauc", 4, sys.argv[1])
 """
 
 
+@pytest.mark.slow
 def test_being_killed_in_the_middle_of_a_save(tmp_path):
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "run.pt"], cwd=ROOT

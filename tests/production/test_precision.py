@@ -103,6 +103,7 @@ def test_rare_positives(prior):
 
 
 @pytest.mark.parametrize("bias", [-40.0, 40.0])
+@pytest.mark.slow
 def test_logits_that_start_far_off_recover(bias):
     prior, model = 1e-3, torch.nn.Linear(1, 1)
     model.load_state_dict({"weight": torch.zeros(1, 1), "bias": torch.tensor([bias])})

@@ -11,7 +11,7 @@ from tests.samples import METRICS, TAKE_PRIOR, cost_sets, labelled, seeds, tied_
 from tests.tolerances import assert_close
 
 #: These depend on the scores' values. The rest depend only on their order.
-SCALED = {"wauc", "weighted_auc"}
+SCALED = {"wauc", "weighted_auc", "net_benefit"}
 coarse_scores = labelled(st.integers(0, 64).map(lambda k: k / 64))
 
 
@@ -72,7 +72,7 @@ def test_thresholds_fall_as_the_cost_rises(package, sample):
     assert (thresholds[1:] <= thresholds[:-1]).all()
 
 
-@pytest.mark.parametrize("name", sorted(set(TAKE_PRIOR) - {"roc_hull"}))
+@pytest.mark.parametrize("name", sorted(set(TAKE_PRIOR) - {"roc_hull", "net_benefit"}))
 @given(tied_scores, cost_sets(), st.floats(0.001, 0.999))
 def test_a_change_of_prior_is_a_change_of_cost(package, name, sample, costs, prior):
     y, s = sample

@@ -77,7 +77,7 @@ def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
     top = 1.05 * max(max(own.predicted.max(), own.band.max()) for own in found.values())
     handles += ax.plot([0, top], [0, top], "k--", linewidth=1, label="perfect calibration")
     ax.set(xlim=(0, top), ylim=(0, top), xlabel="mean probability", ylabel="observed positive rate")
-    _legend(ax, handles, "upper left")
+    _legend(ax, handles, "lower right")
     return ax
 
 

@@ -121,7 +121,7 @@ def _corners() -> Built:
             given["y_score"] = (scores.max() + scores.min() - scores).tolist()
             given |= {"scale": "mcclish"} if operation == "partial_auc" and k % 2 else {}
             yield operation, "a ranking worse than chance", given, False
-    for gap in 2.0**-26, 2.0**-36:  # to tell float32 from a tolerance
+    for gap in 2.0**-14, 2.0**-26, 2.0**-36:  # to tell float16 and float32 from a tolerance
         yield "auc", "close scores are merged", {"y_true": [0, 1], "y_score": [1, 1 + gap]}, False
     for size in 2.0**40, 2.0**70:
         huge = {"y_true": [1, 0, 1, 0], "y_score": [-size, size / 2, size, 2 * size]}
@@ -139,6 +139,12 @@ def _corners() -> Built:
     for state in 0.0625, 0.125, 0.875, 0.9375:
         concave = _small("wauc_hypergradient") | {"inner": SHARP[0], "state": [state]}
         yield "wauc_hypergradient", "a negative curvature", concave, False
+    for bound in "tight", "struct":
+        for lead in 0.125, 0.25, 1.0:  # of the positive over the negative before the range
+            X = [[0.25 + lead], [0.25], [0.125], [-2]]
+            ranked = {"X": X, "y": [1, 0, 0, 0], "coef": [0.5], "fpr_range": [0.4, 1]}
+            exposes = "pairs are flipped one by one, in no valid order"
+            yield "most_violated_constraint", exposes, ranked | {"bound": bound}, False
 
 
 EXTENSIONS: dict[str, Callable[[], Built]] = {

@@ -132,6 +132,16 @@ def _nudged(by: float) -> Callable[[Arguments], Arguments]:
     return _setting("y_score", scores)
 
 
+def _merged(given: Arguments) -> Any:
+    """Each score becomes the first that `np.isclose` takes it for."""
+    scores = np.array(given["y_score"])
+    return scores[np.isclose(scores[:, None], scores).argmax(axis=1)]
+
+
+def _zero_as_absent(given: Arguments) -> Arguments:
+    return given if np.any(given["thresholds"]) else _without("thresholds")(given)
+
+
 def _scaled(factor: Callable[[Arguments], float]) -> Callable[[Case, Result], Result]:
     """Undo a factor on the kernel. The loss is one minus a multiple of it."""
 
@@ -305,6 +315,8 @@ SUSPECTS = [
         for dtype in ("float64", "float32")
         for always in (True, False)
     ),
+    Suspect("close scores count as tied", _setting("y_score", _merged)),
+    Suspect("a threshold of 0 is taken as none given", _zero_as_absent),
     Suspect("scores rounded to float16", _setting("y_score", lambda g: np.float16(g["y_score"]))),
     Suspect(
         "scores cut at 1/2 into labels",
