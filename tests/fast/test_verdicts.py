@@ -214,3 +214,17 @@ def test_a_new_prior_is_found_from_unlabelled_scores():
     assert stats.binomtest(sum(covered), 40, 0.95).pvalue > 0.001
     assert DecisionRule().fit(Y, 0 * Z).estimate_prior(Z).interval == (0, 1)
     assert rule.estimate_prior(Z[Y == 0] - 1).interval[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("costs", "ratios"),
+    [
+        (Costs.from_ratio_range(5, 20), [5, 8.75, 12.5, 16.25, 20]),
+        (Costs.from_ratios([125]), [125]),
+        (Costs.from_ratios([33.3, 2.25]), [2.25, 33.3]),
+    ],
+)
+def test_the_operating_points_are_at_the_ratios_that_were_asked_for(costs, ratios):
+    y, scores = binormal(300, 0.2)
+    points = compare(y, {"m": scores}, costs).models["m"].operating_points
+    assert [point.ratio for point in points] == ratios

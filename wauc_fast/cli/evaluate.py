@@ -89,7 +89,7 @@ def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floa
         warnings.append(f"{skipped:,} row(s) have neither label, and are left out.")
     columns = (np.concatenate(each)[labels.kept] for each in zip(*scores, strict=True))
     data = Path(table.name).name if len(files) == 1 else f"{len(files):,} files in {joined.name}"
-    split = "The scores were given. No model was trained here, so none may have seen these rows."
+    split = "The scores were given. The figures hold only if no model was trained on these rows."
     source = Source(data, label, labels.names[1], f"the scores in {', '.join(names)}", split)
     return (
         Cases.joined(labels.positive, parts, labels.kept),

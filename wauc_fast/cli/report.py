@@ -60,7 +60,7 @@ def _headline(found: Assessment, whole: Comparison) -> str:
         cost, subject = best.deployed.cost, "The model"
         sure = sure and (cost < whole.trivial) == (whole.winner != NO_MODEL)
     else:
-        cost, subject = best.cost, f"With well-chosen cut-offs, “{name}”"
+        cost, subject = best.cost, f"With cut-offs fitted to this data, “{name}”"
     effect = f"{subject} {verb} {shown(cost)} {unit}: {_against_nothing(cost, whole.trivial)}."
     if not sure:
         others = "using no model" if len(whole.models) == 1 else "every other model"
@@ -172,7 +172,9 @@ def write_report(path: str, found: Assessment) -> None:
         f"a positive rate of {100 * found.prior:.3g}%.",
         "Date": date.today().isoformat(),
     }
-    stretches = [[f"{s.low:.3g}:1 to {s.high:.3g}:1", s.winner] for s in law.stretches]
+    stretches: dict[str, list[str]] = {}
+    for stretch in law.stretches:
+        stretches.setdefault(stretch.winner, []).append(f"{stretch.low:.3g} to {stretch.high:.3g}")
     listed = "".join(_tag("li", text) for text in found.warnings)
     page = Template(files("wauc_fast.cli").joinpath("report.html").read_text("utf-8")).substitute(
         data=escape(source.data),
@@ -186,7 +188,12 @@ def write_report(path: str, found: Assessment) -> None:
             "Lower is better. The band around a line is its 95% interval.",
         ),
         decisions="\n".join(_decisions(found, whole)),
-        stretches=_table([["FN:FP", "cheapest"], *stretches]),
+        stretches=_table(
+            [
+                ["cheapest", "if a miss costs this many false alarms"],
+                *([winner, "; ".join(ranges)] for winner, ranges in stretches.items()),
+            ]
+        ),
         pictures="\n".join(_pictures(found, whole)),
         figures=_table(printing.figure_rows(found)),
         scorecard="\n".join(_scorecard(found.model)),

@@ -34,6 +34,9 @@ class Costs:
     [7.5, 12.5, 17.5]
     """
 
+    #: The ends that `from_ratio_range` was given, so that a report can quote them.
+    ratio_range: tuple[float, float] | None = None
+
     def __init__(self, values: ArrayLike, weights: ArrayLike | None = None) -> None:
         self.values: Floats = as_cost_values(values).copy()
         count = len(self.values)
@@ -75,7 +78,9 @@ class Costs:
         """Ratios spread evenly over [low, high]: the centres of `size` equal parts."""
         if not 0 <= low <= high < np.inf:
             raise ValueError(f"A ratio range needs 0 <= low <= high < inf, not ({low}, {high}).")
-        return cls.from_ratios(low + (high - low) * _centres(size))
+        made = cls.from_ratios(low + (high - low) * _centres(size))
+        made.ratio_range = float(low), float(high)
+        return made
 
     @classmethod
     def from_distribution(cls, law: Law, *, size: int = 50, clip: bool = False) -> Self:

@@ -23,16 +23,24 @@ from wauc_fast.metrics.ranking import area_of
 CURVE_POINTS = 49
 
 
+def _rounded(ratios: Floats, digits: int) -> Floats:
+    return np.unique([float(f"{ratio:.{digits}g}") for ratio in ratios])
+
+
 def _typical_ratios(costs: Costs, prior: float) -> Floats:
-    """Five quantiles of FN:FP, from the lowest to the highest, to two digits."""
+    """Up to five values of FN:FP: the user's own if they named few, or else rounded quantiles."""
+    if costs.ratio_range and costs.ratio_range[0] > 0:
+        return _rounded(np.linspace(*costs.ratio_range, 5), 12)
     inside = (costs.values > 0) & (costs.values < 1) & (costs.weights > 0)
     if not inside.any():
         return np.array([(1 - prior) / prior])
     ratios, weights = costs.cost_fn[inside] / costs.cost_fp[inside], costs.weights[inside]
+    if len(ratios) <= 5:
+        return _rounded(ratios, 12)
     found = np.quantile(
         ratios, [0.01, 0.25, 0.5, 0.75, 0.99], weights=weights, method="inverted_cdf"
     )
-    return np.unique([float(f"{ratio:.2g}") for ratio in found])
+    return _rounded(found, 2)
 
 
 def _one_threshold(decided: Ranking, costs: Costs, prior: float) -> tuple[float, float]:
