@@ -144,7 +144,10 @@ def test_any_dtype_of_a_column_gives_the_same_model(table):
 
 def test_new_categories_and_new_gaps_are_no_error(auto):
     new = pd.DataFrame({"income": [5e4, 1e25], "age": [None, 30], "region": ["moon", None]})
-    with pytest.warns(UserWarning, match="'income' is far outside"):
+    with (
+        pytest.warns(UserWarning, match="'income' is far outside"),
+        pytest.warns(UserWarning, match="'region' has no level known"),
+    ):
         assert np.isfinite(auto.decision_function(new)).all()
 
 

@@ -59,6 +59,7 @@ def save(model: Any, path: FilePath) -> None:
         "columns": [asdict(column) for column in model.columns_],
         "named_columns": hasattr(model, "feature_names_in_"),
         "unit": model.costs_.unit,
+        "ratio_range": model.costs_.ratio_range,
         "default_cost": model.default_cost_,
         "prior": model.rule_.prior_,
         "calibration_rows": model.rule_.rows_ if np.isfinite(model.rule_.rows_) else None,
@@ -146,6 +147,8 @@ def _check(model: Any) -> None:
 def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarray]]) -> Any:
     costs, rule, inner = Costs(groups["costs"][0]), DecisionRule(), header["inner"]
     vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
+    if ends := header.get("ratio_range"):  # unknown in format 1
+        costs.ratio_range = Costs.from_ratio_range(*ends).ratio_range
     rule.curve_, rule.prior_ = checked_curve(*groups["rule"]), as_rate(header["prior"], "prior")
     rows = header.get("calibration_rows")  # unknown in format 1
     rule.rows_ = np.inf if rows is None else as_positive_number(rows, "calibration_rows")
