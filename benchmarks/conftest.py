@@ -21,11 +21,11 @@ def seconds(work, calls):
 
 @pytest.fixture
 def note(request):
-    """Adds a line to the summary. A missed target is reported, and fails nothing."""
+    """Adds a line to the summary. A figure above its limit is reported, and fails nothing."""
 
     def add(value, unit, target=None):
         verdict = (
-            "" if target is None else f"  (target {target}{'' if value <= target else ': MISSED'})"
+            "" if target is None else f"  (at most {target}{'' if value <= target else ': MISSED'})"
         )
         line = f"{request.node.name.removeprefix('test_'):<62}{value:9.3g} {unit}{verdict}"
         request.config.stash.setdefault(LINES, []).append(line)
