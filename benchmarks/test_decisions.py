@@ -46,7 +46,7 @@ def test_a_wide_fit(benchmark, note, columns):
 
 def test_a_hundred_million_rows_on_dask(benchmark, note, tmp_path):
     pytest.importorskip("distributed")
-    example = Path(__file__).parents[1] / "examples" / "partitioned.py"
+    example = Path(__file__).parents[1] / "examples/cluster/partitioned.py"
     command = [sys.executable, example, tmp_path / "scores", str(10**8)]
     printed = benchmark.pedantic(subprocess.check_output, [command], {"text": True})
     note(float(re.search(r"(\d+) MB", printed)[1]), f"MB a worker; {printed.splitlines()[1]}", 1000)

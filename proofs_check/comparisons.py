@@ -8,13 +8,19 @@ from mpmath import iv
 
 from proofs_check.algebra import vanishes
 
-#: A formula longer than this would not be read in a table.
-LONGEST_FORMULA = 60
+#: A formula longer than this would not be read.
+LONGEST_FORMULA = 160
 
 
-def _figure(value: Any) -> str:
+def _figure(value: Any, digits: int = 4) -> str:
     """Few enough digits to be the same on every machine."""
-    return f"{float(value.mid if isinstance(value, iv.mpf) else value):.4g}"
+    return f"{float(value.mid if isinstance(value, iv.mpf) else value):.{digits}g}"
+
+
+def _apart(computed: Any, bound: Any, side: str) -> tuple[str, str]:
+    """With more digits where four would show a value as its own bound."""
+    digits = next((n for n in range(4, 9) if _figure(computed, n) != _figure(bound, n)), 4)
+    return _figure(computed, digits), f"{side} {_figure(bound, digits)}"
 
 
 def _exact(value: Any) -> Any:
@@ -69,7 +75,7 @@ class Below(Comparison):
         return bool(self.computed < self.claimed)
 
     def shown(self) -> tuple[str, str]:
-        return _figure(self.computed), f"under {_figure(self.claimed)}"
+        return _apart(self.computed, self.claimed, "under")
 
 
 class Above(Comparison):
@@ -77,7 +83,7 @@ class Above(Comparison):
         return bool(self.computed > self.claimed)
 
     def shown(self) -> tuple[str, str]:
-        return _figure(self.computed), f"over {_figure(self.claimed)}"
+        return _apart(self.computed, self.claimed, "over")
 
 
 def sign_of(quantity: str, formula: Any, claimed: int) -> Equal:

@@ -154,3 +154,46 @@ def test_a_stored_model_gives_what_the_command_gave(wauc, name):
     found = pd.read_csv(io.StringIO(wauc("predict", path, "f").out)).probability
     for chance in found, CostSpaceClassifier.load(path).predict_proba(X)[:, 1]:
         np.testing.assert_allclose(chance, then["probability"], rtol=1e-9)
+
+
+def trained_on(wauc, cells, *flags):
+    """The label is whether a cell is in the second half."""
+    rows = [f"{cell};{int(k >= len(cells) / 2)}" for k, cell in enumerate(cells)]
+    Path("t").write_text("\n".join(["c;y", *rows * 3]))
+    line = "train t --label y --costs 0.5 --model linear --holdout 0 -o m"
+    outcome = wauc(*line.split(), *flags)
+    assert outcome.status == 0, outcome.err
+    return CostSpaceClassifier.load("m")
+
+
+def test_the_model_knows_its_decimal_mark(wauc):
+    model = trained_on(
+        wauc, [f"{k:,}".replace(",", ".") for k in range(0, 3000, 100)], "--decimal=,"
+    )
+    expected = model.predict_proba(pd.DataFrame({"c": [950, 2500]}))[:, 1]
+    assert (model.predict_proba(pd.DataFrame({"c": ["950", "2.500"]}))[:, 1] == expected).all()
+    for content in "c;k\n950;0,5\n2.500;0,7\n", "c,k\n950,a\n2.500,b\n":
+        Path("f").write_text(content)
+        found = pd.read_csv(io.StringIO(wauc("predict", "m", "f").out)).probability
+        np.testing.assert_allclose(found, expected)
+    Path("f").write_text("c,k\n2.500,0.5\n")
+    assert "--decimal" in wauc("predict", "m", "f").err
+
+
+def test_dates_in_the_other_order_are_warned_of(wauc):
+    model = trained_on(wauc, [f"25/{month:02}/2024" for month in range(1, 13)])
+    (new := pd.DataFrame({"c": ["03/07/2024", "03/25/2024"]})).to_csv("f", index=False)
+    assert "other order" in wauc("predict", "m", "f").err
+    with pytest.warns(UserWarning, match="other order"):
+        model.predict(new)
+
+
+def test_fiscal_years_are_no_months(wauc):
+    model = trained_on(wauc, [f"{year}-{year % 100 + 1:02}" for year in range(2007, 2013)])
+    assert len(model.columns_[0].levels) == 6
+
+
+def test_scores_that_a_float_would_tie_are_refused(wauc):
+    pd.DataFrame({"y": np.arange(20) > 9, "s": 2**60 + np.arange(20)}).to_csv("f", index=False)
+    line = "evaluate f --label y --score s --costs 0.5"
+    assert "too large" in wauc(*line.split()).err

@@ -1,6 +1,7 @@
 """Every row that goes in comes out, with its values as they were, or there is an error at it."""
 
 import csv
+import gzip
 import io
 import re
 import zipfile
@@ -243,3 +244,50 @@ def test_a_full_disk_is_named_in_every_format(tmp_path, ending):
     (path := tmp_path / f"o.{ending}").symlink_to("/dev/full")
     with pytest.raises(OSError, match=f"No space.*o.{ending}"):
         write_table(str(path), ["id"], [[pa.array(["a"])]])
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        'id,note\n1,"Big, tall\n2,x\n3,pipe 5"\n4,b\n',
+        'id,note\n1,"Big\n\n3,pipe 5"\n4,b\n',
+        'id,note\r1,"Big\r2,x\r3,pipe 5"\r4,b\r',
+        'id,"note\n1,a\n3,pipe 5"\n4,b\n',
+    ],
+)
+def test_no_pair_of_quotes_swallows_rows_in_silence(tmp_path, capsys, content):
+    (path := tmp_path / "f").write_bytes(content.encode())
+    rows_of(path)
+    assert "look like rows" in capsys.readouterr().err
+
+
+def test_dots_stay_in_a_column_that_has_no_decimal_comma(tmp_path):
+    (tmp_path / "f").write_text("id;ip;sku\n0,05;192.168.100.200;1.100\n0,06;172.217.168.110;2.200")
+    copy(tmp_path / "f", tmp_path / "o.csv")
+    assert read_by_others(tmp_path / "o.csv")[0] == ["0.05", "192.168.100.200", "1.100"]
+
+
+def test_a_strict_workbook_keeps_its_error_cells(wauc):
+    def strict(xml):
+        usual = rb"schemas.openxmlformats.org/(spreadsheetml|officeDocument)/2006/"
+        return re.sub(usual, rb"purl.oclc.org/ooxml/\1/", xml)
+
+    workbook([["id", "x"], ["#NAME?", "#N/A"], [1, 2]], strict)
+    assert rows_of("f") == [[2, "#NAME?", "#N/A"], [3, "1", "2"]]
+
+
+def test_a_gzipped_workbook_whose_column_is_not_half_numbers(tmp_path):
+    (tmp_path / "f").write_text("id,price,barcode\n" + "1,12.50,a\x1db\x1dc\n2,3.25,d\x1de\n")
+    copy(tmp_path / "f", tmp_path / "o.xlsx.gz")
+    (tmp_path / "o.xlsx").write_bytes(gzip.decompress((tmp_path / "o.xlsx.gz").read_bytes()))
+    assert [row[1] for row in read_by_others(tmp_path / "o.xlsx")] == ["12.50", "3.25"]
+
+
+def test_values_that_python_or_a_float_cannot_hold_become_text(tmp_path):
+    write_table(
+        str(path := tmp_path / "o.xlsx"), ["id"], [[Typed(pa.array([3_000_000], "date32"))]]
+    )
+    assert read_by_others(path)[0][0].startswith("10183-")
+    parts = [[Typed(pa.array([value]))] for value in (2**60 + 1, 1.5)]
+    write_table(str(path := tmp_path / "o.parquet"), ["id"], parts)
+    assert read_by_others(path) == [[str(2**60 + 1)], ["1.5"]]

@@ -49,9 +49,7 @@ def scored(wauc):
 def test_groups_are_warned_of_and_kept_together(wauc, panel):
     fooled = figures(wauc, f"train f {TRAIN} --drop customer --report r.html")
     assert fooled["auc"] > 0.95 and "--group" in Path("r.html").read_text()
-    assert ["'customer'" in fooled["warnings"][-2], "very features" in fooled["warnings"][-1]] == [
-        True
-    ] * 2
+    assert all(sign in str(fooled["warnings"]) for sign in ("'customer'", "very features"))
     told = figures(wauc, f"train f {TRAIN} --group customer")
     assert (
         told["auc_interval"][0] <= 0.5 <= told["auc_interval"][1]
@@ -202,3 +200,85 @@ def test_bad_input_is_named(wauc, scored, line, message):
     scored.assign(owed=1).drop(columns="age").to_csv("short.csv", index=False)
     outcome = wauc(*line.split())
     assert outcome.status == 2 and re.search(message, outcome.err.splitlines()[-1]), outcome.err
+
+
+@pytest.mark.parametrize("street", ["s{}", "{}"])
+def test_an_id_that_is_learned_from_is_warned_of(wauc, street):
+    rng, customer = np.random.default_rng(0), np.arange(90).repeat(8)
+    columns = {"street": [street.format(k) for k in customer], "x": rng.normal(size=720)}
+    bad = (rng.random(90) < 0.4)[customer]
+    columns["age"] = np.round(30 + 15 * bad + 5 * rng.normal(size=720))  # a real, strong measure
+    pd.DataFrame(columns | {"bad": bad}).to_csv("f", index=False)
+    said = [text for text in figures(wauc, f"train f {TRAIN}")["warnings"] if "--group" in text]
+    assert len(said) == 1 and "'street'" in said[0]
+
+
+def test_too_few_groups_to_hold_out(wauc, scored):
+    assert "groups (3 in all)" in wauc(*f"train f {TRAIN} --group times".split()).err
+
+
+def test_months_that_look_like_numbers_are_not_ordered_as_such(wauc):
+    X, y, _ = loans(400, 0)
+    months = np.resize(["03.2023", "04.2023", "01.2024", "02.2024"], 400)
+    X.assign(bad=y, month=months).to_csv("f", index=False)
+    line = f"train f {TRAIN} --time month"
+    assert "--date-format" in wauc(*line.split()).err
+    assert "from 02.2024 to 02.2024" in figures(wauc, f"{line} --date-format %m.%Y")["split"]
+
+
+def test_the_headline_tests_the_cut_offs_that_it_quotes(wauc):
+    """The test rows rank as well as ever, but have drifted to where the model flags them all."""
+    rng = np.random.default_rng(0)
+    for name, drift in ("f", 0), ("later", 4):
+        x = rng.normal(size=1000)
+        bad = rng.random(1000) < expit(3 * x - 3)
+        pd.DataFrame({"x": x + drift, "bad": bad}).to_csv(name, index=False)
+    found = figures(wauc, f"train f {TRAIN} --test later --report r.html")
+    assert found["winner"] == "probability"
+    (gap,) = found["deployed_differences"]
+    assert gap["difference"] == pytest.approx(found["deployed_cost"] - found["trivial_cost"])
+    assert "more than chance" not in Path("r.html").read_text()
+
+
+def test_prices_that_the_features_do_not_show(wauc):
+    rng = np.random.default_rng(0)
+    (a, b), large = rng.normal(size=(2, 3000)), rng.random(3000) < 0.15
+    bad = rng.random(3000) < expit(np.where(large, 2 * b - 1, 2 * a - 3))
+    fn = np.where(large, 5000, 200) * np.exp(0.5 * rng.normal(size=3000))
+    fp = np.where(large, 600, 25)
+    pd.DataFrame({"a": a, "b": b, "fn": fn, "fp": fp, "bad": bad}).to_csv("f", index=False)
+    prices = "--cost-fn fn --cost-fp fp"
+    found = figures(
+        wauc, f"train f --label bad {prices} --model linear -o m --test f --capacity 9%"
+    )
+    assert any("probabilities average" in text for text in found["warnings"])
+
+    def predicted(flags):
+        outcome = run(wauc, f"predict m f {flags}")
+        decided = pd.read_csv(io.StringIO(outcome.out)).decision
+        return realised_cost(bad, decided, fn, fp), outcome.err
+
+    lost, said = predicted(prices)
+    assert lost == pytest.approx(found["deployed_cost"]) and "Warning" not in said
+    lost, said = predicted("")
+    assert lost == pytest.approx(found["default_cutoff_cost"]) and "own prices" in said
+    lost, said = predicted(f"{prices} --capacity 9%")
+    assert lost == pytest.approx(found["capacity"]["cost"])
+    positives = float(re.search(r"of the ([\d.]+) positives", said)[1])
+    assert positives == pytest.approx(bad.sum(), rel=0.1)
+    assert predicted(f"{prices} --capacity 99%")[0] == pytest.approx(found["deployed_cost"])
+
+
+def test_the_report_names_what_was_asked_for(wauc, scored):
+    line = (
+        f"evaluate f {JUDGE} --cut 20 --weight times --cost-fn amount --cost-fp 1 --report r.html"
+    )
+    assert "treats every row alike" in run(wauc, line).err
+    page = Path("r.html").read_text()
+    assert all(text in page for text in ("above 20", "a miss costs amount", "times, in every"))
+
+
+def test_a_group_is_the_same_as_a_whole_number_and_as_a_float(wauc, scored):
+    for name, kind in ("a", int), ("b", float):
+        scored.assign(g=(np.arange(1500) % 50).astype(kind)).to_csv(name, index=False)
+    assert figures(wauc, f"evaluate a b {JUDGE} --group g")["groups"] == 50

@@ -62,3 +62,9 @@ def test_the_flag(tmp_path, capsys):
     assert main(["check", "--answers", str(answers), *chosen]) == 1
     assert "cause: c is the weight of a false alarm" in capsys.readouterr().out
     assert main(["vectors", "--conventions", "mine"]) == 2
+
+
+@pytest.mark.parametrize("convention", ["flags_on_equal", "c_weighs_false_alarms"])
+def test_a_convention_that_is_declared_but_not_followed_is_named(convention):
+    (failure,) = check(ref, operations=["expected_cost"], conventions=[convention]).failures
+    assert failure.cause == f"it does not follow the declared {convention}"

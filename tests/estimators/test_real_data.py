@@ -47,7 +47,8 @@ def test_a_scorecard_spends_its_capacity_where_the_money_is():
         two_kinds_of_loan(6000, 0),
         two_kinds_of_loan(50_000, 1),
     )
-    model = scorecard(None).fit(x, y, cost_fn=fn, cost_fp=fp)
+    with pytest.warns(UserWarning, match="probabilities average"):  # no line suits both kinds
+        model = scorecard(None).fit(x, y, cost_fn=fn, cost_fp=fp)
     peer = LogisticRegression().fit(x, y, sample_weight=(fn + fp) / (fn + fp).mean())
     ours = realised_cost(y_test, model.predict(x_test, cost=5 / 6), *prices)
     assert ours <= 1.03 * realised_cost(y_test, peer.predict_proba(x_test)[:, 1] > 1 / 6, *prices)
@@ -77,8 +78,8 @@ def test_the_parts_add_up_to_the_logit(model):
     fitted = CostSpaceClassifier(COSTS, model=model, pos_label=0, random_state=0).fit(table, 1 - y)
     parts = fitted.explain(table)
     assert list(parts) == list(table) and parts.index.equals(table.index)
-    assert_close(parts.sum(axis=1) + fitted.baseline_, -fitted.logits(table))
-    assert np.ptp(parts.sum(axis=1) - fitted.decision_function(table)) < 1e-9
+    assert_close(parts.sum(axis=1) + fitted.baseline_, fitted.logits(table))
+    assert np.ptp(parts.sum(axis=1) + fitted.decision_function(table)) < 1e-9
     assert parts.noise.std() < parts.income.std()
 
 
@@ -142,3 +143,29 @@ def test_a_wide_table_needs_no_square_array(monkeypatch):
     assert expected_cost(y, scorecard().fit(X, Y).logits(x), COSTS) < 1.05 * expected_cost(
         y, x.sum(1), COSTS
     )
+
+
+def test_a_splitter_that_cuts_through_groups_is_warned_of():
+    x, y, *_ = two_kinds_of_loan(300, 0)
+    model = CostThresholdClassifier(LogisticRegression(), COSTS, cv=[(np.r_[:200], np.r_[200:300])])
+    with pytest.warns(UserWarning, match="both sides"):
+        model.fit(x, y, groups=np.arange(300) % 30)
+
+
+def test_the_scorer_says_when_it_takes_the_majority_as_positive():
+    x, y, *_ = two_kinds_of_loan(300, 0)
+    names = np.where(y, "fraud", "ok")
+    with pytest.warns(UserWarning, match="pos_label='fraud'"):
+        cost_scorer(COSTS)(LogisticRegression().fit(x, names), x, names)
+
+
+def test_hidden_stakes_do_not_mislead_the_estimate_of_the_prior(tmp_path):
+    rng = np.random.default_rng(0)
+    x, large = rng.normal(size=(4000, 1)), rng.random(4000) < 0.1
+    y, stake = rng.random(4000) < expit(2 * x[:, 0] - 3 + 2 * large), np.where(large, 100, 1)
+    model = CostThresholdClassifier(LogisticRegression())
+    with pytest.warns(UserWarning, match="probabilities average"):
+        model.fit(x, y, cost_fn=5 * stake, cost_fp=stake)
+    model.rule_.save(tmp_path / "rule")
+    for rule in model.rule_, type(model.rule_).load(tmp_path / "rule"):
+        assert rule.estimate_prior(model.logits(x)).prior == pytest.approx(y.mean(), rel=0.05)

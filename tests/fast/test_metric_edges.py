@@ -157,3 +157,8 @@ def test_a_stream_without_torchmetrics_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "wauc_fast.metrics.streaming", raising=False)
     with pytest.raises(ImportError, match="pip install torchmetrics"):
         runpy.run_module("wauc_fast.metrics.streaming")
+
+
+def test_the_streaming_metric_refuses_integers_that_it_would_tie():
+    with pytest.raises(ValueError, match="too large"):
+        wauc_fast.ExpectedCostMetric(0.5).update(2**60 + torch.arange(4), torch.arange(4) > 1)

@@ -64,7 +64,7 @@ def test_the_bound_is_tight_at_any_scale_and_the_order_does_not_matter(scale):
 @pytest.mark.slow
 def test_the_example_on_a_cluster_of_two_processes(tmp_path):
     pytest.importorskip("distributed")
-    command = [sys.executable, Path(__file__).parents[2] / "examples" / "partitioned.py"]
+    command = [sys.executable, Path(__file__).parents[2] / "examples/cluster/partitioned.py"]
     printed = subprocess.check_output([*command, tmp_path / "scores", "40000"], text=True)
     rows = pd.read_parquet(tmp_path / "scores")
     assert float(printed.split()[1].strip(",")) == pytest.approx(

@@ -228,3 +228,15 @@ def test_the_operating_points_are_at_the_ratios_that_were_asked_for(costs, ratio
     y, scores = binormal(300, 0.2)
     points = compare(y, {"m": scores}, costs).models["m"].operating_points
     assert [point.ratio for point in points] == ratios
+
+
+def test_a_segment_of_few_groups_has_a_wide_interval_and_a_warning():
+    rng, group, held = np.random.default_rng(0), np.arange(200).repeat(5), 0
+    for seed in range(100):
+        y, score = (rng.random((2, 200)) < 0.5)[:, group]
+        options = {"groups": group, "cuts": 0.5, "segments": group < 6, "resamples": 200}
+        with pytest.warns(UserWarning, match="under 20 groups"):
+            found = compare(y, {"m": 1.0 * score}, 0.5, random_state=seed, **options)
+        low, high = found.models["m"].segments[1].interval
+        held += low <= 0.25 <= high
+    assert held >= 90

@@ -1,9 +1,11 @@
 """Whole objects that the first release pickled, and habits that it allowed."""
 
+import pickle
 from pathlib import Path
 
 import pytest
 import torch
+from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import wauc_fast
@@ -80,3 +82,12 @@ def test_a_model_with_one_argument_gets_a_mapping_or_what_is_in_it(pick):
 def test_a_bad_weight_gives_nan_and_no_bad_index():
     X, y = dataset().tensors
     assert stepped(wauc_fast.PartialAUCLoss((0.1, 0.5)), X[:, 0], y, X[:, 1])[0].isnan()
+
+
+def test_a_pickled_scorer_and_comparison():
+    stored = STORED.with_name("decisions_1.pickle").read_bytes()
+    scorer, found, printed = pickle.loads(stored)
+    assert str(found) == printed
+    X, y = (each.numpy() for each in dataset().tensors)
+    model = LogisticRegression().fit(X, y)
+    assert scorer(model, X, y) == wauc_fast.cost_scorer(0.9)(model, X, y)

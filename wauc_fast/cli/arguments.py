@@ -77,7 +77,7 @@ def _judging(command: argparse.ArgumentParser, *, several: bool = True) -> None:
     add("--label", required=True, metavar="COL", help="a name, a position from 1, or last")
     add("--costs", metavar="SPEC", help=f"{COSTS}. Not needed with --cost-fn and --cost-fp")
     add("--group", metavar="COL", help="rows of one customer or patient, which stay together")
-    add("--weight", metavar="COL", help="how many rows each row stands for")
+    add("--weight", metavar="COL", help="each row's weight; in intervals it is still one row")
     add("--by", metavar="COL", help="also show the cost within each of its values")
     add("--capacity", type=RATE, metavar="SHARE", help="of rows that can be reviewed, such as 2%%")
     add("--positive", metavar="VALUE", help="the positive label, unless it is 1, yes or true")

@@ -9,12 +9,11 @@ import numpy as np
 from wauc_fast import auc, expected_cost, h_measure, partial_auc, wauc
 from wauc_fast.cli.cases import Cases
 from wauc_fast.cli.cost_spec import Law
-from wauc_fast.cli.messages import BadInput, Warnings
+from wauc_fast.cli.messages import BadInput, Warnings, quoted
 from wauc_fast.common.arrays import Floats
-from wauc_fast.costs import single_cost
 from wauc_fast.decision.comparison import compare
 from wauc_fast.decision.judging import operating_point
-from wauc_fast.decision.pricing import RowPrices
+from wauc_fast.decision.pricing import RowPrices, law_prices
 from wauc_fast.decision.results import Comparison, OperatingPoint
 from wauc_fast.metrics.core import rank
 
@@ -54,6 +53,8 @@ class Assessment:
     #: For `train`: the ratio at which `predict` decides unless it is told another; and the model.
     default_ratio: float | None = None
     model: Any = None
+    #: The cut-offs in use and the columns with a role, in words, each under its title.
+    settings: dict[str, str] = field(default_factory=dict)
 
     @property
     def headline(self) -> Comparison | None:
@@ -73,6 +74,8 @@ def assess(
 ) -> Assessment:
     y, weight, prior = cases.positive, cases.weight, options.prior
     flipped, offset = options.low_is_positive, float(options.probability)
+    if options.command != "train":
+        _check_scale(given, warnings, options)
     scores = {name: offset - values for name, values in given.items()} if flipped else given
     weighted = y if weight is None else y[weight > 0]
     if not 0 < weighted.sum() < len(weighted):
@@ -80,7 +83,7 @@ def assess(
     rate = prior or float(np.average(y, weights=weight))
     shown = law or Law(RowPrices(**cases.prices).law(weight), OWN_PRICES)
     found = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
-    found.flipped, found.offset = flipped, offset
+    found.flipped, found.offset, found.settings = flipped, offset, _settings(options)
     if min(weighted.sum(), (~weighted).sum()) < 2:
         warnings.add(
             "One class has a single row, which is too few for intervals, cut-offs or money."
@@ -90,9 +93,41 @@ def assess(
             _compare(found, law, options)
     for name, values in scores.items():
         found.figures[name] = figures = _figures(found, name, values, prior)
-        if figures["auc"] < 0.45:
+        if figures["auc"] >= 0.45:
+            continue
+        if options.command != "train":
             hint = "leave out --low-is-positive" if flipped else "or use --low-is-positive"
             warnings.add(f"{name} ranks positives the wrong way. Check --positive, {hint}.")
+        elif figures.get("auc_interval", (0, 1))[1] < 0.5:
+            warnings.add("The model ranks the held-out rows worse than chance would.")
+    return found
+
+
+def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespace) -> None:
+    if options.cut and len(options.cut) not in (1, len(given)):
+        raise BadInput(f"There are {len(given)} scores, but {len(options.cut)} values of --cut.")
+    for k, (name, values) in enumerate(given.items()):
+        low, high = values.min(), values.max()
+        span = f"{quoted(name)} runs from {low:.4g} to {high:.4g}"
+        if options.probability and not 0 <= low <= high <= 1:
+            raise BadInput(f"--probability: {span}, so it does not hold probabilities.")
+        if options.cut and not low <= (cut := options.cut[k % len(options.cut)]) <= high:
+            warnings.add(f"{span}, so the cut-off {cut:g} treats every row alike.")
+
+
+def _settings(options: Namespace) -> dict[str, str]:
+    side, found = "below" if options.low_is_positive else "above", {}
+    if options.cut:
+        found["In use"] = f"flag a row {side} {', '.join(f'{cut:.15g}' for cut in options.cut)}"
+    if options.cost_fn is not None:
+        found["Prices"] = f"a miss costs {options.cost_fn}, and a false alarm {options.cost_fp}"
+    if options.group:
+        found["Groups"] = f"rows with the same {options.group} stay together"
+    if options.weight:
+        found["Weights"] = (
+            f"{options.weight}, in every cost, rate and count of decisions. A row of weight zero "
+            "is in no segment."
+        )
     return found
 
 
@@ -101,10 +136,6 @@ def _compare(found: Assessment, law: Law | None, options: Namespace) -> None:
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
     if options.cut:
-        if len(options.cut) not in (1, len(names)):
-            raise BadInput(
-                f"There are {len(names)} scores, but {len(options.cut)} values of --cut."
-            )
         cuts = np.resize(options.cut, len(names))
         common["cuts"] = dict(
             zip(names, found.offset - cuts if found.flipped else cuts, strict=True)
@@ -175,10 +206,10 @@ def as_the_model_decides(found: Assessment, model: Any) -> None:
     if found.money:
         figures["realised_cost"] = figures["deployed_cost"]
         figures["realised_interval"] = figures["deployed_interval"]
-    c, ranking = (
-        single_cost(found.law.costs),
-        rank(cases.positive, chance, cases.weight, None, False),
-    )
+    c, ranking = model.default_cost_, rank(cases.positive, chance, cases.weight, None, False)
+    prices = RowPrices(**cases.prices) if cases.prices else law_prices(found.law.costs, 0)
+    paid = prices.paid(cases.positive, chance > 1 - c)
+    figures["default_cutoff_cost"] = float(np.average(paid, weights=cases.weight))
     found.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
     if found.points:
         ratios = {point.ratio for point in found.points[name]} | {found.default_ratio}

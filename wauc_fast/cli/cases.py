@@ -6,6 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from wauc_fast.cli.cost_spec import Law, read_costs
 from wauc_fast.cli.messages import BadInput
@@ -77,6 +78,8 @@ class CaseReader:
                 table.refuse(
                     batch, k, np.asarray(text.is_null()), "is no group, and every row needs one."
                 )
+            # One file may write 7 where another writes 7.0.
+            text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
             coded = text.fill_null("(missing)").dictionary_encode()
             found[role] = np.array(coded.dictionary.to_pylist(), object)[np.asarray(coded.indices)]
         return found

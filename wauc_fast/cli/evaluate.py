@@ -102,6 +102,11 @@ def _scores(table: Table, batch: Any, k: int) -> Floats:
     values = table.numbers(batch, k, needed=False)
     problem = "is missing, but every row needs a number. --skip-unscored leaves such rows out."
     table.refuse(batch, k, np.isnan(values), problem)
+    if (huge := np.abs(values) >= 2**53).any():
+        text = table.text(batch, k).filter(huge)
+        if len(text.unique()) > len(np.unique(values[huge])):
+            problem = "is too large to be told from its neighbours. Subtract a constant."
+            table.refuse(batch, k, huge, problem)
     return values
 
 

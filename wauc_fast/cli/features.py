@@ -1,6 +1,7 @@
 """How `wauc train` reads each column, and what it says about it."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.tabular.encoding import DateForms
+from wauc_fast.tabular.encoding import WrittenForms
 from wauc_fast.text import words
-from wauc_fast.text.dates import ANY_DATE, DateReader
+from wauc_fast.text.dates import ANY_DATE, FISCAL_YEAR, DateReader
 
 LEAKING_AUC = 0.99
 ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|__index_level_\d+__|row ?names?|#", re.I)
@@ -36,7 +37,9 @@ def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
         return "number", pd.Series(numbers)
     text, form = cells.tidy(table.text(batch, k)), table.options.date_format
     dated = DateReader(form).read(text).count() if form else 0
-    if max(dated, words.matches(text, ANY_DATE).sum()) >= cells.MOSTLY * filled:
+    if not words.matches(text, FISCAL_YEAR).any():
+        dated = max(dated, words.matches(text, ANY_DATE).sum())
+    if dated >= cells.MOSTLY * filled:
         return "date", table.dates(batch, k, remedy)
     return "category", _category(table, batch, k)
 
@@ -81,6 +84,13 @@ def _extent(values: pd.Series, kind: str) -> str:
     return f"from {values.min():{form}} to {values.max():{form}}"
 
 
+def _form(table: Table, k: int, values: pd.Series) -> dict[str, Any]:
+    if values.dtype.kind != "M":
+        return {"decimal_comma": values.dtype.kind == "f" and table.decimal_mark(k) == ","}
+    reader = table.date_reader(k)
+    return {"day_first": reader.day_first, "date_format": reader.date_format}
+
+
 def read_features(
     table: Table,
     batch: Batch,
@@ -118,10 +128,7 @@ def read_features(
     if not features:
         raise BadInput(f"{table.name} has no column to learn from.")
     frame = pd.DataFrame({table.names[k]: values for k, values in features.items()}, copy=False)
-    readers = {
-        table.names[k]: table.date_reader(k) for k in features if features[k].dtype.kind == "M"
-    }
-    frame.columns.name = DateForms(
-        {n: {"day_first": r.day_first, "date_format": r.date_format} for n, r in readers.items()}
+    frame.columns.name = WrittenForms(
+        {table.names[k]: _form(table, k, values) for k, values in features.items()}
     )
     return frame

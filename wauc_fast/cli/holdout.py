@@ -19,7 +19,7 @@ LEAST_ROWS = 2
 LEAST_VALUES, ROWS_A_VALUE = 30, 100
 #: It is worth a warning if this share of the held-out rows recur in training.
 RECURRING = 0.1
-#: A dropped number that is not named like an id counts as one if looking it up ranks this well.
+#: A column that is not named like an id counts as one if looking it up ranks this well.
 TELLING_AUC = 0.8
 
 
@@ -51,11 +51,12 @@ def split_rows(cases: Cases, time: np.ndarray | None, share: float, options: Nam
         train, test = train_test_split(rows, test_size=share, stratify=y, random_state=options.seed)
         how = "Rows were held out at random."
     for name, side in ("training", train), ("held-out", test):
-        if (rarer := min(y[side].sum(), (~y[side]).sum())) < 1 + (
-            time is not None or group is not None
-        ):
+        units = side if group is None else group[side]
+        rarer = min(len(np.unique(units[y[side] == each])) for each in (False, True))
+        if rarer < 1 + (time is not None or group is not None):
+            what = "rows" if group is None else f"groups ({group.max() + 1} in all)"
             raise BadInput(
-                f"One class has {rarer} of the {name} rows, which is too few. Change --holdout."
+                f"One class has {rarer} of the {name} {what}, which is too few. Change --holdout."
             )
     return Split(
         train, test, f"{how} It trained on {len(train):,} rows, and was judged on {len(test):,}."
@@ -69,10 +70,24 @@ def _recurring(codes: np.ndarray, train: np.ndarray, test: np.ndarray) -> float:
     return float((np.isin(codes[test], codes[train]) & (codes[test] >= 0)).mean())
 
 
-def _gives_away(codes: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> bool:
-    size = codes.max() + 2
+def _looked_up(
+    codes: np.ndarray, y: np.ndarray, train: np.ndarray, test: np.ndarray, shift: int = 0
+) -> float:
+    """The AUC of giving each held-out row the training rate of its code, plus `shift`."""
+    size = codes.max() + 2 + shift
     hits, rows = (np.bincount(codes[train] + 1, each, size) for each in (y[train], None))
-    return bool(auc(y[test], ((hits + y.mean()) / (rows + 1))[codes[test] + 1]) >= TELLING_AUC)
+    return float(auc(y[test], ((hits + y.mean()) / (rows + 1))[codes[test] + 1 + shift]))
+
+
+def _names_its_rows(values: pd.Series, y: np.ndarray, train: np.ndarray, test: np.ndarray) -> bool:
+    """A value of a real measure tells about as much as the next one up. That of an id does not."""
+    codes = pd.factorize(values, sort=True)[0]
+    if _recurring(codes, train, test) < RECURRING:
+        return False
+    own = _looked_up(codes, y, train, test)
+    if own < TELLING_AUC or values.dtype == "category":
+        return own >= TELLING_AUC
+    return _looked_up(codes, y, train, test, 1) < (own + 0.5) / 2
 
 
 def leak_warnings(
@@ -90,11 +105,18 @@ def leak_warnings(
             continue
         worded = pd.to_numeric(text.dropna().head(100), errors="coerce").isna().any()
         dated = text.dropna().head(100).str.fullmatch(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}.*").all()
-        if (worded and not dated) or ID_NAME.search(name) or _gives_away(codes, y, train, test):
+        telling = _looked_up(codes, y, train, test) >= TELLING_AUC
+        if (worded and not dated) or ID_NAME.search(name) or telling:
             found.append(
                 f"{share:.0%} of the held-out rows have a {quoted(name)} that is also in training, "
                 f"so the figures may be far too good. Use --group {quoted(name)}."
             )
+    found += [
+        f"Looking up {quoted(name)} among the training rows gives the label away. If it names a "
+        f"customer or the like, the figures are far too good: use --group {quoted(name)}."
+        for name in X
+        if _names_its_rows(X[name], y, train, test)
+    ]
     # A date may be all that tells a customer's rows apart.
     hashes = [pd.util.hash_pandas_object(X[name], index=False).to_numpy() for name in X]
     hashes = [each * np.uint64(2 * k + 1) for k, each in enumerate(hashes)]

@@ -42,6 +42,7 @@ def _values(table: Table, batch: Batch, k: int, tally: Tally) -> Any:
         return numbers
     if column.dated:
         values = table.dates(batch, k, column=column)
+        tally.overturned |= table.date_reader(k, column).overturned
     else:
         values = table.text(batch, k).dictionary_encode().to_pandas()
     tally.add(column.read(values))
@@ -87,6 +88,8 @@ class ModelInputs:
         """What the model's methods take as X."""
         if table is not self._table:
             self._table, self._places = table, _places(self.model, table)
+            columns = zip(self._places, self.model.columns_, strict=True)
+            table.usually_commas = {k for k, column in columns if column.decimal_comma}
         pairs = zip(self._places, self._tallies, strict=True)
         X = pd.DataFrame({each.column.name: _values(table, batch, k, each) for k, each in pairs})
         return X if self.wanted else X.to_numpy()

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from scipy.special import expit, logit
 
-from wauc_fast import CostSpaceClassifier
+from wauc_fast import CostSpaceClassifier, DecisionRule
 from wauc_fast.cli.cost_spec import read_costs
 from wauc_fast.cli.folders import files_in
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted, some
@@ -33,6 +34,7 @@ DRIFT_FACTOR, DRIFT_ROWS = 1.5, 100
 
 class Scored(NamedTuple):
     kept: list[Any]
+    logits: Floats
     chance: Floats
     flagged: np.ndarray
     #: What flagging each row is expected to save, or anything in the same order.
@@ -55,9 +57,9 @@ def _free_name(table: Table, name: str) -> str:
     return found
 
 
-def _reasons(parts: pd.DataFrame, sign: int, most: int) -> list[pa.Array]:
+def _reasons(parts: pd.DataFrame, most: int) -> list[pa.Array]:
     """The columns that raise each row's risk most. Where fewer raise it, the rest are empty."""
-    raised = sign * parts.to_numpy()
+    raised = parts.to_numpy()
     order = np.argsort(-raised, axis=1, kind="stable")[:, :most]
     names, lowered = (
         parts.columns.to_numpy(object)[order],
@@ -73,6 +75,11 @@ class _Scorer:
         self.model, self.options, self.inputs = model, options, ModelInputs(model)
         by_cost = not (price_names(options) or options.capacity)
         self.cost = _one_cost(model, options.cost) if by_cost else model.default_cost_
+        if model.priced_ and by_cost and options.cost is None:
+            notice(
+                "Warning: this model was trained and judged on each row's own prices. One cut-off "
+                "for all rows may lose far more. Give --cost-fn and --cost-fp."
+            )
         self.first: Table | None = None
         knots = model.rule_.curve().logits
         self._steps = np.linspace(knots[0], knots[-1], DRIFT_STEPS)
@@ -97,14 +104,13 @@ class _Scorer:
         with Warnings().catching(UnlikeTrainingWarning):  # `inputs` says so once, at the end
             logits = model.logits(X)
             if self.options.reasons:
-                sign = 1 if model.labels_[1] == model.classes_[1] else -1
-                reasons = _reasons(model.explain(X), sign, self.options.reasons)
+                reasons = _reasons(model.explain(X), self.options.reasons)
         step = np.searchsorted(self._steps, logits)
         self._counts += [np.bincount(step, each, DRIFT_STEPS + 1) for each in (None, logits)]
         chance = model.rule_.probability(logits, prior=prior)
         flagged = model.rule_.predict(logits, prices.shares if prices else self.cost, prior=prior)
-        urgency = chance * prices.cost_fn - (1 - chance) * prices.cost_fp if prices else logits
-        return Scored(kept, chance, flagged, urgency, reasons)
+        urgency = prices.saving(chance) if prices else logits
+        return Scored(kept, logits, chance, flagged, urgency, reasons)
 
     def drift(self) -> list[str]:
         rule, (rows, sums) = self.model.rule_, self._counts[:, self._counts[0] > 0]
@@ -140,18 +146,21 @@ def _order_like(first: Table, table: Table) -> list[int]:
     return [theirs.index(key) for key in ours]
 
 
-def _at_capacity(batches: list[Scored], capacity: float, priced: bool) -> list[Scored]:
+def _at_capacity(batches: list[Scored], rule: DecisionRule, options: Namespace) -> list[Scored]:
     """Flag the most urgent rows. Tied rows fit together, or not at all."""
-    urgency = np.concatenate([each.urgency for each in batches])
-    room = int(capacity * len(urgency) * (1 + 1e-12))
-    cut = np.partition(urgency, -room - 1)[-room - 1]
+    urgency, priced = np.concatenate([each.urgency for each in batches]), price_names(options)
+    room = int(options.capacity * len(urgency) * (1 + 1e-12))
+    cut = max(np.partition(urgency, -room - 1)[-room - 1], 0 if priced else -np.inf)
     flagged, chance = urgency > cut, np.concatenate([each.chance for each in batches])
     which = "whose flag is expected to save most" if priced else "most likely to be positive"
     notice(f"Flagging the {flagged.sum():,} of {len(flagged):,} rows {which}.")
     if flagged.any():
+        logits = np.concatenate([each.logits for each in batches])
+        shift = logit(options.prior or rule.prior_) - logit(rule.prior_)
+        by_row = expit(np.interp(logits, *(rule.row_curve_ or rule.curve_)) + shift)
         notice(
             f"Their probabilities start at {chance[flagged].min():.4g}. They should hold "
-            f"{chance[flagged].sum():,.1f} of the {chance.sum():,.1f} positives."
+            f"{by_row[flagged].sum():,.1f} of the {by_row.sum():,.1f} positives."
         )
     return [each._replace(flagged=each.urgency > cut) for each in batches]
 
@@ -164,7 +173,7 @@ def run(options: Namespace) -> None:
     scorer = _Scorer(model, options)
     batches = scorer.batches()
     if options.capacity:  # the cut-off depends on every row
-        batches = iter(_at_capacity(list(batches), options.capacity, bool(price_names(options))))
+        batches = iter(_at_capacity(list(batches), model.rule_, options))
     first = next(batches)  # most faults show here, before anything is written
     table: Any = scorer.first
     names = table.layout.names if table.layout.has_header else table.names

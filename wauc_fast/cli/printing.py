@@ -16,6 +16,7 @@ TITLES = {
     "realised_cost_no_model": "  with no model",
     "deployed_cost": "Cost at the deployed cut-offs",
     "deployed_interval": INTERVAL,
+    "default_cutoff_cost": "  at the default one alone",
     "recalibration_saving": "  new cut-offs would save",
     "saving_interval": INTERVAL,
     "cross_fitted_cost": "Expected cost, cross-fitted",
@@ -81,7 +82,11 @@ def capacity_rows(found: Assessment, comparison: Comparison) -> Rows:
             low, high = top.caught_interval
             caught = f"{top.caught:.1%} ({low:.1%} to {high:.1%})"
             cost = f"{shown(top.cost)} ({shown(top.interval)})"
-            cutoff = WORDS.get(top.cutoff) or repr(found.users_cutoff(top.cutoff))
+            cutoff = WORDS.get(top.cutoff) or (
+                f"saves {shown(top.cutoff)}"
+                if top.by_saving
+                else repr(found.users_cutoff(top.cutoff))
+            )
             rows.append([name, cutoff, f"{top.flagged:.2%}", caught, cost])
     return [["", "cut-off", "flagged", "positives caught", "cost"], *rows] if rows else []
 
@@ -132,15 +137,22 @@ def as_text(found: Assessment) -> str:
             lines += _aligned(f"{name}, by segment", segment_rows(whole, name))
         verdict = whole.verdict()[: len(whole.differences) + 1]
         stretches = found.comparison.verdict()[len(verdict) :] if found.comparison else []
-        lines += ["", *["By money:"] * bool(found.money), *verdict, *stretches]
+        refitted = any(model.deployed for model in whole.models.values())
+        lines += ["", *["With new cut-offs, and not the deployed ones:"] * refitted]
+        lines += [*["By money:"] * bool(found.money), *verdict, *stretches]
         lines += whole.other_differences()
     lines += ["", "Optimistic: at the cut-offs that are best on these very rows."]
-    lines += ["Cross-fitted: each row is decided by cut-offs chosen without it."] * bool(whole)
+    subject = "Money lost" if found.money is found.comparison else "Cross-fitted"
+    lines += [f"{subject}: each row is decided by cut-offs chosen without it."] * (
+        bool(whole) and not (found.model and subject == "Money lost")
+    )
+    lines += ["Probability: the score that the trained model gives."] * bool(found.model)
     return "\n".join(map(printable, lines))
 
 
 def _with_cutoff(found: Assessment, figures: Any) -> dict[str, Any]:
-    cutoff = found.users_cutoff(figures.cutoff)
+    by_saving = getattr(figures, "by_saving", False)
+    cutoff = figures.cutoff if by_saving else found.users_cutoff(figures.cutoff)
     return figures._asdict() | {"cutoff": cutoff if math.isfinite(cutoff) else str(cutoff)}
 
 

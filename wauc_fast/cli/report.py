@@ -21,7 +21,13 @@ from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.printing import Rows, shown
 from wauc_fast.common.atomic import atomic_write
 from wauc_fast.decision import plots
-from wauc_fast.decision.results import CANNOT_TELL, NO_MODEL, Comparison
+from wauc_fast.decision.results import CANNOT_TELL, Comparison
+
+#: Under a law of costs, and with each row's own prices.
+NO_MODEL = (
+    "“No model” flags everybody or nobody, whichever costs less.",
+    "“No model” gives every row the same probability, and decides it by its own prices.",
+)
 
 
 def _tag(name: str, text: str, kind: str = "") -> str:
@@ -58,7 +64,8 @@ def _headline(found: Assessment, whole: Comparison) -> str:
     sure = whole.winner != CANNOT_TELL
     if found.model and best.deployed:  # the saved model decides by its own cut-offs
         cost, subject = best.deployed.cost, "The model"
-        sure = sure and (cost < whole.trivial) == (whole.winner != NO_MODEL)
+        low, high = whole.deployed_differences[0].interval
+        sure = not low <= 0 <= high
     else:
         cost, subject = best.cost, f"With cut-offs fitted to this data, “{name}”"
     effect = f"{subject} {verb} {shown(cost)} {unit}: {_against_nothing(cost, whole.trivial)}."
@@ -72,6 +79,12 @@ def _headline(found: Assessment, whole: Comparison) -> str:
     if best.deployed and not found.model:
         own = best.deployed.cost
         effect += f" As deployed it {verb} {shown(own)}: {_against_nothing(own, whole.trivial)}."
+    single = found.figures[name].get("default_cutoff_cost", cost)
+    if shown(single) != shown(cost):
+        effect += (
+            " It needs each decision's own costs. With one cut-off for all rows, it "
+            f"{verb} {shown(single)}."
+        )
     return effect + " But see the warnings below." * bool(found.warnings)
 
 
@@ -144,7 +157,8 @@ def _scorecard(model: Any) -> list[str]:
         _tag(
             "p",
             "A row's score is the intercept, plus each term times its coefficient. A term with “=” "
-            "is 1 where it applies and 0 elsewhere. A date counts in seconds since 1970.",
+            "is 1 where it applies, whatever the letter case, and 0 elsewhere. A date counts in "
+            "seconds since 1970.",
         ),
         _table(terms),
         _tag(
@@ -170,6 +184,7 @@ def write_report(path: str, found: Assessment) -> None:
         "Split": source.split,
         "Judged on": f"{len(y):,} rows{groups}, of which {y.sum():,} are positive. Costs are for "
         f"a positive rate of {100 * found.prior:.3g}%.",
+        **found.settings,
         "Date": date.today().isoformat(),
     }
     stretches: dict[str, list[str]] = {}
@@ -181,7 +196,7 @@ def write_report(path: str, found: Assessment) -> None:
         headline=escape(_headline(found, whole)),
         warnings=f'<div class="warnings"><h2>Warnings</h2><ul>{listed}</ul></div>' * bool(listed),
         facts="".join(_tag("dt", name) + _tag("dd", text) for name, text in facts.items()),
-        law=escape(f"{found.law.words} {printing.units(found)}"),
+        law=escape(f"{found.law.words} {printing.units(found)} {NO_MODEL[bool(found.money)]}"),
         cost_curves=_picture(
             lambda ax: plots.plot_cost_curves(law, ax),
             "Cost per row against the cost of a missed positive, for each model and for no model",

@@ -14,7 +14,7 @@ from wauc_fast.cli.assessment import OWN_PRICES, Source, as_the_model_decides, a
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.evaluate import present
 from wauc_fast.cli.features import read_features
-from wauc_fast.cli.holdout import leak_warnings, split_rows
+from wauc_fast.cli.holdout import Split, leak_warnings, split_rows
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted
 from wauc_fast.cli.model_inputs import ModelInputs
 from wauc_fast.cli.tables import cells
@@ -22,14 +22,19 @@ from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
+from wauc_fast.decision.comparison import MAX_SEGMENTS
 from wauc_fast.losses.inner_constants import InnerSettings
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
+from wauc_fast.text.words import matches
 
 INNER: dict[str, InnerSettings] = {
     "penalized": Penalized(),
     "softplus": Softplus(),
     "sigmoid": Sigmoid(),
 }
+#: Dates that also read as numbers: 03.2024 and 15032024, against 20240315.
+YEAR_LAST = r"^(\d\d?\.(19|20)\d\d?|\d{1,4}(19|20)\d\d)$"
+YEAR_FIRST = r"^(19|20)\d\d[01]\d([0-3]\d)?$"
 USES = {"group": "the groups", "weight": "each row's weight"}
 
 
@@ -58,11 +63,30 @@ def _open(path: str, wanted: list[str], positive: str | None, options: Namespace
 
 def _times(data: Labelled, k: int) -> np.ndarray:
     table, batch = data.table, data.batch
-    if cells.is_date(batch.columns[k]) or table.parsed(batch, k)[1].any():
+    dated = bool(cells.is_date(batch.columns[k]) or table.parsed(batch, k)[1].any())
+    if not dated and matches(cells.tidy(table.text(batch, k)), YEAR_LAST).all():
+        year_first = matches(cells.tidy(table.text(batch, k)), YEAR_FIRST).all()
+        dated = bool(table.options.date_format)
+        if not (dated or year_first):
+            raise BadInput(
+                f"--time: {quoted(table.names[k])} seems to end in the year, so as numbers it is "
+                "not in order of time. Give --date-format, such as %m.%Y or %d%m%Y."
+            )
+    if dated:
         dates = table.dates(batch, k)
         table.refuse(batch, k, dates.isna().to_numpy(), "is no time, and every row needs one.")
         return dates.rank(method="dense").to_numpy()
     return table.numbers(batch, k)
+
+
+def _split(data: Labelled, cases: Cases, options: Namespace) -> Split:
+    if not options.time:
+        return split_rows(cases, None, options.holdout, options)
+    time = _times(data, k := data.table.find(options.time, "--time"))
+    split = split_rows(cases, time, options.holdout, options)
+    ends = split.test[[time[split.test].argmin(), time[split.test].argmax()]]
+    first, last = data.table.text(data.batch, k).take(ends).to_pylist()
+    return split._replace(words=f"{split.words} Those run from {first} to {last}.")
 
 
 def _features(data: Labelled, options: Namespace, warnings: Warnings) -> pd.DataFrame:
@@ -131,6 +155,8 @@ def run(options: Namespace) -> None:
     wanted = [*options.drop, *[options.time] * bool(options.time)]
     data = _open(options.file[0], wanted, options.positive, options)
     X, cases, names = _features(data, options, warnings), data.cases(), data.labels.names
+    if cases.by is not None and not options.test and (count := len(set(cases.by))) > MAX_SEGMENTS:
+        raise BadInput(f"--by: {quoted(options.by)} has {count:,} values, and {MAX_SEGMENTS} fit.")
     model = CostSpaceClassifier(
         law and law.costs,
         model=options.model,
@@ -145,19 +171,20 @@ def run(options: Namespace) -> None:
     if options.test:
         test, judged = _test_file(data, X, cases, options, warnings)
     elif options.holdout:
-        time = _times(data, data.table.find(options.time, "--time")) if options.time else None
-        split = split_rows(cases, time, options.holdout, options)
+        split = _split(data, cases, options)
         if cases.group is None:
             for text in leak_warnings(X, _dropped(data, options), cases.positive, *split[:2]):
                 warnings.add(text)
         notice(
             f"Training on {len(split.train):,} rows, to be judged on the other {len(split.test):,}."
         )
-        _fit(model, X.iloc[split.train], cases.of(split.train), names)
+        with Warnings().catching(UserWarning):  # the saved model's are the ones to report
+            _fit(model, X.iloc[split.train], cases.of(split.train), names)
         judged, chance = cases.of(split.test), _chance(model, X.iloc[split.test], warnings)
 
     notice(f"Training on all {len(X):,} rows.")
-    _fit(model, X, cases, names)
+    with warnings.catching():
+        _fit(model, X, cases, names)
     if options.test:
         inputs = ModelInputs(model)
         held = inputs.read(test.table, test.batch)
@@ -170,7 +197,7 @@ def run(options: Namespace) -> None:
         f"Saved {options.output} ({blend})." + " Held-out results:" * bool(split or options.test)
     )
     if split:
-        words = f"{split.words} The saved model was then trained on all {len(X):,}."
+        words = f"{split.words} The saved model was then trained on all {len(X):,} rows."
     elif options.test:
         words = (
             f"It trained on all {len(X):,} rows, and was judged on {Path(test.table.name).name}."

@@ -45,6 +45,7 @@ class Bootstrap:
         total = self._mass.sum(axis=1, keepdims=True)
         self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
         self._stretch = 1.0 if group is None else _small_sample_factor(held, level)
+        self._level = level
 
     def _by_hand(self, values: Floats) -> Floats:
         """(hands, 2): the sums over each hand's negatives and positives."""
@@ -57,8 +58,14 @@ class Bootstrap:
         )
         return sums.reshape(-1, *by_hand.shape[1:])
 
-    def widened(self, draws: Floats) -> Floats:
-        return draws if self._stretch == 1 else draws[0] + self._stretch * (draws - draws[0])
+    def widened(self, draws: Floats, within: np.ndarray | None = None) -> Floats:
+        """For a small number of groups: of all, or of those `within` some of the rows."""
+        if (stretch := self._stretch) == 1:
+            return draws
+        if within is not None:
+            held = self._by_hand(self.weights * within).sum(axis=1, keepdims=True)
+            stretch = max(stretch, _small_sample_factor(held, self._level))
+        return draws[0] + stretch * (draws - draws[0])
 
     def _class_sums(self, values: Floats) -> Floats:
         return self._resampled(self._by_hand(values * self.weights))

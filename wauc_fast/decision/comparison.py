@@ -109,7 +109,8 @@ def compare(
       `cuts`, takes the Bayes cut-offs 1 - c as the deployed ones.
     - `cost_fn`, `cost_fp`: each row's own prices. Every cost is then money lost, and `costs` is
       not used.
-    - `capacity`: the share of rows that can be flagged. It adds `at_capacity`.
+    - `capacity`: the share of rows that can be flagged. It adds `at_capacity`. With `probability`
+      and the rows' own prices, those are flagged whose flag is expected to save most.
     - `segments`: each row's segment, such as its region, for the cost within each.
     - `progress` shows a bar on a terminal.
 
@@ -162,6 +163,8 @@ def compare(
     if group is not None and group.max() + 1 < FEW_GROUPS:
         message = f"There are only {group.max() + 1} groups, so the intervals are rough."
         warnings.warn(message, UserWarning, stacklevel=2)
+    if segments is not None:
+        _warn_of_small(segment[kept], segment_names, group)
     counts, draws = weights / lighter_mean(positive, weights), as_count(resamples, "resamples", 20)
     bootstrap = Bootstrap(positive, counts, prior, draws, rng, group, level)
     evidence = Evidence(positive, weights, rate, prices, bootstrap, level)
@@ -179,7 +182,9 @@ def compare(
         if probability:
             model = replace(model, calibration=evidence.calibration(values))
         if capacity is not None:
-            top, at_capacity[name], caught[name] = evidence.at_capacity(values, capacity)
+            top, at_capacity[name], caught[name] = evidence.at_capacity(
+                values, capacity, probability
+            )
             model = replace(model, at_capacity=top)
         if segments is not None:
             model = replace(
@@ -188,6 +193,8 @@ def compare(
         models[name] = model
 
     trivial, names = judge.no_model(compete=len(models) == 1), list(judge.totals)
+    if deployed and NO_MODEL in judge.totals:
+        deployed[NO_MODEL] = judge.totals[NO_MODEL]
     differences, cheaper = evidence.differences(judge.totals), np.zeros((len(names),) * 2, bool)
     for gap in differences:
         a, b = names.index(gap.first), names.index(gap.second)
@@ -208,6 +215,19 @@ def compare(
         caught_differences=evidence.differences(caught),
         groups=None if group is None else int(group.max()) + 1,
     )
+
+
+def _warn_of_small(segment: np.ndarray, names: np.ndarray, group: np.ndarray | None) -> None:
+    if group is not None:
+        segment = np.unique(group * len(names) + segment) % len(names)
+    sizes = np.bincount(segment, minlength=len(names))
+    if len(small := names[(sizes > 0) & (sizes < FEW_GROUPS)]):
+        warnings.warn(
+            f"{len(small)} segment(s), such as {str(small[0])!r}, have under {FEW_GROUPS} "
+            f"{'rows' if group is None else 'groups'}, so their intervals are rough.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 def _read_groups(groups: Any, rows: int, kept: np.ndarray) -> np.ndarray:

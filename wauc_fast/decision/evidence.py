@@ -10,7 +10,7 @@ from scipy.special import expit, logit, ndtri
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval
 from wauc_fast.decision.crossfit import Ranked, cut_between
-from wauc_fast.decision.pricing import LawPrices, Prices
+from wauc_fast.decision.pricing import LawPrices, Prices, RowPrices
 from wauc_fast.decision.results import (
     AtCapacity,
     Calibration,
@@ -112,8 +112,14 @@ class Evidence:
             band=interval(rate, self.level).clip(0, 1),
         )
 
-    def at_capacity(self, scores: Floats, capacity: float) -> tuple[AtCapacity, Floats, Floats]:
+    def at_capacity(
+        self, scores: Floats, capacity: float, probability: bool
+    ) -> tuple[AtCapacity, Floats, Floats]:
         """The figures of flagging the top `capacity`, and the draws of its cost and its catch."""
+        by_saving = False
+        if probability and isinstance(self.prices, RowPrices):
+            scores, by_saving = self.prices.saving(scores), True
+            capacity = min(capacity, float(self.shares @ (scores > 0)))
         order = np.argsort(-scores)
         falling, reached = scores[order], self.shares[order].cumsum()
 
@@ -141,7 +147,11 @@ class Evidence:
         cutoff = cut_between(left, float(scores[flagged].min())) if flagged.any() else np.inf
         low, high = self.interval(caught)
         figures = float(caught[0]), (low, min(high, 1.0)), float(cost[0]), self.interval(cost)
-        return AtCapacity(cutoff, share, *figures), cost, caught
+        return (
+            AtCapacity(max(cutoff, 0.0) if by_saving else cutoff, share, *figures, by_saving),
+            cost,
+            caught,
+        )
 
     def segments(
         self, codes: np.ndarray, names: np.ndarray, scores: Floats, paid: Floats
@@ -152,7 +162,10 @@ class Evidence:
         found = []
         for k in np.unique(codes):
             own, drawn = codes == k, mass[:, k] > 1e-12 * mass[0, k]
-            y, draws = self.positive[own], self.bootstrap.widened(cost[drawn, k] / mass[drawn, k])
+            y, draws = (
+                self.positive[own],
+                self.bootstrap.widened(cost[drawn, k] / mass[drawn, k], own),
+            )
             area = (
                 auc(y, scores[own], sample_weight=self.weights[own]) if 0 < y.mean() < 1 else None
             )

@@ -14,6 +14,8 @@ from wauc_fast.costs import Costs, costs_or_law, single_cost
 LAW_NODES = 2000
 #: With fewer rows than this, a law of the same length is likely a coincidence.
 MANY_ROWS = 20
+#: Probabilities are off if their mean is this far from the positive rate, as a factor in the odds.
+OFF_FACTOR = 1.25
 
 
 class RowPrices(NamedTuple):
@@ -26,6 +28,10 @@ class RowPrices(NamedTuple):
     def shares(self) -> Floats:
         """Each row's c. Where nothing is at stake it is 0, which flags nobody."""
         return self.cost_fn / np.where(self.cost_fn > 0, self.cost_fn + self.cost_fp, 1)
+
+    def saving(self, chance: Floats) -> Floats:
+        """What flagging each row is expected to save."""
+        return chance * self.cost_fn - (1 - chance) * self.cost_fp
 
     def of(self, rows: np.ndarray) -> "RowPrices":
         return RowPrices(self.cost_fn[rows], self.cost_fp[rows])
@@ -56,6 +62,19 @@ def row_prices(cost_fn: Any, cost_fp: Any, rows: int) -> RowPrices | None:
         raise ValueError("cost_fn and cost_fp go together. Each is a number, or one for each row.")
     named = (cost_fn, "cost_fn"), (cost_fp, "cost_fp")
     return RowPrices(*(as_amounts(on_host(price), name, rows) for price, name in named))
+
+
+def warn_of_hidden_stakes(chance: Floats, weights: Floats, prior: float) -> None:
+    """Weighting by stake keeps probabilities true only if the model can tell each row's stake."""
+    mean = float(np.average(chance, weights=weights))
+    if abs(logit(mean) - logit(prior)) > np.log(OFF_FACTOR):
+        warnings.warn(
+            f"The probabilities average {mean:.1%}, but {prior:.1%} of the rows are positive. They "
+            "are fitted to the rows with most at stake, and do not suit the others. Use them for "
+            "decisions only. Adding the amount as a feature may mend it.",
+            UserWarning,
+            stacklevel=3,
+        )
 
 
 class LawPrices(NamedTuple):

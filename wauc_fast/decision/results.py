@@ -1,6 +1,7 @@
 """What `compare` returns."""
 
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from wauc_fast.common.arrays import Floats
@@ -62,6 +63,9 @@ class AtCapacity(NamedTuple):
     caught_interval: tuple[float, float]
     cost: float
     interval: tuple[float, float]
+    #: With probabilities and each row's own prices, rows are ranked by what their flag is expected
+    #: to save. `cutoff` is then such a saving, and is never below zero.
+    by_saving: bool = False
 
 
 class Segment(NamedTuple):
@@ -96,7 +100,7 @@ class ModelCost:
     deployed: Deployed | None = None
     calibration: Calibration | None = None
     at_capacity: AtCapacity | None = None
-    segments: list[Segment] = field(default_factory=list)
+    segments: Sequence[Segment] = ()
 
 
 class Difference(NamedTuple):
@@ -121,7 +125,8 @@ class Comparison:
     """Costs are in `unit` per row. A single model is compared with "no model"."""
 
     models: dict[str, ModelCost]
-    #: The cost of flagging everybody or nobody, whichever is less at each cost.
+    #: The cost of flagging everybody or nobody, whichever is less at each cost. With each row's own
+    #: prices, of flagging the rows for which the positive rate alone makes that pay.
     trivial: float
     differences: list[Difference]
     #: The model that costs less than each of the others, or "cannot tell".
@@ -134,9 +139,10 @@ class Comparison:
     unit: str
     level: float
     #: Like `differences`: at the deployed cut-offs; and at capacity, in cost and in share caught.
-    deployed_differences: list[Difference] = field(default_factory=list)
-    capacity_differences: list[Difference] = field(default_factory=list)
-    caught_differences: list[Difference] = field(default_factory=list)
+    #: A single deployed model is set against "no model" too.
+    deployed_differences: Sequence[Difference] = ()
+    capacity_differences: Sequence[Difference] = ()
+    caught_differences: Sequence[Difference] = ()
     #: How many groups were resampled, if the rows came in groups.
     groups: int | None = None
 
@@ -172,7 +178,8 @@ class Comparison:
                 lines.append(f"{name}: observed over expected positives {ratio}")
             if top := model.at_capacity:
                 lines.append(
-                    f"{name} above {top.cutoff} flags {top.flagged:.2%}, catches {top.caught:.1%} "
+                    f"{name} above {'a saving of ' * top.by_saving}{top.cutoff} flags "
+                    f"{top.flagged:.2%}, catches {top.caught:.1%} "
                     f"and costs {top.cost:.4g} ({_between(top.interval)})"
                 )
             lines += [

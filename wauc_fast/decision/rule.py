@@ -68,6 +68,8 @@ class DecisionRule:
     rules_: list["DecisionRule"]
     #: How many rows it was fitted on. Where that is not known, their luck is not counted.
     rows_: float = math.inf
+    #: Where `curve_` was fitted with rows weighted by their stakes: the curve without that.
+    row_curve_: Curve | None = None
 
     def fit(
         self,
@@ -103,6 +105,7 @@ class DecisionRule:
         self, fitted: list[tuple[Curve, float, float]], axis: int | None, elementwise: bool
     ) -> Self:
         vars(self).pop("rules_" if axis is None else "curve_", None)
+        vars(self).pop("row_curve_", None)
         self.label_dim_, self.elementwise_ = axis, elementwise
         if axis is None:
             ((self.curve_, self.prior_, self.rows_),) = fitted
@@ -183,7 +186,7 @@ class DecisionRule:
         It assumes that only the rate has changed, and not the scores within each class. A weight
         counts as that many rows. With several labels, ask each of `rules_`.
         """
-        curve = self.curve()
+        curve = self.row_curve_ or self.curve()
         z = np.asarray(on_host(self._logits(logits))).ravel()
         weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(z))
         return estimated_prior(
@@ -195,6 +198,7 @@ class DecisionRule:
         labels = [
             {name: values.tolist() for name, values in rule.curve()._asdict().items()}
             | {"prior": rule.prior_, "rows": rule.rows_ if rule.rows_ < math.inf else None}
+            | ({"row_curve": np.array(rule.row_curve_).tolist()} if rule.row_curve_ else {})
             for rule in ([self] if self.label_dim_ is None else self.rules_)
         ]
         head = {"label_dim": self.label_dim_, "elementwise": self.elementwise_}
@@ -224,7 +228,10 @@ class DecisionRule:
             axis = saved["label_dim"]
             if not (len(fitted) == 1 if axis is None else fitted and type(axis) is int):
                 raise ValueError(f"label_dim is {axis!r}, with {len(fitted)} labels")
-            return cls()._holding(fitted, axis, bool(saved["elementwise"]))
+            rule = cls()._holding(fitted, axis, bool(saved["elementwise"]))
+            if by_row := saved["labels"][0].get("row_curve"):
+                rule.row_curve_ = checked_curve(*by_row)
+            return rule
         except (ValueError, TypeError, KeyError, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(f"Cannot load {path} as a DecisionRule: {reason}.") from None
@@ -266,6 +273,12 @@ def rule_of_repeats(
     kept = weights > 0
     sample = labelled_scores(positive, z, weights, None, "logits")
     return DecisionRule()._holding([_fitted(*sample, times[kept])], None, False)
+
+
+def among_rows(by_stake: DecisionRule, by_row: DecisionRule) -> DecisionRule:
+    """Decide as `by_stake` does. A prior, given or estimated, is still a rate among rows."""
+    by_stake.prior_, by_stake.row_curve_ = by_row.prior_, by_row.curve_
+    return by_stake
 
 
 def lighter_mean(positive: np.ndarray, weights: Floats) -> float:

@@ -147,21 +147,21 @@ class CostSpaceClassifier(DecidesByCost):
     def explain(self, X: TableLike) -> pd.DataFrame:
         """Each column's part of each row's logit. With `baseline_`, a row's parts add up to it.
 
-        The logit is that of `classes_[1]`, so it is `decision_function` plus a constant. Parts are
-        measured from a reference row, in which each number is its median and each category is none
-        of its levels. A scorecard's parts are its terms. For other models the columns take their
-        values one at a time, in their order and in reverse, and the two steps are averaged.
+        The logit is that of `logits`, so a part above zero makes the positive class likelier. Parts
+        are measured from a reference row, in which each number is its median and each category is
+        none of its levels. A scorecard's parts are its terms. For other models the columns take
+        their values one at a time, in their order and in reverse, and the two steps are averaged.
         """
         check_is_fitted(self, "rule_")
         table = self._table(X, reset=False)
         parts = list(map(self._parts, self._encoded(table)))
         names = [column.name for column in self.columns_]
-        return pd.DataFrame(self._order * np.concatenate(parts), table.index, names)
+        return pd.DataFrame(np.concatenate(parts), table.index, names)
 
     @property
     def baseline_(self) -> float:
         """The logit of the reference row of `explain`."""
-        return self._order * float(self._blend.logits(np.zeros((1, len(self.terms_))))[0])
+        return float(self._blend.logits(np.zeros((1, len(self.terms_))))[0])
 
     @property
     def blend_(self) -> dict[str, float]:

@@ -24,6 +24,8 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
     rule_: DecisionRule
     #: The c of the mean prices, which `cost=None` decides by.
     default_cost_: float
+    #: Whether it was fitted on rows with prices of their own, which differ.
+    priced_: bool = False
 
     def _logits(self, X: Any) -> Floats:
         """Higher for the positive class."""
@@ -36,6 +38,7 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
             )
         costs = prices.law(weights) if prices and self.costs is None else self.costs
         self.default_cost_, self.costs_ = single_cost(costs), as_costs(costs)
+        self.priced_ = prices is not None and bool(np.ptp(prices.shares))
         return self.costs_
 
     @property

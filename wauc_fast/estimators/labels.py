@@ -27,12 +27,18 @@ def binary_classes(y: Any, pos_label: object = None) -> tuple[np.ndarray, np.nda
     if pos_label is not None and pos_label not in classes.tolist():
         raise ValueError(f"pos_label={pos_label!r} is not one of the labels {classes.tolist()}.")
     positive = y == (classes[1] if pos_label is None else pos_label)
-    if pos_label is None and classes.tolist() not in ([0, 1], [-1, 1]) and positive.mean() > 0.5:
+    if pos_label is None:
+        warn_if_majority(classes, positive)
+    return classes, positive
+
+
+def warn_if_majority(classes: np.ndarray, positive: np.ndarray) -> None:
+    """For a positive class that was guessed."""
+    if len(classes) == 2 and classes.tolist() not in ([0, 1], [-1, 1]) and positive.mean() > 0.5:
         negative, guessed = classes.tolist()
         warnings.warn(
             f"{guessed!r} is taken as the positive class because it sorts last, but it is the "
             f"majority. If a missed {negative!r} is what costs, pass pos_label={negative!r}.",
             UserWarning,
-            stacklevel=3,
+            stacklevel=4,
         )
-    return classes, positive

@@ -7,6 +7,7 @@ from sklearn.metrics import make_scorer
 
 from wauc_fast.costs import CostsLike, costs_or_law
 from wauc_fast.costs.laws import faithful_copy, is_distribution
+from wauc_fast.estimators.labels import warn_if_majority
 from wauc_fast.metrics.cost import expected_cost
 
 
@@ -18,9 +19,12 @@ def _cost_of_scores(
     sample_weight: Any = None,
     **options: Any,
 ) -> float:
-    positive = np.unique(y_true)[-1] if pos_label is None else pos_label
+    if pos_label is None:
+        classes = np.unique(y_true)
+        pos_label = classes[-1]
+        warn_if_majority(classes, np.asarray(y_true) == pos_label)
     return float(
-        expected_cost(y_true, y_score, pos_label=positive, sample_weight=sample_weight, **options)
+        expected_cost(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, **options)
     )
 
 

@@ -1,5 +1,6 @@
 """Decisions by cost around anybody's classifier."""
 
+import warnings
 from numbers import Integral
 from typing import Any, Self
 
@@ -16,11 +17,14 @@ from wauc_fast.common.arguments import as_weights
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.sklearn_internals import safe_indexing
 from wauc_fast.costs import CostsLike
-from wauc_fast.decision.pricing import row_prices
-from wauc_fast.decision.rule import rule_of_repeats
+from wauc_fast.decision.pricing import row_prices, warn_of_hidden_stakes
+from wauc_fast.decision.rule import among_rows, rule_of_repeats
 from wauc_fast.decision.splits import as_codes, groups_by_class
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
+
+# Release 0.1.0 had these here, and its pickled searches name the first.
+from wauc_fast.estimators.scoring import _cost_of_scores as _cost_of_scores
 from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
 
 
@@ -99,8 +103,9 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
         prices = row_prices(cost_fn, cost_fp, len(y))
         self._read_costs(prices, weights)
-        if groups is not None:
-            groups_by_class(as_codes(groups, "groups", len(y))[0], positive)
+        group = None if groups is None else as_codes(groups, "groups", len(y))[0]
+        if group is not None:
+            groups_by_class(group, positive)
             params["groups"] = groups
         if isinstance(self.cv, str) and self.cv == "prefit":
             check_is_fitted(self.estimator)
@@ -113,14 +118,17 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             )
         else:
             given = params if sample_weight is None else params | {"sample_weight": weights}
-            rows, raw = self._cross_validate(X, y, *self._routed(given))
+            rows, raw = self._cross_validate(X, y, group, *self._routed(given))
         finite = raw[np.isfinite(raw)]
         self.limits_ = finite.min(initial=0) - 1, finite.max(initial=0) + 1
-        times, stakes = np.bincount(rows)[rows], weights[rows]
+        times, logits, weights = np.bincount(rows)[rows], self._finite(raw), weights[rows]
+        self.rule_ = rule_of_repeats(positive[rows], logits, weights, times)
         if prices is not None:
-            stakes = stakes * (stake := prices.cost_fn + prices.cost_fp)[rows] / stake.mean()
-        self.rule_ = rule_of_repeats(positive[rows], self._finite(raw), stakes, times)
-        self.rule_.prior_ = float(np.average(positive[rows], weights=weights[rows] / times))
+            stakes = weights * (stake := prices.cost_fn + prices.cost_fp)[rows] / stake.mean()
+            by_stake = rule_of_repeats(positive[rows], logits, stakes, times)
+            self.rule_ = among_rows(by_stake, self.rule_)
+            chance = self.rule_.probability(logits)
+            warn_of_hidden_stakes(chance, weights / times, self.rule_.prior_)
         for name in "n_features_in_", "feature_names_in_":
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
@@ -146,7 +154,12 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         return self.cv is None or isinstance(self.cv, Integral)
 
     def _cross_validate(
-        self, X: Any, y: np.ndarray, for_fit: dict[str, Any], for_split: dict[str, Any]
+        self,
+        X: Any,
+        y: np.ndarray,
+        group: np.ndarray | None,
+        for_fit: dict[str, Any],
+        for_split: dict[str, Any],
     ) -> tuple[np.ndarray, Floats]:
         def fitted(rows: np.ndarray) -> Any:
             if len(np.unique(y[rows])) < 2:
@@ -169,7 +182,15 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         held, raw, splitter = [], [], check_cv(self.cv, y, classifier=True)
         if self._splits_itself() and for_split.get("groups") is not None:
             splitter = StratifiedGroupKFold(splitter.get_n_splits())
-        for train, test in splitter.split(X, y, **for_split):
+        splits = list(splitter.split(X, y, **for_split))
+        if group is not None and any(np.isin(group[b], group[a]).any() for a, b in splits):
+            warnings.warn(
+                "cv puts rows of one group on both sides of a split, so the cut-offs may be far "
+                "too confident. Give cv a number, or a splitter such as StratifiedGroupKFold.",
+                UserWarning,
+                stacklevel=3,
+            )
+        for train, test in splits:
             self.estimator_ = fitted(train)
             held.append(test)
             raw.append(_raw_logits(self.estimator_, part(test, train)))

@@ -156,6 +156,14 @@ class ExpectedCostMetric(Metric):
         batch = as_batch(scores, target, weight, axis, self.labels)
         if not batch.logits.numel():
             return
+        if (
+            batch.logits.dtype == torch.int64
+            and (batch.logits.double().long() != batch.logits).any()
+        ):
+            raise ValueError(
+                "These integer scores are too large for float64, which would tie them. Subtract a "
+                "constant."
+            )
         table = as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
         values, weights = table[..., 0], table[..., 1:]
         bad = ~values.isfinite(), ~weights.isfinite().all(2)

@@ -11,7 +11,7 @@ import pyarrow as pa
 from pandas.api import types
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.tabular.unlike import Tally, UnlikeTrainingWarning
+from wauc_fast.tabular.unlike import Tally, UnlikeTrainingWarning, other_order
 from wauc_fast.text import numbers as written
 from wauc_fast.text import words
 from wauc_fast.text.dates import DateReader
@@ -24,8 +24,8 @@ LARGEST = 1e30
 
 
 @dataclass(frozen=True, eq=False)
-class DateForms:
-    """How a file wrote each column of dates, for `Column.fit`.
+class WrittenForms:
+    """How a file wrote each column of dates or numbers, for `Column.fit`.
 
     A reader sets it as the name of its frame's `columns`. Unlike `attrs`, that outlives
     `pd.DataFrame(frame)`.
@@ -63,11 +63,11 @@ def _text(values: pd.Series) -> pa.Array:
     return words.tidy(pa.array(values.astype(object).where(values.notna(), "").map(str)))
 
 
-def _spelled_numbers(values: pd.Series, name: str) -> Floats:
+def _spelled_numbers(values: pd.Series, name: str, usual_mark: str | None = None) -> Floats:
     """Text such as "5%" or "n/a", read as the commands read it."""
     text = _text(values)
     numerals = written.numerals(text)
-    mark = written.mark_of(numerals)
+    mark = written.mark_of(numerals) or usual_mark
     numbers = written.as_numbers(numerals, mark or ".")
     numbers = np.where(np.isnan(numbers), written.truths(text), numbers)
     if mark is None:
@@ -80,7 +80,7 @@ def _spelled_numbers(values: pd.Series, name: str) -> Floats:
     return numbers
 
 
-def _numbers(values: pd.Series, name: str) -> Floats:
+def _numbers(values: pd.Series, name: str, decimal_comma: bool = False) -> Floats:
     if values.dtype.kind == "M":
         values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
     if values.dtype.kind == "c":
@@ -89,6 +89,8 @@ def _numbers(values: pd.Series, name: str) -> Floats:
         values = values.dt.total_seconds()
     if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
         numbers = np.asarray(values.to_numpy(), np.float64)
+    elif decimal_comma and types.infer_dtype(values.dropna().astype(object)) == "string":
+        numbers = _spelled_numbers(values, name, ",")
     else:
         try:
             numbers = pd.to_numeric(values).to_numpy(np.float64, na_value=np.nan)
@@ -135,6 +137,8 @@ class Column:
     #: How training's file wrote those dates, where it showed or the user said.
     day_first: bool | None = None
     date_format: str | None = None
+    #: Whether training's file wrote these numbers with decimal commas, so that 2.500 is 2500.
+    decimal_comma: bool = False
     #: Whether 250 and 250.0 are two levels.
     codes: bool = False
     #: The range of the numbers in training; None if it is not known.
@@ -147,7 +151,7 @@ class Column:
     UNKNOWN: ClassVar[int] = -1
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, rows: np.ndarray, **date_form: Any) -> Self:
+    def fit(cls, name: str, values: pd.Series, rows: np.ndarray, **form: Any) -> Self:
         if _is_numeric(values := _with_plain_times(values)):
             numbers = _numbers(values, name)[rows]
             known = numbers[~np.isnan(numbers)]
@@ -161,7 +165,7 @@ class Column:
                 low=float(known.min()),
                 high=float(known.max()),
                 blank_share=1 - len(known) / len(numbers),
-                **date_form,
+                **form,
             )
         codes, names = _levels(values.iloc[rows], name)
         counts = pd.Series(np.bincount(codes, minlength=len(names)), names).groupby(level=0).sum()
@@ -208,8 +212,10 @@ class Column:
         return DateReader(date_format, self.date_format, self.day_first)
 
     def _dates(self, values: pd.Series) -> pd.Series:
-        text = _text(values)
-        dates = self.date_reader().read(text).set_axis(values.index)
+        text, reader = _text(values), self.date_reader()
+        dates = reader.read(text).set_axis(values.index)
+        if reader.overturned:
+            warnings.warn(other_order(self.name), UnlikeTrainingWarning, stacklevel=2)
         if (bad := dates.isna().to_numpy() & np.asarray(text.is_valid())).any():
             raise ValueError(
                 f"Column {self.name!r} must hold dates, as it did in fit, but "
@@ -228,7 +234,7 @@ class Column:
             if not self.dated:
                 raise ValueError(f"Column {self.name!r} must hold numbers, as it did in fit.")
             values = self._dates(values)
-        return _numbers(values, self.name)
+        return _numbers(values, self.name, self.decimal_comma)
 
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         """Numbers go in less their median, so that float32 keeps their detail."""
@@ -250,7 +256,7 @@ def _by_position(table: pd.DataFrame) -> pd.DataFrame:
 
 def fit_columns(table: pd.DataFrame, rows: np.ndarray) -> list[Column]:
     """Fitted on `rows`, but every row is checked."""
-    forms = table.columns.name.by_name if isinstance(table.columns.name, DateForms) else {}
+    forms = table.columns.name.by_name if isinstance(table.columns.name, WrittenForms) else {}
     return [
         Column.fit(str(name), values, rows, **forms.get(name, {}))
         for name, values in _by_position(table).items()

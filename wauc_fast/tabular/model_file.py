@@ -43,7 +43,7 @@ def _stored_inner(inner: Any) -> list[Any]:
 def save(model: Any, path: FilePath) -> None:
     groups = {name: member.arrays() for name, member in model._blend.members.items()}
     groups |= {
-        "rule": list(model.rule_.curve_),
+        "rule": [*model.rule_.curve_, *(model.rule_.row_curve_ or ())],
         "costs": [getattr(model.costs_, p) for p in COST_PARTS],
     }
     inner, seed = model.inner, model.random_state
@@ -61,6 +61,7 @@ def save(model: Any, path: FilePath) -> None:
         "unit": model.costs_.unit,
         "ratio_range": model.costs_.ratio_range,
         "default_cost": model.default_cost_,
+        "priced": model.priced_,
         "prior": model.rule_.prior_,
         "calibration_rows": model.rule_.rows_ if np.isfinite(model.rule_.rows_) else None,
         "blend": model.blend_,
@@ -106,12 +107,14 @@ def _is_sound(column: Column) -> bool:
         isinstance(column.name, str)
         and (levels is None or (isinstance(levels, list) and len(set(levels)) == len(levels)))
         and all(isinstance(level, str) for level in levels or [])
+        and all(type(each) in (int, float) for each in (column.median, *ends))
         and np.isfinite([column.median, *ends]).all()
         and len(ends) != 1
         and ends == sorted(ends)
         and all(0 <= share <= 1 for share in (column.blank_share, column.rare_share))
         and all(type(flag) is bool for flag in (column.flags_missing, column.dated, column.codes))
         and column.day_first in (None, True, False)
+        and type(column.decimal_comma) is bool
         and isinstance(column.date_format, str | None)
     )
 
@@ -149,12 +152,15 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
     if ends := header.get("ratio_range"):  # unknown in format 1
         costs.ratio_range = Costs.from_ratio_range(*ends).ratio_range
-    rule.curve_, rule.prior_ = checked_curve(*groups["rule"]), as_rate(header["prior"], "prior")
+    rule.curve_, rule.prior_ = checked_curve(*groups["rule"][:2]), as_rate(header["prior"], "prior")
+    if by_row := groups["rule"][2:]:
+        rule.row_curve_ = checked_curve(*by_row)
     rows = header.get("calibration_rows")  # unknown in format 1
     rule.rows_ = np.inf if rows is None else as_positive_number(rows, "calibration_rows")
     settings = {name: header[name] for name in ("model", "loss", "pos_label", "random_state")}
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
+    model.priced_ = bool(header.get("priced"))
     model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)
     model.columns_ = [Column(**column) for column in header["columns"]]
     members = {name: MEMBERS[name].from_arrays(groups[name]) for name in header["blend"]}

@@ -20,6 +20,13 @@ class UnlikeTrainingWarning(UserWarning):
     """A column is all blank, has no known level, or lies far outside its range in training."""
 
 
+def other_order(name: str) -> str:
+    return (
+        f"Column {name!r} has a date whose day and month are not in the order of training, so "
+        "all its dates are read in the other order. Check them."
+    )
+
+
 @dataclass
 class Tally:
     """One column's odd rows, over any number of batches."""
@@ -30,6 +37,7 @@ class Tally:
     unknown: int = 0
     far: int = 0
     tiny: int = 0
+    overturned: bool = False
 
     def add(self, read: np.ndarray) -> None:
         """`read` is what `Column.read` returned."""
@@ -62,6 +70,8 @@ class Tally:
         column, filled = self.column, self.rows - self.blank
         if not column.outputs or not self.rows:
             return None
+        if self.overturned:
+            return other_order(column.name)
         if not filled:
             if column.blank_share**self.rows < CHANCE:
                 return f"Column {column.name!r} is blank in every row, unlike in training."

@@ -17,6 +17,8 @@ REWRITES = {
     rf"^({_MONTH})(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[- ]?(\d{{4}})$": r"1 \1 \2",
 }
 ANY_DATE = "|".join([YEAR_FIRST, NAMED_MONTH, YEAR_LAST + _TIME, SHORT_YEAR, *REWRITES])
+#: 2012-13, beside which 2011-12 is no month.
+FISCAL_YEAR = r"^(19|20)\d\d[-/](00|1[3-9]|[2-9]\d)$"
 #: Rewrites of YEAR_LAST, by whether the day comes first.
 ORDERS = {True: r"\3-\2-\1", False: r"\3-\1-\2"}
 
@@ -53,6 +55,11 @@ class DateReader:
         if (form := self.date_format) and "%d" in form and "%m" in form:
             return form.index("%d") < form.index("%m") if form[:2] in ("%d", "%m") else None
         return self._orders[0] if len(self._orders) == 1 else None
+
+    @property
+    def overturned(self) -> bool:
+        """Whether the column itself has settled on the order that training did not have."""
+        return self._usual_order is not None and self._usual_order not in self._orders
 
     def read(self, column: pa.Array) -> pd.Series:
         """NaT where the text is missing, or no date, or could be two dates."""

@@ -4,11 +4,12 @@ import json
 from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import asdict, dataclass, field
+from itertools import combinations
 from typing import Any, NamedTuple
 
 from wauc_ref.conformance.case import PROTOCOL, Answer, Case, to_json
 from wauc_ref.conformance.conventions import expected_under, in_our_terms
-from wauc_ref.conformance.diagnosis import diagnose
+from wauc_ref.conformance.diagnosis import Diagnosis, diagnose
 from wauc_ref.conformance.judging import objection
 from wauc_ref.conformance.operations import OPERATIONS
 
@@ -115,6 +116,20 @@ def expected_of(case: Case, conventions: Iterable[str] = ()) -> dict[str, Any]:
     return {answer.kind: deepcopy(answer.value)}  # the judge keeps the original
 
 
+def _misdeclared(every: list[_Judged], conventions: tuple[str, ...]) -> Diagnosis | None:
+    """Whether the answers are right once some of the declared conventions are dropped."""
+    valid = [each for each in every if each.answer.kind == "result" and not each.case.refused]
+    if not any(each.problem for each in valid):
+        return None
+    for count in range(1, len(conventions) + 1):
+        for dropped in combinations(conventions, count):
+            kept = [name for name in conventions if name not in dropped]
+            if not any(objection(*in_our_terms(each.case, each.answer, kept)) for each in valid):
+                cause = f"it does not follow the declared {' and '.join(dropped)}"
+                return Diagnosis(cause, True, ("without that, every result is right",))
+    return None
+
+
 def report_on(
     answered: Iterable[tuple[Case, Answer]],
     dtype: str,
@@ -135,7 +150,9 @@ def report_on(
         if failed:
             case, answer, _, problem = failed[0]
             passed = [each.ours for each in every if each.problem is None]
-            cause = diagnose([each.ours for each in failed], passed)
+            cause = _misdeclared(every, conventions) or diagnose(
+                [each.ours for each in failed], passed
+            )
             expected, found = expected_of(case, conventions), {answer.kind: answer.value}
             shown = to_json(case.arguments), expected, found, str(problem)
             report.failures.append(Failure(name, case.id, *shown, case.exposes, *cause))

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wauc_fast.cli.tables import cells
+from wauc_fast.text.words import matches
 
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.A)
 
@@ -71,6 +72,8 @@ class ColumnType:
 
     def __init__(self) -> None:
         self._type, self._styles, self._filled = pa.null(), {"whole", "3", "3.0"}, False
+        #: Whether it has a whole number that a float would round; and a fraction such as 12.50.
+        self._huge = self._padded = False
 
     def add(self, column: Any) -> None:
         array = as_array(column)
@@ -79,12 +82,18 @@ class ColumnType:
         elif self._styles:
             self._styles &= _styles(array.cast(pa.string()))
             self._filled = self._filled or _blank_as_null(array).null_count < len(array)
+        if pa.types.is_integer(array.type):
+            self._huge |= any(abs(end or 0) > 2**53 for end in pc.min_max(array).as_py().values())
+        elif cells.is_text(array) and not self._styles:
+            self._padded = self._padded or bool(matches(array, r"^-?\d+\.\d*0$").any())
         if array.type != self._type:
             both = [pa.schema({"": kind}) for kind in (self._type, array.type)]
             try:
                 self._type = pa.unify_schemas(both, promote_options="permissive").types[0]
             except pa.ArrowException:
                 self._type = pa.string()
+        if self._huge and pa.types.is_floating(self._type):
+            self._type = pa.string()
 
     @property
     def _is_spelled_numbers(self) -> bool:
@@ -99,8 +108,14 @@ class ColumnType:
     def values(self, column: Any) -> Sequence[Any]:
         """A sheet's cells each have their own type, so a number among words is still one."""
         if isinstance(column, Typed):
-            kept = column.values
-            return kept.to_pylist() if isinstance(kept, pa.Array) else kept
+            if not isinstance(kept := column.values, pa.Array):
+                return kept
+            try:
+                return list(kept.to_pylist())
+            except OverflowError:  # a date after the year 9999
+                return list(as_text(kept).to_pylist())
+        if self._padded:  # a sum over numbers and text would leave the text out in silence
+            return list(column.to_pylist())
         if self._is_spelled_numbers and "whole" in self._styles:
             return list(self.array(column).to_pylist())
         return [self._number(cell) for cell in column.to_pylist()]

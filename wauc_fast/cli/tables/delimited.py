@@ -16,11 +16,12 @@ from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
+from wauc_fast.text.words import matches
 
 #: Each column of each block has a fixed cost, so the blocks of a wide table are larger.
 BLOCK_CHARACTERS, BLOCK_COLUMNS, LARGEST_BLOCK = 2**21, 64, 2**26
-#: Over a twentieth of control characters is no text. Packed data have a tenth.
-CONTROL, SNIFFED = r"[\x00-\x08\x0e-\x19\x1c-\x1f]", 4096
+#: Over a twentieth of control characters is no text. Packed data have a twelfth.
+CONTROL, SNIFFED = r"[\x00-\x08\x0e-\x19]", 4096
 
 
 def _block(stream: IO[str], name: str, size: int) -> str:
@@ -112,14 +113,17 @@ def _first_rows(head: str, separator: str) -> layout.Rows:
     return [rows[row] for row in sorted(rows)[: layout.SAMPLED_ROWS]]
 
 
-def _hidden_rows(batch: Batch, separator: str) -> np.ndarray:
-    """Rows with a cell that holds whole lines of the table, as two stray quotes would make it."""
-    found, width = np.zeros(len(batch.rows), bool), len(batch.columns)
-    for column in batch.columns:
-        if (breaks := np.asarray(pc.count_substring(column, "\n"))).any():
-            separators = np.asarray(pc.count_substring(column, separator))
-            found |= (breaks > 0) & (separators == breaks * (width - 1))
-    return np.asarray(batch.rows[found])
+def _may_hide_rows(cells: pa.Array, separator: str, width: int) -> np.ndarray:
+    """A cell between stray quotes on two rows has a line break, and a row's worth of separators."""
+    separators = np.asarray(pc.count_substring(cells, separator))
+    return np.asarray(matches(cells, r"[\r\n]") & (separators >= width - 1))
+
+
+def _warn_of_hidden_rows(name: str, row: int) -> None:
+    notice(
+        f"Warning: {name}, row {row}: a quoted cell holds lines that look like rows. If its quotes "
+        "are stray, remove them."
+    )
 
 
 def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
@@ -129,7 +133,8 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
     if options.encoding is None and len(re.findall(CONTROL, start)) * 20 > len(start):
         raise BadInput(
             f"{name} is not text, a workbook or Parquet: it holds NUL bytes or other control "
-            "codes. If it is packed by anything but gzip, unpack it."
+            "codes. If it is packed by anything but gzip, unpack it. If it is text, give "
+            "its --encoding."
         )
     separator, rows = layout.separator_of(head, options.sep, wanted, _first_rows)
     found = checked_layout(name, rows, wanted, options)
@@ -145,15 +150,13 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
                 data += b"\n" * bool(data)
             data, rest = _sound_rows(data, separator)  # a quoted cell may end in the next block
             parts = _parsed(data, separator, records.width) if data else []
-            spans_lines = b'"' in data and data.count(b"\n") > sum(len(p.rows) for p in parts)
-            for batch in records.from_parts(parts):
-                if spans_lines and not told and len(hiding := _hidden_rows(batch, separator)):
-                    notice(
-                        f"Warning: {name}, row {hiding[0]}: a quoted cell holds lines that look "
-                        "like rows. If its quotes are stray, remove them."
-                    )
+            lines = max(data.count(b"\n"), data.count(b"\r")) if b'"' in data else 0
+            for part in parts if not told and lines > sum(len(p.rows) for p in parts) else ():
+                hiding = [_may_hide_rows(c, separator, records.width) for c in part.columns]
+                if not told and len(rows := part.rows[np.any(hiding, axis=0)]):
+                    _warn_of_hidden_rows(name, records.row + rows[0])
                     told = True
-                yield batch
+            yield from records.from_parts(parts)
             if len(rest) > limits.LINE_CHARACTERS:
                 break
         if rest:

@@ -55,11 +55,14 @@ class Source:
             self._bytes = _Peeked(gzip.open(self._bytes), self.name, self._bytes)  # noqa: SIM115
         self.kind = next((k for s, k in KINDS.items() if self._bytes.start.startswith(s)), "text")
 
+    def scratch(self) -> IO[bytes]:
+        return self._stack.enter_context(tempfile.TemporaryFile())
+
     def seekable(self) -> IO[bytes]:
         if self._bytes.packed is None and self._file.seekable():
             self._file.seek(0)
             return self._file
-        copy = self._stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
+        copy = self.scratch()
         while block := self._bytes.read(2**20):
             copy.write(block)
             if copy.tell() > limits.WHOLE_BYTES:

@@ -91,6 +91,8 @@ class Table:
             for each in (wanted.numeric if isinstance(wanted, Wanted) else ())
             for k in (self.named(each) if isinstance(each, str) else [each])
         }
+        #: Those of them that had decimal commas in training.
+        self.usually_commas: set[int] = set()
         self._commas: set[int] = set()
         self._marks: dict[int | None, str | None] = {}
         self._dates: dict[int, Any] = {}
@@ -208,7 +210,8 @@ class Table:
         text = self.text(batch, k)
         if pa.types.is_decimal(column.type):
             return np.array(text.cast(pa.float64())), none
-        if self._separator == "," and self.options.decimal is None and self._file_mark() != ",":
+        plain = self._separator == "," and k not in self.usually_commas
+        if plain and self.options.decimal is None and self._file_mark() != ",":
             with suppress(pa.ArrowInvalid):
                 gaps = not np.asarray(pc.binary_length(text)).all()
                 filled = pc.if_else(pc.equal(text, ""), None, text) if gaps else text
@@ -277,11 +280,19 @@ class Table:
         numerals = written.numerals(cells.tidy(column)).drop_null()
         if mark is None and written.mark_of(numerals) == ".":
             return False
-        if self._separator == "," and mark is None and not matches(numerals, ",").any():
+        # Without a comma, only a model can say that 1.100 or 10.0.0.100 is a number.
+        doubted = k not in self.numeric or (self._separator == "," and mark is None)
+        if doubted and not matches(numerals, ",").any():
             return False
         if len(numerals) and np.isfinite(written.as_numbers(numerals, ",")).mean() >= cells.MOSTLY:
             self._commas.add(k)
         return k in self._commas
+
+    def decimal_mark(self, k: int) -> str | None:
+        """That of a column which has been `parsed`, if anything has settled it."""
+        if k not in self._marks and not self.options.decimal:
+            return None
+        return self.options.decimal or self._marks[k] or self._file_mark()
 
     def _file_mark(self) -> str | None:
         if None not in self._marks:
@@ -306,6 +317,8 @@ class Table:
         doubted: dict[str | None, str] = (
             {".": "", ",": "[.]", None: ","} if self._separator == "," else {None: "[.,]"}
         )
+        if k in self.usually_commas:
+            usual, doubted = usual or ",", {".": "[.,]"}
         if not (marks := doubted.get(usual)):
             return usual or "."
         unsure = matches(numerals, written.EITHER_WAY) & matches(numerals, marks)

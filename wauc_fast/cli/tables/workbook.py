@@ -1,7 +1,8 @@
-"""One sheet of a workbook. openpyxl streams xlsx; calamine reads .xls and Strict OOXML whole."""
+"""One sheet of a workbook. openpyxl streams xlsx, and calamine reads .xls whole."""
 
 import io
 import re
+import shutil
 import warnings
 import zipfile
 from collections.abc import Callable, Iterator
@@ -18,6 +19,7 @@ from wauc_fast.cli.tables.source import Source, require_modest
 
 #: How a workbook writes the characters that XML cannot hold, and the underscore before such a code.
 ESCAPED = re.compile("_x(00[01][0-9A-F]|005F|FFF[EF])_", re.I)
+STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")
 UNSAVED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
 )
@@ -73,7 +75,17 @@ def _decoded(value: Any) -> Any:
     return value
 
 
-def _other_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
+def _from_strict(stream: IO[bytes], copy: IO[bytes]) -> IO[bytes]:
+    """Strict OOXML differs in its namespaces. Calamine reads it, but loses its error cells."""
+    with zipfile.ZipFile(stream) as strict, zipfile.ZipFile(copy, "w") as usual:
+        for name in strict.namelist():
+            with strict.open(name) as part, usual.open(name, "w", force_zip64=True) as out:
+                out.write(STRICT.sub(rb"schemas.openxmlformats.org/\1/2006/", part.read(2**20)))
+                shutil.copyfileobj(part, out)
+    return copy
+
+
+def _xls_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
     import python_calamine as calamine
 
     stream.seek(0)
@@ -102,7 +114,7 @@ def _other_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
 def _sheets(source: Source) -> list[Sheet]:
     stream, name = source.seekable(), source.name
     if source.kind == "xls":
-        return _other_sheets(stream, name)
+        return _xls_sheets(stream, name)
     with zipfile.ZipFile(stream) as archive:
         if not any(entry.startswith("xl/") for entry in archive.namelist()):
             raise BadInput(
@@ -114,7 +126,7 @@ def _sheets(source: Source) -> list[Sheet]:
     require_modest(name, unpacked, stream.seek(0, io.SEEK_END))
     if unpacked > limits.WHOLE_BYTES:
         raise BadInput(f"{name} unpacks to more than the limit of {limits.WHOLE_BYTES:,} bytes.")
-    return _other_sheets(stream, name) if strict else _xlsx_sheets(stream)
+    return _xlsx_sheets(_from_strict(stream, source.scratch()) if strict else stream)
 
 
 def _first_rows(sheet: Sheet) -> layout.Rows:

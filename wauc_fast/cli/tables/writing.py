@@ -2,6 +2,7 @@
 
 import gzip
 import pickle
+import shutil
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
@@ -120,7 +121,13 @@ def write_table(path: str, names: list[str], batches: Batches) -> None:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
         if path.lower().endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
-        if ending in ("parquet", "xlsx"):
+        if ending == "xlsx" and isinstance(stream, gzip.GzipFile):  # ZIP seeks, and gzip cannot
+            _write_typed(
+                whole := stack.enter_context(tempfile.TemporaryFile()), names, batches, ending
+            )
+            whole.seek(0)
+            shutil.copyfileobj(whole, stream)
+        elif ending in ("parquet", "xlsx"):
             _write_typed(stream, names, batches, ending)
         else:
             _write_text(stream, names, batches, "\t" if ending == "tsv" else ",")

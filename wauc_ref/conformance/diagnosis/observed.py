@@ -138,6 +138,6 @@ def scope(failed: list[Case], passed: list[Case]) -> str | None:
     if not chosen or (len(failed) < 3 and (left or len(chosen) > 1)):  # so would this
         return None
     return (
-        f"only cases with {' and '.join(chosen)} fail: {len(failed)} of "
-        f"{len(failed) + len(left)} such, and none of the other {len(others) - len(left)}"
+        f"only cases with {' and '.join(chosen)} fail: {len(failed)} of those "
+        f"{len(failed) + len(left)} do, and the other {len(others) - len(left)} cases pass"
     )

@@ -1,6 +1,6 @@
 """Evaluate scores that lie in many Parquet files, on a Dask cluster. Needs `dask[distributed]`.
 
-usage: python examples/partitioned.py FOLDER [ROWS]
+usage: python examples/cluster/partitioned.py FOLDER [ROWS]
 
 Each file needs the columns `label` and `score`. If FOLDER does not exist, ROWS made-up rows are
 written there first. Each worker summarises one file at a time, and only the summaries travel.
