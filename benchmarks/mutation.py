@@ -42,9 +42,11 @@ TESTS = [
     "tests/agreement/test_[clm]*.py",
     "tests/fast/test_losses.py",
     "tests/fast/test_*edges.py",
+    "tests/fast/test_summary.py",
     "tests/kernels/test_kernels.py",
     "tests/kernels/test_work.py",
     "tests/production/test_devices.py",
+    "tests/production/test_first_release.py",
     "tests/production/test_fit.py",
     "tests/production/test_loops.py",
     "tests/production/test_precision.py",
@@ -52,6 +54,7 @@ TESTS = [
     "tests/production/test_serving.py",
     "tests/properties/test_batches.py",
     "tests/properties/test_invariances.py",
+    "tests/truth/test_decision_curves.py",
 ]
 #: Loaded once, before any fork. Nothing here may import `wauc_fast`.
 SLOW_IMPORTS = "torch._dynamo scipy.stats sklearn.metrics cvxpy torchmetrics pytest wauc_ref"
