@@ -3,6 +3,7 @@
 import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import FrozenInstanceError, fields
 from functools import partial
 
 import numpy as np
@@ -257,3 +258,64 @@ def test_two_ranks_train_as_one_batch_and_evaluate_alone(name, on_two_ranks):
         assert_close(found[1] / 2, gradient[part], SHARP, floor=0)  # the ranks are then averaged
     for rank, found in enumerate(on_two_ranks(lambda rank: step(rank, training=False))):
         assert found[0] == step(rank, training=False)[0]
+
+
+def test_a_range_that_ends_inside_a_row_when_nearly_all_are_negative():
+    """The range takes 4.5 of the 15 negatives, and 0.3 of all 16 rows rounds down to 4."""
+    y, z = np.arange(16) == 0, np.linspace(0, 1, 16)
+    problem = read_problem(np.eye(16), y, (0, 0.3), "tight", None)
+    assert_close(stepped(PartialAUCLoss((0, 0.3)), z, y, None)[0], bound_by_sorting(problem, z))
+
+
+def test_many_light_rows_may_fill_the_range():
+    y, z, loss = np.arange(40) < 4, np.linspace(0, 1, 40), PartialAUCLoss((0, 0.2))
+    weight = np.where(np.arange(40) < 12, 20, 1)
+    repeated = stepped(loss, z.repeat(weight), y.repeat(weight), None)
+    assert_close(stepped(loss, z, y, weight / 20)[0], repeated[0])
+
+
+def test_more_labels_than_places_in_the_range():
+    z, y = tensors(Z.reshape(8, 8), np.eye(8))
+    apart = [PartialAUCLoss((0, 0.2))(z[:, k], y[:, k]) for k in range(8)]
+    assert_close(PartialAUCLoss((0, 0.2), label_dim=1)(z, y), torch.stack(apart).mean())
+
+
+@pytest.mark.parametrize("bound", [0.0, 1.0])
+def test_a_threshold_at_its_bound_has_no_implicit_term(bound):
+    def gradient(damping):
+        loss = WAUCLoss(0.7, 0.3, inner=Sigmoid(), damping=damping)
+        loss.thresholds.fill_(bound)
+        return value_and_gradient(loss.outer_loss, 3 * Z, Y)[1]
+
+    assert torch.equal(gradient(1.0), gradient(NO_IMPLICIT_TERM))
+
+
+def test_a_row_beyond_the_bins_gets_no_slope_from_them():
+    loss = CostSpaceLoss(0.999, 0.3, bce_weight=0, grid_limit=2, grid_size=17)
+    assert value_and_gradient(loss, [-1e3, 1e3], [0, 1])[1].tolist() == [0, 0]
+
+
+def test_a_second_derivative_is_refused_under_a_transform():
+    loss, (z, y) = CostSpaceLoss(0.7, 0.3).eval(), tensors(Z, Y)
+    first = torch.func.grad(lambda z: loss(z, y))
+    with pytest.raises(RuntimeError, match="no second derivative"):
+        torch.func.grad(lambda z: first(z).sum())(z)
+
+
+@pytest.mark.parametrize("inner", [Penalized(), Softplus(), Sigmoid()], ids=str)
+def test_checked_constants_cannot_be_changed(inner):
+    with pytest.raises(FrozenInstanceError):
+        setattr(inner, fields(inner)[0].name, -1)
+
+
+def test_a_loss_that_was_on_the_meta_device_says_so():
+    with pytest.raises(RuntimeError, match="lost its state"):
+        CostSpaceLoss(0.7, 0.3).to("meta").to_empty(device="cpu")
+
+
+def test_a_missing_setting_is_named():
+    model = torch.nn.ModuleDict({"loss": CostSpaceLoss(0.7, 0.3)})
+    state = model.state_dict()
+    del state["loss.fitted_slope"]
+    with pytest.raises(RuntimeError, match=r"Missing.*loss\.fitted_slope"):
+        model.load_state_dict(state)

@@ -14,7 +14,7 @@ import wauc_ref
 from tests.samples import COSTS, METRICS, binormal, unit_scores
 from tests.tolerances import assert_close
 from tests.training import tensors
-from wauc_fast.metrics import core, search
+from wauc_fast.metrics import core, search, summary
 from wauc_fast.metrics.by_label import for_each_label
 
 
@@ -162,3 +162,31 @@ def test_a_stream_without_torchmetrics_says_what_to_install(monkeypatch):
 def test_the_streaming_metric_refuses_integers_that_it_would_tie():
     with pytest.raises(ValueError, match="too large"):
         wauc_fast.ExpectedCostMetric(0.5).update(2**60 + torch.arange(4), torch.arange(4) > 1)
+
+
+@pytest.mark.parametrize(
+    ("probability", "threshold", "message"),
+    [([0.2, 0.7], 1.5, "one is 1.5"), ([-0.2, 0.7], 0.5, "sigmoid"), ([0.2, 1.7], 0.5, "sigmoid")],
+)
+def test_net_benefit_refuses_what_is_no_probability(probability, threshold, message):
+    with pytest.raises(ValueError, match=message):
+        wauc_fast.net_benefit([0, 1], probability, threshold)
+
+
+@pytest.mark.parametrize("weights", [[-1.0, 0], [0, -1.0], [torch.inf, 0]], ids=str)
+def test_a_labels_bad_weight_is_refused(weights):
+    with pytest.raises(ValueError, match="Weights must be"):
+        for_each_label(torch.tensor([[[0.5, *weights]]]), lambda *_: 0)
+
+
+def test_a_streams_bound_lifts_positives_only_within_their_bin(streaming):
+    """The default range in 32 bins has an edge at every whole number, down to -16."""
+    metric = streaming(0.5, bins=32)
+    metric.update(*tensors([-15.8, -15.7, -14.5, -14.4], [0, 1, 0, 1]))
+    assert metric.error_bound() == 0.5 * (2 - 1) / 4  # two mistakes when tied, and one when lifted
+    assert metric.layout[0, 0].tolist() == list(range(-16, 17))
+
+
+def test_a_summarys_keys_rise_with_the_scores():
+    edges = np.array([-1e300, -1, 0, 1e-300, 0.25, 0.5, 0.75, 1 - 1e-15, 1, 1 + 1e-15, 2, 1e300])
+    assert (np.diff(summary._keys(edges)) > 0).all()
