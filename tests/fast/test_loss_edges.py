@@ -280,14 +280,15 @@ def test_more_labels_than_places_in_the_range():
     assert_close(PartialAUCLoss((0, 0.2), label_dim=1)(z, y), torch.stack(apart).mean())
 
 
-@pytest.mark.parametrize("bound", [0.0, 1.0])
-def test_a_threshold_at_its_bound_has_no_implicit_term(bound):
-    def gradient(damping):
-        loss = WAUCLoss(0.7, 0.3, inner=Sigmoid(), damping=damping)
-        loss.thresholds.fill_(bound)
+@pytest.mark.parametrize(("cost", "bound", "inside"), [(0.95, 0.0, 0.001), (0.1, 1.0, 0.999)])
+def test_a_threshold_at_its_bound_has_no_implicit_term(cost, bound, inside):
+    def gradient(threshold, damping):
+        loss = WAUCLoss(cost, 0.3, inner=Sigmoid(), damping=damping)
+        loss.thresholds.fill_(threshold)
         return value_and_gradient(loss.outer_loss, 3 * Z, Y)[1]
 
-    assert torch.equal(gradient(1.0), gradient(NO_IMPLICIT_TERM))
+    assert torch.equal(gradient(bound, 1.0), gradient(bound, NO_IMPLICIT_TERM))
+    assert not torch.allclose(gradient(inside, 1.0), gradient(inside, NO_IMPLICIT_TERM))
 
 
 def test_a_row_beyond_the_bins_gets_no_slope_from_them():
@@ -302,10 +303,10 @@ def test_a_second_derivative_is_refused_under_a_transform():
         torch.func.grad(lambda z: first(z).sum())(z)
 
 
-@pytest.mark.parametrize("inner", [Penalized(), Softplus(), Sigmoid()], ids=str)
-def test_checked_constants_cannot_be_changed(inner):
+@pytest.mark.parametrize("kind", [Penalized, Softplus, Sigmoid])
+def test_checked_constants_cannot_be_changed(kind):
     with pytest.raises(FrozenInstanceError):
-        setattr(inner, fields(inner)[0].name, -1)
+        setattr(kind(), fields(kind)[0].name, -1)
 
 
 def test_a_loss_that_was_on_the_meta_device_says_so():
