@@ -15,6 +15,7 @@ from benchmarks import coverage
 from tests.samples import binormal, tied_scores, weights_for
 from tests.tolerances import assert_close
 from wauc_fast import Costs, DecisionRule, compare, expected_cost, realised_cost
+from wauc_fast.decision.bootstrap import interval, skewed_interval
 from wauc_fast.decision.splits import group_folds, held_out_groups, split_by_time
 
 COSTS = Costs.from_ratio_range(5, 20)
@@ -240,3 +241,26 @@ def test_a_segment_of_few_groups_has_a_wide_interval_and_a_warning():
         low, high = found.models["m"].segments[1].interval
         held += low <= 0.25 <= high
     assert held >= 90
+
+
+@pytest.mark.parametrize("scale", [1, -1, 1e200])
+def test_an_interval_reaches_into_the_long_tail_as_far_as_scipys_bca(scale):
+    values = stats.lognorm(1.5).ppf((np.arange(100) + 0.5) / 100)
+    theirs = stats.bootstrap([values], np.mean, n_resamples=100_000, rng=0)
+    draws = np.append(values.mean(), theirs.bootstrap_distribution)
+    plain_low, plain_high = interval(draws, 0.95)
+    low, high = np.sort(skewed_interval(draws * scale, 0.95) / scale)
+    assert low == pytest.approx(plain_low)
+    assert high - plain_high == pytest.approx(theirs.confidence_interval.high - plain_high, rel=0.1)
+
+
+def test_a_cost_that_never_varies_has_an_interval_of_one_point():
+    assert skewed_interval(np.full(50, 0.25), 0.95).tolist() == [0.25, 0.25]
+
+
+def test_one_dear_miss_stretches_the_interval_upwards():
+    y, prices = np.arange(400) < 100, np.append(300.0, np.ones(399))
+    scores = np.where(np.arange(400) < 20, 0.0, y)
+    found = compare(y, {"m": scores}, cost_fn=prices, cost_fp=1, cuts=0.5).models["m"].deployed
+    # The row is drawn a Poisson(1) number of times, and the plain 97.5% point of that is 3.
+    assert found.interval[1] > 3.5 * 300 / 400

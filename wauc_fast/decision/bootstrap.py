@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import combinations
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import ndtr, ndtri, stdtrit
 
 from wauc_fast.common.arrays import Floats
 
@@ -114,6 +114,24 @@ def _small_sample_factor(held: Floats, level: float) -> float:
 def interval(draws: Floats, level: float) -> Floats:
     """Percentiles of the resamples, along the first axis."""
     return np.quantile(draws[1:], [(1 - level) / 2, (1 + level) / 2], axis=0)
+
+
+def skewed_interval(draws: Floats, level: float) -> Floats:
+    """Percentiles, with the end on the side of the long tail moved out as Efron's BCa moves it.
+
+    A sample that lacks a rare, dear mistake has both a low cost and a small spread. The other end
+    stays, since a sample's own skew is too noisy a reason to claim more.
+    """
+    centred = draws[1:] - draws[1:].mean()
+    if not 0 < (furthest := np.abs(centred).max()) < np.inf:
+        return interval(draws, level)
+    centred /= furthest  # cubes of money can overflow
+    # For a sum, BCa's bias and acceleration are both a sixth of the skew, which is at most 1.
+    lean = np.clip(np.mean(centred**3) / np.mean(centred**2) ** 1.5, -1, 1) / 6
+    low, high = tails = np.array([1 - level, 1 + level]) / 2
+    shifted = lean + ndtri(tails)
+    moved = ndtr(lean + shifted / np.maximum(1 - lean * shifted, 1e-9))
+    return np.quantile(draws[1:], [min(low, moved[0]), max(high, moved[1])])
 
 
 def centred_interval(draws: Floats, level: float) -> tuple[float, float]:

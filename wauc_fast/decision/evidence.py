@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval
+from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval, skewed_interval
 from wauc_fast.decision.crossfit import Ranked, cut_between
 from wauc_fast.decision.pricing import LawPrices, Prices, RowPrices
 from wauc_fast.decision.results import (
@@ -41,7 +41,7 @@ class Evidence:
         return self.weights * ([1 - self.prior, self.prior] / mass)[self.positive.astype(np.intp)]
 
     def interval(self, draws: Floats) -> tuple[float, float]:
-        low, high = interval(draws, self.level).clip(0).tolist()
+        low, high = skewed_interval(draws, self.level).clip(0).tolist()
         return low, high
 
     def differences(self, draws: dict[str, Floats]) -> list[Difference]:
