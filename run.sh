@@ -26,11 +26,12 @@ install() {
     grep -Ev "$own" constraints.txt >.venv/constraints.txt
     "${pip[@]}" --constraint .venv/constraints.txt --editable ".${extra:+[$extra]}"
     touch "$stamp"
+    [ "$extra" != dev ] || touch "${stamp/-dev-/-test-}" # dev includes test
 }
 
 case "${1:-}" in
     demo) install ""; exec .venv/bin/wauc "$@" ;;
-    test) install test; exec .venv/bin/python -m pytest --numprocesses 2 "${@:2}" ;;
+    test) install test; exec .venv/bin/python -m pytest -n 2 --dist worksteal "${@:2}" ;;
     dev) install dev ;;
     *) echo "usage: ./run.sh demo | test [pytest arguments] | dev" >&2; exit 2 ;;
 esac

@@ -51,6 +51,7 @@ def test_cifar_is_given_its_long_tail(tmp_path, name, heads):
         assert (made["x_test"] == [255, 0, 0]).all() and made["x_val"].shape[1:] == (32, 32, 3)
 
 
+@pytest.mark.exhaustive
 def test_the_gpu_benchmarks_can_be_rehearsed():
     command = [sys.executable, "-m", "pytest", "-q", "benchmarks/test_gpu.py"]
     environment, root = os.environ | {"WAUC_REHEARSAL": "1"}, Path(__file__).parents[1]

@@ -12,7 +12,7 @@ PIP = [sys.executable, "-m", "pip", "--quiet"]
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("route", ["wheel", "git"])
+@pytest.mark.parametrize("route", ["wheel", pytest.param("git", marks=pytest.mark.exhaustive)])
 def test_the_demo_runs_once_installed(route, tmp_path):
     source = f"git+{ROOT.as_uri()}"
     if route == "wheel":

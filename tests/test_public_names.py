@@ -65,7 +65,7 @@ def test_a_type_checker_sees_every_name_and_refuses_wrong_calls(tmp_path):
         "wauc_fast.WAUCLoss(0.5, 0.1, inner='softplus')",
     ]
     (program := tmp_path / "program.py").write_text("\n".join(right + wrong))
-    command = [sys.executable, "-m", "mypy", "--follow-imports=silent", str(program)]
+    command = [sys.executable, "-m", "mypy", str(program)]  # no flags, so mypy's cache serves
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     refused = {int(line.split(":")[1]) for line in printed.splitlines() if ": error:" in line}
     assert refused == {len(right) + k for k in range(1, len(wrong) + 1)}, printed

@@ -101,7 +101,7 @@ def test_the_kernels_on_awkward_batches(kind):
 @needs_triton
 @pytest.mark.parametrize(
     "kind",
-    [k if k in ("soft", "penalized") else pytest.param(k, marks=pytest.mark.slow) for k in KINDS],
+    [k if k == "soft" else pytest.param(k, marks=pytest.mark.slow) for k in KINDS],
 )
 def test_the_kernels_on_a_batch_that_is_summed_in_parts(kind):
     fused, plain = (KINDS[kind](prior=[0.1, 0.3], backend=each) for each in ("triton", "torch"))

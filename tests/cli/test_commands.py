@@ -81,6 +81,7 @@ def test_compare_gives_the_librarys_verdict_and_money(wauc):
     )
 
 
+@pytest.mark.slow
 def test_train_reads_warns_and_reports_on_held_out_rows(wauc):
     X, y, _ = loans(800, 0)
     extra = {"customer_id": np.arange(800) * 7, "paid": np.where(y, "never", "on time"), "y": y}
@@ -151,6 +152,7 @@ def test_evaluate_reads_standard_input_and_loads_no_torch(clean):
     assert json.loads(done.stdout)["rows"] == len(clean)
 
 
+@pytest.mark.slow
 def test_the_report_in_a_browser(wauc):
     api = pytest.importorskip("playwright.sync_api")
     if not (program := shutil.which("chromium") or shutil.which("google-chrome")):

@@ -143,6 +143,7 @@ def test_an_interrupt_leaves_no_file(clean, model, tmp_path, stop):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 def test_a_closed_pipe_ends_quietly(clean, model, tmp_path):
     clean.sample(9000, replace=True, random_state=0).to_csv(tmp_path / "f", index=False)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}

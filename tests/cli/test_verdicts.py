@@ -46,6 +46,7 @@ def scored(wauc):
     return table
 
 
+@pytest.mark.slow
 def test_groups_are_warned_of_and_kept_together(wauc, panel):
     fooled = figures(wauc, f"train f {TRAIN} --drop customer --report r.html")
     assert fooled["auc"] > 0.95 and "--group" in Path("r.html").read_text()
@@ -58,6 +59,7 @@ def test_groups_are_warned_of_and_kept_together(wauc, panel):
     assert "customer" not in CostSpaceClassifier.load("m").feature_names_in_
 
 
+@pytest.mark.slow
 def test_time_holds_out_the_latest_rows(wauc, panel):
     found = figures(wauc, f"train f {TRAIN} --time month --drop customer")
     assert found["rows"] == 2 * 90 and "latest" in found["split"]
@@ -67,6 +69,7 @@ def test_time_holds_out_the_latest_rows(wauc, panel):
     )
 
 
+@pytest.mark.slow
 def test_a_test_file_and_a_scorecard_that_can_be_worked_by_hand(wauc, scored):
     columns = ["age", "income", "region", "bad"]
     scored[columns][:900].to_csv("f", index=False)
@@ -167,6 +170,7 @@ def test_predict_at_capacity_with_reasons_from_several_files(wauc, clean, model)
     )
 
 
+@pytest.mark.slow
 def test_predict_warns_of_a_new_positive_rate(wauc):
     (X, y, _), (later, later_y, _) = loans(3000, 0), loans(6000, 1)
     CostSpaceClassifier(COSTS, model="linear", random_state=0).fit(X, y).save("m")
@@ -226,6 +230,7 @@ def test_months_that_look_like_numbers_are_not_ordered_as_such(wauc):
     assert "from 02.2024 to 02.2024" in figures(wauc, f"{line} --date-format %m.%Y")["split"]
 
 
+@pytest.mark.slow
 def test_the_headline_tests_the_cut_offs_that_it_quotes(wauc):
     """The test rows rank as well as ever, but have drifted to where the model flags them all."""
     rng = np.random.default_rng(0)
@@ -240,6 +245,7 @@ def test_the_headline_tests_the_cut_offs_that_it_quotes(wauc):
     assert "more than chance" not in Path("r.html").read_text()
 
 
+@pytest.mark.slow
 def test_prices_that_the_features_do_not_show(wauc):
     rng = np.random.default_rng(0)
     (a, b), large = rng.normal(size=(2, 3000)), rng.random(3000) < 0.15

@@ -30,6 +30,7 @@ def test_the_fast_package_passes_every_operation(dtype):
     assert {name for report in reports for name in report.checked} == set(EVERY_OPERATION)
 
 
+@pytest.mark.slow
 def test_the_oracle_passes_and_refuses_what_it_must():
     report = check(wauc_ref, including="all")
     assert report.ok and not report.not_checked, report

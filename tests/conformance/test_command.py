@@ -119,7 +119,8 @@ def test_the_jax_client(capsys):
 @pytest.mark.slow
 def test_with_only_the_oracles_dependencies(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    pip = [tmp_path / "bin" / "pip", "install", "--quiet", "--constraint", ROOT / "constraints.txt"]
+    pip = [tmp_path / "bin" / "pip", "install", "--quiet", "--no-compile"]
+    pip += ["--constraint", ROOT / "constraints.txt"]
     subprocess.run([*pip, "numpy", "scipy", "cvxpy"], check=True)
     subprocess.run([*pip, "--no-deps", f"git+{ROOT.as_uri()}"], check=True)
     script = "from wauc_ref import *; import wauc_ref; assert conformance.check(wauc_ref)"

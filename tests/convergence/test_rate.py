@@ -12,13 +12,11 @@ SEED = int(os.environ.get("WAUC_SEED", 0))
 #: The slope of K ~ eps^-5. The theorem is an upper bound of -1/2, so a steeper one is no violation.
 NEXT_POWER = -0.4
 CONVEX = [name for name, fixture in FIXTURES.items() if not fixture.shipped]
+FAULTS = ("fixed step", "no implicit term", "stray inverse")
 CONTROLS = [
-    *((name, "fixed step") for name in ("penalized", "softplus", "cost_space_noise")),
-    *(
-        (name, c)
-        for name in ("penalized", "softplus")
-        for c in ("no implicit term", "stray inverse")
-    ),
+    *(("penalized", fault) for fault in FAULTS),
+    *(pytest.param("softplus", fault, marks=pytest.mark.exhaustive) for fault in FAULTS),
+    ("cost_space_noise", "fixed step"),
 ]
 
 
@@ -47,6 +45,7 @@ def test_a_faulty_one_does_not(name, control, measure):
     assert any(each.low > NEXT_POWER for each in found.slopes), found
 
 
+@pytest.mark.exhaustive
 @pytest.mark.convergence
 def test_the_defaults_of_the_paper_loss_miss_the_rate(measure):
     """They are outside the theorem. If this fails, the figures in docs/trust.md are stale."""

@@ -62,6 +62,7 @@ def test_the_papers_loss_takes_a_large_sample_of_costs_as_its_quantiles(table, m
     assert made[0].costs.values == pytest.approx(np.sqrt(np.arange(0.01, 1, 0.02)), abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_loss_beats_logistic_regression_where_a_line_is_misled():
     def draw(seed):  # a far cluster of negatives tilts the likelihood's line, but not the cost's
         rng = np.random.default_rng(seed)
@@ -151,6 +152,7 @@ def test_new_categories_and_new_gaps_are_no_error(auto):
         assert np.isfinite(auto.decision_function(new)).all()
 
 
+@pytest.mark.slow
 def test_the_first_class_can_be_the_positive_one(table):
     names = np.where(table.y, "bad", "good")
     named, plain = fitted(table.X, names, pos_label="bad"), fitted(table.X, table.y)

@@ -42,6 +42,7 @@ def two_kinds_of_loan(rows, seed):
     return np.column_stack([x, large]), y, 5 * size, size
 
 
+@pytest.mark.slow
 def test_a_scorecard_spends_its_capacity_where_the_money_is():
     (x, y, fn, fp), (x_test, y_test, *prices) = (
         two_kinds_of_loan(6000, 0),

@@ -40,6 +40,7 @@ def test_the_figures_are_those_of_the_population():
         assert point.caught == pytest.approx((good[y] > point.cutoff).mean(), abs=0.005)
 
 
+@pytest.mark.slow
 def test_useless_scores_look_useful_only_to_the_optimistic_figure():
     found = [
         compare(y, {"noise": good - 1.8 * y}, COSTS)
@@ -74,10 +75,11 @@ def test_crossing_curves_give_each_model_its_range():
 
 
 @pytest.mark.slow
-def test_the_intervals_cover():
-    trials = [coverage.trial(500, 0.1, seed) for seed in range(300)]
+@pytest.mark.parametrize("count", [100, pytest.param(300, marks=pytest.mark.exhaustive)])
+def test_the_intervals_cover(count):
+    trials = [coverage.trial(500, 0.1, seed) for seed in range(count)]
     for name in "cost", "difference", "no difference":
-        assert stats.binomtest(sum(bool(t[name]) for t in trials), 300, 0.95).pvalue > 0.001
+        assert stats.binomtest(sum(bool(t[name]) for t in trials), count, 0.95).pvalue > 0.001
 
 
 @pytest.mark.parametrize(

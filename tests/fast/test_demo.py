@@ -35,6 +35,7 @@ def test_it_fails_if_the_oracle_disagrees(short, tmp_path, monkeypatch, capsys):
     assert "does not confirm" in capsys.readouterr().err
 
 
+@pytest.mark.exhaustive
 @needs_triton
 @pytest.mark.slow
 def test_the_kernels_in_a_process_of_its_own(tmp_path):

@@ -231,6 +231,7 @@ def test_the_operating_points_are_at_the_ratios_that_were_asked_for(costs, ratio
     assert [point.ratio for point in points] == ratios
 
 
+@pytest.mark.slow
 def test_a_segment_of_few_groups_has_a_wide_interval_and_a_warning():
     rng, group, held = np.random.default_rng(0), np.arange(200).repeat(5), 0
     for seed in range(100):

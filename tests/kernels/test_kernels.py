@@ -154,6 +154,7 @@ def test_auto_warns_once_and_falls_back(make, as_if_nvidia, monkeypatch, fault):
     assert_close(loss(*placed("triton", Z, Y)), stepped(make(backend="torch"), Z, Y)[0], SINGLE)
 
 
+@pytest.mark.slow
 def test_a_loss_on_a_cpu_does_not_import_triton():
     script = (
         "import sys, torch, wauc_fast; sys.modules['triton'] = None\n"

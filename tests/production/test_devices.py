@@ -90,6 +90,7 @@ def test_compiled_gradients_equal_eager_ones(make_loss, backend):
         assert same_state(criterion, before), bad
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore")
 def test_compiled_labels_weights_and_masks(make_labelled):
     torch.compiler.reset()

@@ -90,7 +90,7 @@ def rare_batches(prior, steps):
     return torch.randn(steps, 256, generator=generator) + 2 * target - 1, target
 
 
-@pytest.mark.parametrize("prior", [1e-3, 1e-4])
+@pytest.mark.parametrize("prior", [1e-3, pytest.param(1e-4, marks=pytest.mark.slow)])
 def test_rare_positives(prior):
     costs, (x, target) = rare_costs(prior), rare_batches(prior, int(2 / prior))
     criterion, regrets = CostSpaceLoss(costs, prior), []
@@ -168,7 +168,9 @@ def sampled_auc(loss, make_optimizer, seed):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(s, marks=pytest.mark.exhaustive) for s in (1, 2))]
+)
 @pytest.mark.parametrize(
     "optimizer",
     [lambda p: optim.Adam(p, 3e-3), lambda p: optim.SGD(p, 0.05, 0.9)],
