@@ -90,7 +90,7 @@ def rare_batches(prior, steps):
     return torch.randn(steps, 256, generator=generator) + 2 * target - 1, target
 
 
-@pytest.mark.parametrize("prior", [1e-3, pytest.param(1e-4, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("prior", [1e-3, 1e-4])
 def test_rare_positives(prior):
     costs, (x, target) = rare_costs(prior), rare_batches(prior, int(2 / prior))
     criterion, regrets = CostSpaceLoss(costs, prior), []
