@@ -160,6 +160,7 @@ def test_a_stream_without_torchmetrics_says_what_to_install(monkeypatch):
 
 
 def test_the_streaming_metric_refuses_integers_that_it_would_tie():
+    pytest.importorskip("torchmetrics")
     with pytest.raises(ValueError, match="too large"):
         wauc_fast.ExpectedCostMetric(0.5).update(2**60 + torch.arange(4), torch.arange(4) > 1)
 
