@@ -5,17 +5,10 @@ from matplotlib.figure import Figure
 
 import wauc_fast
 from benchmarks.experiment import Results, Row, parser
-from tests.convergence import protocol
+from tests.convergence import trainers
 from tests.properties import consistency
+from wauc_ref.convergence import Report
 
-CHAINS = {
-    "Eq. (12)": ("penalized", None),
-    "Softplus": ("softplus", None),
-    "CostSpaceLoss": ("cost_space", None),
-    "WAUCLoss at its defaults": ("defaults", None),
-    "Eq. (12), no implicit term": ("penalized", "no implicit term"),
-    "Eq. (12), stray inverse": ("penalized", "stray inverse"),
-}
 ESTIMATES = {
     "m = 0.2, from WAUC": {"shrinking": False},
     "m = 0.2, from the smoothed value": {
@@ -27,9 +20,9 @@ ESTIMATES = {
 }
 
 
-def gradients(name: str) -> list[Row]:
-    found = protocol.trend(*CHAINS[name]).whole.mean(axis=1)
-    return [{"x": x, "y": y} for x, y in zip(protocol.HORIZONS, found, strict=True)]
+def squares(name: str, fault: str | None) -> list[Row]:
+    report = trainers.on_the_network(name, fault)
+    return [{"horizons": report.horizons, "squares": report.squares.tolist()}]
 
 
 def errors(name: str) -> list[Row]:
@@ -39,24 +32,25 @@ def errors(name: str) -> list[Row]:
 
 def main(arguments: list[str] | None = None) -> None:
     options = parser(__doc__).parse_args(arguments)
-    results, figure = (
-        Results("method_plots", options),
-        Figure(figsize=(10, 4.6), layout="constrained"),
-    )
-    panels = [
-        (CHAINS, gradients, "iterations K", "mean squared hypergradient"),
-        (ESTIMATES, errors, "negatives", "root mean squared error of Eq. (8)"),
-    ]
-    for ax, (names, measure, across, up) in zip(figure.subplots(1, 2), panels, strict=True):
-        for name in names:
-            results.run({"line": name}, measure, name)
-            x, y = results.frame().query("line == @name")[["x", "y"]].to_numpy().T
-            ax.loglog(
-                x, y, "o-", label=f"{name}: slope {np.polyfit(np.log(x), np.log(y), 1)[0]:+.2f}"
-            )
-        ax.set(xlabel=across, ylabel=up)
-        ax.legend(loc="upper left", bbox_to_anchor=(0, -0.2), frameon=False)
-    figure.savefig(options.results / "method.png", dpi=100)
+    results = Results("method_plots", options)
+    figures = {name: Figure(figsize=(9, 4), layout="constrained") for name in ("rate", "estimator")}
+    rate, estimator = (each.subplots() for each in figures.values())
+    runs = [*((name, None) for name in (*trainers.RIGHT, "defaults")), *trainers.CONTROLS]
+    for name, fault in runs:
+        results.run({"line": name, "fault": fault}, squares, name, fault)
+        report = Report(results.rows[-1]["horizons"], np.array(results.rows[-1]["squares"]))
+        label = f"{name}, {fault}" if fault else name
+        print(f"\n{label}\n{report}")
+        report.plot(rate, label=label)
+    for name in ESTIMATES:
+        results.run({"line": name}, errors, name)
+        x, y = results.frame().query("line == @name")[["x", "y"]].to_numpy().T
+        slope = np.polyfit(np.log(x), np.log(y), 1)[0]
+        estimator.loglog(x, y, "o-", label=f"{name}: slope {slope:+.2f}")
+    estimator.set(xlabel="negatives", ylabel="root mean squared error of Eq. (8)")
+    for name, figure in figures.items():
+        figure.axes[0].legend(loc="upper left", bbox_to_anchor=(1, 1), frameon=False, fontsize=8)
+        figure.savefig(options.results / f"{name}.png", dpi=100)
 
 
 if __name__ == "__main__":

@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 import torch
@@ -8,10 +10,11 @@ from benchmarks.memory import peak_tensor_bytes
 from tests.samples import METRICS, binormal, unit_scores
 
 
-def step_of(criterion, rows=4096):
+def step_of(criterion, rows=4096, steps=None):
     y, z = binormal(rows, 0.05)
     logits, target = torch.tensor(z).float().requires_grad_(), torch.tensor(y).float()
-    return lambda: criterion(logits, target).backward()
+    loss = criterion if steps is None else partial(criterion.stepped_loss, steps=steps)
+    return lambda: loss(logits, target).backward()
 
 
 def costs_of(size):
@@ -25,11 +28,29 @@ def test_expected_cost(race):
 
 @pytest.mark.parametrize(
     ("loss", "costs", "target"),
-    [("CostSpaceLoss", 50, 4), ("CostSpaceLoss", 10**5, 4), ("WAUCLoss", 50, 60)],
+    [("CostSpaceLoss", 50, 4), ("CostSpaceLoss", 10**5, 4), ("WAUCLoss", 50, 70)],
 )
 def test_loss(race, loss, costs, target):
     ours = step_of(getattr(wauc_fast, loss)(costs_of(costs), 0.05))
     race(ours, step_of(torch.nn.BCEWithLogitsLoss()), "BCEWithLogitsLoss", target, rounds=40)
+
+
+def on_the_grid(inner, rows):
+    loss = wauc_fast.WAUCLoss(costs_of(50), 0.05, inner=getattr(wauc_fast, inner)(), bandwidth=0.45)
+    return step_of(loss, rows, steps=3)
+
+
+@pytest.mark.parametrize(("rows", "target"), [(4096, 15), (262_144, 8)])
+@pytest.mark.parametrize("inner", ["Softplus", "ConvexPenalized"])
+def test_grid(race, inner, rows, target):
+    steps = on_the_grid(inner, rows), step_of(torch.nn.BCEWithLogitsLoss(), rows)
+    race(*steps, "BCEWithLogitsLoss", target if inner == "Softplus" else None, rounds=40)
+
+
+@pytest.mark.parametrize("inner", ["Softplus", "ConvexPenalized"])
+def test_grid_memory(benchmark, note, inner):
+    benchmark.pedantic(step := on_the_grid(inner, 262_144), rounds=5)
+    note(peak_tensor_bytes(step) / 262_144, "bytes a row", 100)
 
 
 @pytest.mark.parametrize(("rows", "costs"), [(4096, 50), (40960, 50), (4096, 500)])

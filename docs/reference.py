@@ -15,6 +15,7 @@ MODULES = (
     "wauc_fast",
     "wauc_ref",
     "wauc_ref.convex",
+    "wauc_ref.convergence",
     "wauc_ref.conformance",
     "wauc_ref.conformance.strategies",
 )
@@ -30,7 +31,7 @@ The examples run as tests, with `np`, `torch` and the package's own names alread
 | `ArrayLike` | an array, a list, a pandas Series or a number; in `wauc_fast`, also a tensor |
 | `TableLike` | (rows, columns): an array, nested lists, a sparse matrix or a data frame |
 | `CostsLike` | a `Costs` of either package, values of c, or a SciPy distribution of c |
-| `InnerSettings` | `Penalized`, `Softplus` or `Sigmoid` |
+| `InnerSettings` | `Penalized`, `ConvexPenalized`, `Softplus` or `Sigmoid` |
 | `Priors` | one positive rate, or one for each label |
 
 `Floats` is a float64 array. A result of type `Any` or `Array` is a tensor if the input is one.

@@ -13,7 +13,7 @@ from benchmarks.images import long_tail
 
 pytestmark = pytest.mark.slow
 EXPERIMENTS = {
-    "paper_defaults": "implicit term off",
+    "paper_settings": "convex, bandwidth 0.45",
     "svm_tables": "struct",
     "classifier_tables": "auto / boosting",
     "coverage": "no difference",
@@ -56,4 +56,4 @@ def test_the_gpu_benchmarks_can_be_rehearsed():
     command = [sys.executable, "-m", "pytest", "-q", "benchmarks/test_gpu.py"]
     environment, root = os.environ | {"WAUC_REHEARSAL": "1"}, Path(__file__).parents[1]
     run = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
-    assert "12 passed" in run.stdout, run.stdout[-3000:]
+    assert "18 passed" in run.stdout, run.stdout[-3000:]

@@ -15,7 +15,11 @@ FORBIDDEN = {
 }
 #: These import the libraries that they check, each inside the function that needs it.
 ADAPTERS = "wauc_ref/conformance/peers/adapters.py"
-EXCEPTIONS = {"wauc_ref": {ADAPTERS}, "wauc_fast": {"wauc_fast/cli/demo.py"}, "proofs_check": set()}
+EXCEPTIONS = {
+    "wauc_ref": {ADAPTERS, "wauc_ref/convergence.py"},
+    "wauc_fast": {"wauc_fast/cli/demo.py"},
+    "proofs_check": set(),
+}
 
 
 def imports(path):

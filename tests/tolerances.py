@@ -12,6 +12,8 @@ QUADRATURE = 1e-9
 SHARP = 1e-8
 #: The same in float32. Eq. (12)'s curvature has a pole where P or N leaves zero.
 SHARP_SINGLE = 1e-3
+#: `WAUCLoss` on its grid, in float32, against float64. The manual promises this.
+GRID = 1e-4
 #: Central differences with a step of 1e-5: the step squared, times third derivatives up to 1e3.
 FINITE_DIFFERENCE = 1e-6
 #: An interior-point solver's optimal value (Clarabel stops at 1e-8).

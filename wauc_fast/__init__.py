@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
     from wauc_fast.estimators.threshold import CostThresholdClassifier as CostThresholdClassifier
     from wauc_fast.losses.cost_space import CostSpaceLoss as CostSpaceLoss
+    from wauc_fast.losses.inner_constants import ConvexPenalized as ConvexPenalized
     from wauc_fast.losses.inner_constants import Neumann as Neumann
     from wauc_fast.losses.inner_constants import Penalized as Penalized
     from wauc_fast.losses.inner_constants import Sigmoid as Sigmoid
@@ -73,6 +74,7 @@ _HOMES = {
     "weighted_auc": "metrics.ranking",
     "ExpectedCostMetric": "metrics.streaming",
     "ScoreSummary": "metrics.summary",
+    "ConvexPenalized": "losses.inner_constants",
     "Neumann": "losses.inner_constants",
     "Penalized": "losses.inner_constants",
     "Sigmoid": "losses.inner_constants",

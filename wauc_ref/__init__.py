@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING
 
 from wauc_ref.costs import Costs
-from wauc_ref.inner.penalized import Penalized, solve_inner
+from wauc_ref.inner.penalized import ConvexPenalized, Penalized, solve_inner
 from wauc_ref.inner.sigmoid import Sigmoid
 from wauc_ref.inner.softplus import Softplus
 from wauc_ref.metrics.benefit import net_benefit
@@ -19,17 +19,19 @@ from wauc_ref.metrics.ranking import auc, partial_auc, weighted_auc
 from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
-from wauc_ref.saccl import LinearModel, SACCLState, saccl_step
+from wauc_ref.saccl import LinearModel, NetworkModel, SACCLState, saccl_step
 from wauc_ref.svm.programme import svm_pauc
 from wauc_ref.svm.structure import most_violated_constraint
 
 if TYPE_CHECKING:
-    from wauc_ref import conformance, convex
+    from wauc_ref import conformance, convergence, convex
 
 __all__ = [
+    "ConvexPenalized",
     "CostSpaceProblem",
     "Costs",
     "LinearModel",
+    "NetworkModel",
     "Neumann",
     "Penalized",
     "SACCLState",
@@ -38,6 +40,7 @@ __all__ = [
     "WAUCProblem",
     "auc",
     "conformance",
+    "convergence",
     "convex",
     "expected_cost",
     "h_measure",

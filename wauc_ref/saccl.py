@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_ref.inputs import Floats, positive_number
+from wauc_ref.inputs import Floats, positive_number, whole_number
 from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
@@ -47,6 +47,57 @@ class LinearModel:
         """By the parameters, with the weight decay, given the gradient by each row's logit."""
         from_data = np.append(per_logit @ np.asarray(X, dtype=np.float64), per_logit.sum())
         return from_data + self.weight_decay * parameters
+
+    def initial_parameters(self, features: int, rng: np.random.Generator) -> Floats:
+        """A random start, for rows of so many `features`."""
+        return rng.normal(size=features + 1) / np.sqrt(features + 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class NetworkModel:
+    """One layer of `hidden` tanh units: the logit is v . tanh(W x + b) + a.
+
+    Its parameters are W row by row, then b, v and a, which is their order in torch.
+    `weight_decay` acts on them all.
+
+    >>> model = NetworkModel(hidden=16)
+    >>> model.initial_parameters(64, np.random.default_rng(0)).shape
+    (1057,)
+    """
+
+    hidden: int = 16
+    weight_decay: float = 0.0
+
+    def __post_init__(self) -> None:
+        whole_number(self.hidden, "hidden", 1)
+
+    def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
+        """(rows,), from the (rows, features) `X`."""
+        return self._units(parameters, X) @ parameters[-1 - self.hidden : -1] + parameters[-1]
+
+    def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
+        """By the parameters, with the weight decay, given the gradient by each row's logit."""
+        units, v = self._units(parameters, X), parameters[-1 - self.hidden : -1]
+        per_unit = np.outer(per_logit, v) * (1 - units**2)
+        by_W, by_b = per_unit.T @ np.asarray(X, dtype=np.float64), per_unit.sum(axis=0)
+        from_data = np.concatenate([by_W.ravel(), by_b, per_logit @ units, [per_logit.sum()]])
+        return from_data + self.weight_decay * parameters
+
+    def initial_parameters(self, features: int, rng: np.random.Generator) -> Floats:
+        """A random start, for rows of so many `features`."""
+        W = rng.normal(size=self.hidden * features) / np.sqrt(features)
+        v = rng.normal(size=self.hidden) / np.sqrt(self.hidden)
+        return np.concatenate([W, np.zeros(self.hidden), v, [0.0]])
+
+    def _units(self, parameters: Floats, X: ArrayLike) -> Floats:
+        features, h = np.asarray(X, dtype=np.float64), self.hidden
+        if features.ndim != 2 or len(parameters) != (features.shape[1] + 2) * h + 1:
+            raise ValueError(
+                f"X has shape {features.shape} and there are {len(parameters)} parameters, but "
+                f"{h} hidden units need X of shape (n, d) and {h} (d + 2) + 1 parameters."
+            )
+        W, b = parameters[: -2 * h - 1].reshape(h, -1), parameters[-2 * h - 1 : -h - 1]
+        return np.tanh(features @ W.T + b)
 
 
 class SACCLState(NamedTuple):

@@ -12,7 +12,7 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from wauc_fast import Costs, CostSpaceLoss, Softplus, WAUCLoss
+from wauc_fast import ConvexPenalized, Costs, CostSpaceLoss, Softplus, WAUCLoss
 
 OnClasses = Callable[[Tensor, Tensor, Tensor], Tensor]
 WARM_UP_STEPS, FPR_CAP = 40, 0.3
@@ -116,6 +116,10 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
     "WAUC-Gau, Softplus": lambda costs, prior, _: WAUCLoss(costs, prior, inner=Softplus()),
     "WAUC-Gau, Softplus, bandwidth 0.45": lambda costs, prior, _: WAUCLoss(
         costs, prior, inner=Softplus(), bandwidth=0.45
+    ),
+    "WAUC-Gau, convex": lambda costs, prior, _: WAUCLoss(costs, prior, inner=ConvexPenalized()),
+    "WAUC-Gau, convex, bandwidth 0.45": lambda costs, prior, _: WAUCLoss(
+        costs, prior, inner=ConvexPenalized(), bandwidth=0.45
     ),
     "fixed thresholds": FixedThresholds,
     "CostSpaceLoss": lambda costs, prior, _: CostSpaceLoss(costs, prior),

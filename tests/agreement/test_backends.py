@@ -27,6 +27,7 @@ KINDS = {
     "softplus": lambda **k: wauc_fast.WAUCLoss(
         COSTS, inner=wauc_fast.Softplus(), kernel="logistic", **k
     ),
+    "convex": lambda **k: wauc_fast.WAUCLoss(COSTS, inner=wauc_fast.ConvexPenalized(), **k),
     "sigmoid": lambda **k: wauc_fast.WAUCLoss(COSTS, inner=wauc_fast.Sigmoid(), **k),
 }
 

@@ -21,7 +21,7 @@ from tests.tolerances import (
 from tests.training import linear_model, parameters_of, tensors, value_and_gradient
 from wauc_ref.problems.cost_space import Counts
 
-CONVEX = wauc_ref.Penalized(gap_weight=1.6, bound_weight=10, sharpness=2)
+CONVEX = wauc_ref.ConvexPenalized()
 inner_problems = st.sampled_from(
     [
         wauc_ref.Penalized(),
@@ -188,7 +188,7 @@ SERIES = {
 @pytest.mark.parametrize("inner", [CONVEX, wauc_ref.Softplus()], ids=["penalized", "softplus"])
 @few(seeds, cost_sets(most=3))
 def test_twenty_steps_of_the_paper_problem(series, inner, seed, costs):
-    criterion = wauc_fast.WAUCLoss(costs, 0.3, inner=inner, damping=0)
+    criterion = wauc_fast.WAUCLoss(costs, 0.3, inner=inner)
     problem = wauc_ref.WAUCProblem(costs, 0.3, inner=inner)
     found, state = replay(problem, criterion, seed, criterion.inner_step_size, SERIES[series])
     assert_close(found, state.parameters, TWENTY_STEPS)

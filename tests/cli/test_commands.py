@@ -87,7 +87,9 @@ def test_train_reads_warns_and_reports_on_held_out_rows(wauc):
     extra = {"customer_id": np.arange(800) * 7, "paid": np.where(y, "never", "on time"), "y": y}
     X.assign(**extra).to_csv("f", index=False)
     command = ["train", "f", "--label", "y", "--costs", "ratio:5,20", "-o", "m", "--json"]
-    said = wauc(*command, "--model", "linear", "--loss", "wauc", "--inner", "softplus").err
+    said = wauc(
+        *command, "--model", "linear", "--loss", "wauc", "--inner", "convex", "--bandwidth", "0.45"
+    ).err
     assert re.findall("Warning: '(.*?)' (looks|may)", said) == [
         ("customer_id", "looks"),
         ("paid", "may"),

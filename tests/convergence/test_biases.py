@@ -1,24 +1,18 @@
 """Faults too small for a slope to show, each with a test of its own."""
 
 import numpy as np
-import pytest
 import torch
 
 import wauc_fast
 import wauc_ref
-from tests.convergence.protocol import COSTS, FIXTURES, PRIOR, Truth, X, Y
 from tests.samples import FOUR_POINTS
-from tests.tolerances import FINITE_DIFFERENCE, ROOT, TRACKING, assert_close
+from tests.tolerances import FINITE_DIFFERENCE, TRACKING, assert_close
 from tests.training import gradients_of, linear_model, tensors, value_and_gradient
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
+COSTS, PRIOR, Y = [0.25, 0.5, 0.75], 0.5, np.repeat([1, 0], 40)
+X = np.random.default_rng(0).normal(size=(len(Y), 2)) + 0.7 * (2 * Y[:, None] - 1)
 LOGITS = X @ [0.8, 0.5] + 0.3
-
-
-@pytest.mark.parametrize("name", ["penalized", "softplus"])
-def test_the_protocol_solves_the_inner_problem(name):
-    truth = Truth(FIXTURES[name])
-    assert_close(truth.thresholds(LOGITS), truth.problem.inner_solution(LOGITS, Y).state, ROOT)
 
 
 def test_p_and_n_respond_to_the_scores():

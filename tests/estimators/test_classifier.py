@@ -11,6 +11,7 @@ from sklearn.linear_model import LogisticRegression
 
 from tests.tables import COSTS, loans
 from wauc_fast import (
+    ConvexPenalized,
     Costs,
     CostSpaceClassifier,
     Sigmoid,
@@ -42,7 +43,7 @@ def test_auto_comes_near_the_true_chances_where_a_line_cannot(table, unseen, aut
 
 
 @pytest.mark.parametrize("model", ["linear", "network"])
-@pytest.mark.parametrize("inner", [None, Softplus(), Sigmoid()])
+@pytest.mark.parametrize("inner", [None, ConvexPenalized(), Softplus(), Sigmoid()])
 @pytest.mark.slow
 def test_the_papers_loss_trains_both_models(table, unseen, model, inner):
     found = fitted(table.X, table.y, model=model, loss="wauc", inner=inner)
@@ -200,6 +201,8 @@ def test_our_copy_of_the_trees_scores_as_scikit_learn_does(table):
     [
         ({"model": "forest"}, "model must be one of"),
         ({"inner": Softplus()}, "loss='wauc'"),
+        ({"bandwidth": 0.45}, "bandwidth is a setting"),
+        ({"loss": "wauc", "bandwidth": 0}, "bandwidth must"),
         ({"device": "nowhere"}, "device='nowhere'"),
         ({"pos_label": 7}, "pos_label=7"),
         ({"costs": 12.5}, "from_ratios"),

@@ -8,7 +8,7 @@ import pytest
 from scipy import stats
 
 from tests.tables import COSTS, loans
-from wauc_fast import CostSpaceClassifier, Softplus
+from wauc_fast import ConvexPenalized, CostSpaceClassifier
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -20,7 +20,11 @@ def test_a_saved_model_is_the_same_model(table, tmp_path, named):
         if named
         else (table.X.values, table.y == 1)
     )
-    options = {"pos_label": "bad", "loss": "wauc", "inner": Softplus()} if named else {}
+    options = (
+        {"pos_label": "bad", "loss": "wauc", "inner": ConvexPenalized(), "bandwidth": 0.45}
+        if named
+        else {}
+    )
     model = CostSpaceClassifier(COSTS if named else stats.beta(9, 1), **options).fit(X, y)
     model.save(tmp_path / "model")
     loaded = CostSpaceClassifier.load(tmp_path / "model")
@@ -55,9 +59,9 @@ def rewritten(path, change):
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):
     path = rewritten(
-        tmp_path / "m", lambda _, data: data.replace(b'"wauc_model": 1', b'"wauc_model": 3')
+        tmp_path / "m", lambda _, data: data.replace(b'"wauc_model": 1', b'"wauc_model": 9')
     )
-    with pytest.raises(ValueError, match="format 3.*Upgrade"):
+    with pytest.raises(ValueError, match="format 9.*Upgrade"):
         CostSpaceClassifier.load(path)
 
 

@@ -24,7 +24,10 @@ def short(monkeypatch):
     monkeypatch.setattr(demo, "_setup", lambda _: demo.Setup(torch.device("cpu"), "auto", 2, 100))
 
 
-def test_every_model_beats_the_trivial_rule_and_the_oracle_agrees(short, tmp_path, capsys):
+def test_every_model_beats_the_trivial_rule_and_the_oracle_agrees(
+    short, tmp_path, monkeypatch, capsys
+):
+    monkeypatch.delattr("wauc_fast.losses.wauc.DenseSample")  # so every step is on the grid
     assert main(["demo", "--picture", str(tmp_path / "curves.png")]) == 0
     check(capsys.readouterr().out, tmp_path / "curves.png")
 

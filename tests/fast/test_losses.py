@@ -19,7 +19,7 @@ from tests.training import (
     value_and_gradient,
 )
 from wauc_fast import SACCL, CostSpaceLoss, Penalized, WAUCLoss
-from wauc_fast.losses import wauc_steps
+from wauc_fast.losses import wauc_dense
 
 Y, Z = binormal(64)
 
@@ -48,7 +48,7 @@ def test_a_missing_class_is_replaced_by_its_running_means():
 def test_blocks_of_rows_give_what_the_whole_batch_does(target, monkeypatch):
     whole, blocked = LOSSES["wauc"](), LOSSES["wauc"]()
     expected = value_and_gradient(whole, Z, target)
-    monkeypatch.setattr(wauc_steps, "BLOCK", 7 * len(whole.costs))
+    monkeypatch.setattr(wauc_dense, "BLOCK", 7 * len(whole.costs))
     for found, each in zip(value_and_gradient(blocked, Z, target), expected, strict=True):
         assert_close(found, each)
     assert_close(blocked.thresholds, whole.thresholds)

@@ -16,7 +16,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 import wauc_fast
 from tests.backends import GRADIENT, VALUE, stepped
-from tests.tolerances import SHARP, assert_close
+from tests.tolerances import GRID, SHARP, assert_close
 from tests.training import (
     BILEVEL,
     COSTS,
@@ -66,8 +66,8 @@ def check_steps(name):
         neumann = 3 if seed > 2 else None
         with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as reduce:
             loss = shared.step(own, inner_batches=[own] * 2 if seed % 2 else None, neumann=neumann)
-        # Inner steps on reused logits share one histogram in `CostSpaceLoss`.
-        assert reduce.call_count == {"partial_auc": 1, "cost_space": 2 + seed % 2, "wauc": 3}[name]
+        # Inner steps on reused logits share one histogram with the outer one in `CostSpaceLoss`.
+        assert reduce.call_count == {"partial_auc": 1, "cost_space": 1 + seed % 2 * 2, "wauc": 3}[name]
         assert max(call.args[0].numel() for call in reduce.call_args_list) < 1000
         assert_close(loss, alone.step(whole, neumann=neumann))
         assert_same(alone, shared)
@@ -93,6 +93,25 @@ def check_labels_weights_and_masks(name, **options):
         assert_close(value, expected[0], VALUE[backend])
         part = expected[1].split(sizes)[dist.get_rank()]
         assert_close(gradient / 2, part, GRADIENT[backend], floor=expected[1].abs().max())
+
+
+def check_the_grid(backend):
+    """It serves every backend here, so that ranks agree whichever each has."""
+    options = {"inner": wauc_fast.Softplus(), "bandwidth": 0.45}
+    alone = LABELLED["wauc"](distributed=False, **options)
+    shared = LABELLED["wauc"](backend=backend, **options)
+    for seed, sizes in enumerate([(7, 57), (64, 0)]):
+        z, y, weight = labelled_batch(64, seed)
+        y[:, 1] *= seed  # at first, one label has no positive on any rank
+        own_z, own_y, own_weight = (each.split(sizes)[dist.get_rank()] for each in (z, y, weight))
+        leaves = own_z.float().requires_grad_(), z.requires_grad_()
+        with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as reduce:
+            shared.stepped_loss(leaves[0], own_y, weight=own_weight, steps=3).backward()
+        assert reduce.call_count == 1
+        alone.stepped_loss(z, y, weight=weight, steps=3).backward()
+        part = z.grad.split(sizes)[dist.get_rank()]
+        assert_close(leaves[0].grad / 2, part, GRID, floor=z.grad.abs().max())
+        assert_close(shared.histograms, alone.histograms, GRID)
 
 
 def check_a_sharded_model(folder):
@@ -174,6 +193,7 @@ if __name__ == "__main__":
         check_fit_and_resume(loss, sys.argv[1])
     for loss in BILEVEL if find_spec("triton") else []:
         check_labels_weights_and_masks(loss, backend=["triton", "torch"][dist.get_rank()])
+    check_the_grid("triton" if dist.get_rank() and find_spec("triton") else "torch")
     check_a_sharded_model(sys.argv[1])
     if find_spec("torchmetrics"):
         check_the_streaming_metric()

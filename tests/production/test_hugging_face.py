@@ -134,3 +134,4 @@ if __name__ == "__main__":  # on two ranks
     assert_one_step_on_the_joined_batch(sys.argv[1], LOSSES["wauc"], 2, 8, 2)
     assert_evaluates(sys.argv[1], model_for(2), examples(21))
     print("checked")
+    torch.distributed.destroy_process_group()  # or a rank can abort while it exits

@@ -1,14 +1,21 @@
 """Strong convexity, as the gap under a chord: at least mu t (1 - t) |x - y|^2 / 2."""
 
+from contextlib import suppress
+from itertools import product
+
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 
+import wauc_fast
+import wauc_ref
 from tests.samples import one_cost, seeds, tied_scores
 from tests.tolerances import ROUNDING
 from wauc_ref import Penalized, Softplus
 from wauc_ref.inner import entropic
+from wauc_ref.inner.objective import Task
 from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
 from wauc_ref.inner.softplus import SoftplusObjective
 
@@ -113,3 +120,27 @@ def test_a_dearer_miss_never_pushes_the_threshold_up(sample, one, other, thresho
         for cost in sorted([one, other])
     )
     assert cheap <= dear + ROUNDING
+
+
+@given(st.floats(0.01, 0.999), st.floats(0.5, 200), st.floats(0.2, 8), st.floats(0, 1))
+def test_constants_that_are_accepted_are_convex_for_all_data(share, M, kappa, t):
+    """Tied scores are the worst case, since the curvature is a mean over the rows."""
+    limit = M * np.sqrt(6) * kappa * np.exp(1.5 * kappa) / (1 + np.exp(kappa)) ** 3
+    accepted = []
+    for package in wauc_ref, wauc_fast:
+        with pytest.raises(ValueError, match=r"Theorem 5\.3's condition needs gap_weight below"):
+            package.ConvexPenalized(gap_weight=limit / share, bound_weight=M, sharpness=kappa)
+        with suppress(ValueError):
+            constants = {"gap_weight": share * limit, "bound_weight": M, "sharpness": kappa}
+            accepted.append(package.ConvexPenalized(**constants))
+    assert len(accepted) != 1
+    for inner, s in product(accepted[:1], np.linspace(0, 1, 21)):
+        assert PenalizedObjective(inner, Task(*np.full((2, 1), s), 1, 0)).curvature(t) > 0
+
+
+def test_the_theorems_condition_alone_is_not_enough(package):
+    constants = {"gap_weight": 21, "bound_weight": 100, "sharpness": 1.5}
+    task = Task(*np.full((2, 1), 0.9), 0.5, 0)
+    assert PenalizedObjective(Penalized(**constants), task).curvature(0) < 0
+    with pytest.raises(ValueError, match="meets Theorem 5.3's condition, which does not make"):
+        package.ConvexPenalized(**constants)

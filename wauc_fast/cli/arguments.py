@@ -37,6 +37,7 @@ def _share(text: str) -> float:
 RATE = _checked(_share, lambda x: 0 < x < 1, "between 0 and 1")
 HOLDOUT = _checked(_share, lambda x: 0 <= x < 1, "from 0 to under 1")
 CUT = _checked(_share, lambda x: x == x, "a number")
+POSITIVE = _checked(float, lambda x: 0 < x < float("inf"), "a positive number")
 COUNT = _checked(int, lambda n: 0 <= n < 2**32, "a whole number from 0")
 RANGE = _checked(
     lambda text: tuple(map(float, text.split(","))),
@@ -128,7 +129,9 @@ def parser() -> argparse.ArgumentParser:
     add("-o", "--output", required=True, metavar="MODEL", help="where to save it")
     add("--model", choices=["auto", "linear", "network"], default="auto", help="(auto)")
     add("--loss", choices=["cost_space", "wauc"], default="cost_space", help="(cost_space)")
-    add("--inner", choices=["penalized", "softplus", "sigmoid"], help="the inner problem of wauc")
+    inners = ["penalized", "convex", "softplus", "sigmoid"]
+    add("--inner", choices=inners, help="the inner problem of wauc (penalized)")
+    add("--bandwidth", type=POSITIVE, metavar="M", help="the kernel's width in wauc (0.2)")
     add("--device", default="cpu", help="where torch trains, such as cuda (cpu)")
     add(
         "--drop",

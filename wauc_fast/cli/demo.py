@@ -16,7 +16,7 @@ from tqdm.auto import tqdm
 
 import wauc_fast
 import wauc_ref
-from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
+from wauc_fast import SACCL, ConvexPenalized, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
 from wauc_fast.cli.demo_results import HIGH, LOW, TEST_SHARE, Trained, draw, summary
 from wauc_fast.cli.demo_tables import write_tables
 from wauc_fast.common.arrays import Floats
@@ -25,12 +25,14 @@ from wauc_fast.losses.bilevel import Backend
 from wauc_fast.losses.fused.backend import require_kernels
 
 COSTS = Costs.from_ratio_range(LOW, HIGH)
-SPLITS, STEPS, BATCH = 10, 300, 256
+#: On a CPU, batches of this size take the grid of `WAUCLoss`.
+SPLITS, STEPS, BATCH = 10, 300, 512
+RECOMMENDED: dict[str, Any] = {"inner": ConvexPenalized(), "bandwidth": 0.45}
 #: The interpreter takes seconds for a step.
 INTERPRETED_STEPS = 2
 #: How far a gradient may be from the oracle's. `CostSpaceLoss` bins its logits, which costs up to
-#: (slope x step)^2 / 8. Eq. (12) has a pole in its curvature, which magnifies float32's rounding.
-ALLOWED = {"CostSpaceLoss": (2.5 * 0.25) ** 2 / 8, "WAUCLoss": 1e-3}
+#: (slope x step)^2 / 8. The grid of `WAUCLoss` promises the other figure.
+ALLOWED = {"CostSpaceLoss": (2.5 * 0.25) ** 2 / 8, "WAUCLoss": 1e-4}
 #: Two float64 routes to one metric.
 ROUNDING = 1e-11
 
@@ -42,8 +44,9 @@ class Setup(NamedTuple):
     steps: int = STEPS
 
     def losses(self, prior: float) -> list[torch.nn.Module]:
-        ours = (kind(COSTS, prior, backend=self.backend) for kind in (CostSpaceLoss, WAUCLoss))
-        return [each.to(self.device) for each in (*ours, torch.nn.BCEWithLogitsLoss())]
+        repaired = CostSpaceLoss(COSTS, prior, backend=self.backend)
+        paper = WAUCLoss(COSTS, prior, backend=self.backend, **RECOMMENDED)
+        return [each.to(self.device) for each in (repaired, paper, torch.nn.BCEWithLogitsLoss())]
 
 
 def _logits(
@@ -87,9 +90,9 @@ def _gradient_difference(loss: torch.nn.Module, model: Trained, setup: Setup) ->
     if isinstance(loss, WAUCLoss):
         start = np.linspace(0.05, 0.95, len(COSTS))  # spread out, so that the implicit term counts
         loss.thresholds.copy_(torch.tensor(start))
-        paper = wauc_ref.WAUCProblem(COSTS, loss.prior)
+        paper = wauc_ref.WAUCProblem(COSTS, loss.prior, **RECOMMENDED)
         state = paper.inner_step(z, y, start, step_size=loss.inner_step_size)
-        exact = paper.hypergradient(z, y, state, damping=loss.damping).total
+        exact = paper.hypergradient(z, y, state).total
     else:
         exact = wauc_ref.CostSpaceProblem(COSTS, y.mean()).hypergradient(z, y).total
     loss(leaf, torch.tensor(y, device=setup.device)).backward()

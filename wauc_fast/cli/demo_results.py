@@ -61,8 +61,8 @@ def summary(models: dict[str, list[Trained]], costs: Costs) -> str:
     lines += [f"Each loss against {BASELINE}, both deciding by cost:"]
     lines += [_against(name, paid[name], paid[BASELINE]) for name in models if name != BASELINE]
     lines += [
-        "WAUCLoss has the paper's settings, and its scores are no probabilities, so 0.5 suits it",
-        "least. On larger tasks it does better with inner=Softplus(), bandwidth=0.45.",
+        "WAUCLoss has inner=ConvexPenalized() and bandwidth=0.45. Its scores are no probabilities,",
+        "so a cut at 0.5 means nothing for it.",
     ]
     return "\n".join(lines)
 

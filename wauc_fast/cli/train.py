@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from wauc_fast import CostSpaceClassifier, Penalized, Sigmoid, Softplus
+from wauc_fast import CostSpaceClassifier
 from wauc_fast.cli.assessment import OWN_PRICES, Source, as_the_model_decides, assess
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.evaluate import present
@@ -23,15 +23,10 @@ from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.decision.comparison import MAX_SEGMENTS
-from wauc_fast.losses.inner_constants import InnerSettings
+from wauc_fast.losses.inner_constants import INNER_SETTINGS
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 from wauc_fast.text.words import matches
 
-INNER: dict[str, InnerSettings] = {
-    "penalized": Penalized(),
-    "softplus": Softplus(),
-    "sigmoid": Sigmoid(),
-}
 #: Dates that also read as numbers: 03.2024 and 15032024, against 20240315.
 YEAR_LAST = r"^(\d\d?\.(19|20)\d\d?|\d{1,4}(19|20)\d\d)$"
 YEAR_FIRST = r"^(19|20)\d\d[01]\d([0-3]\d)?$"
@@ -140,8 +135,9 @@ def _test_file(
 
 
 def _check(options: Namespace) -> None:
-    if options.inner and options.loss != "wauc":
-        raise BadInput("--inner is an inner problem of the paper's loss. It needs --loss wauc.")
+    for flag in "inner", "bandwidth":
+        if getattr(options, flag) and options.loss != "wauc":
+            raise BadInput(f"--{flag} is a setting of the paper's loss. It needs --loss wauc.")
     if options.test and options.time:
         raise BadInput("--test and --time each say which rows to judge on. Give one of them.")
     for flag in "report", "json", "time", "by", "capacity":
@@ -161,7 +157,8 @@ def run(options: Namespace) -> None:
         law and law.costs,
         model=options.model,
         loss=options.loss,
-        inner=INNER.get(options.inner),
+        inner=options.inner and INNER_SETTINGS[options.inner](),
+        bandwidth=options.bandwidth,
         device=options.device,
         pos_label=names[1],
         progress=sys.stderr.isatty(),

@@ -9,7 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
-from wauc_fast.common.arguments import as_choice, as_weights, refuse_one_class
+from wauc_fast.common.arguments import as_choice, as_positive_number, as_weights, refuse_one_class
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.costs import CostsLike
@@ -17,7 +17,7 @@ from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.splits import as_codes
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
-from wauc_fast.losses.inner_constants import InnerSettings, Penalized
+from wauc_fast.losses.inner_constants import InnerSettings, own_settings
 from wauc_fast.tabular import model_file
 from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
 from wauc_fast.tabular.members import Blend, Scorecard
@@ -38,9 +38,9 @@ class CostSpaceClassifier(DecidesByCost):
 
     `model` is "linear", a scorecard with `coef_`; "network"; or "auto", which blends those two and
     boosted trees by their out-of-fold cost, as `blend_` shows. `loss` is "cost_space", or the
-    paper's "wauc" with the inner problem `inner`. `device` is where torch trains; predictions need
-    only NumPy. `progress=None` shows a bar from 100,000 rows. `costs` may be left out if `fit` is
-    given each row's own prices.
+    paper's "wauc" with the `inner` and `bandwidth` of `WAUCLoss`. `device` is where torch trains;
+    predictions need only NumPy. `progress=None` shows a bar from 100,000 rows. `costs` may be left
+    out if `fit` is given each row's own prices.
 
     `X` is a (rows, columns) array or data frame, and `y` is (rows,). `pos_label` names the class
     whose miss costs `cost_fn`; by default it is the one that sorts last. `random_state` makes a fit
@@ -55,6 +55,7 @@ class CostSpaceClassifier(DecidesByCost):
 
     columns_: list[Column]
     _blend: Blend
+    bandwidth: float | None = None  # for a model that was pickled without one
 
     def __init__(
         self,
@@ -63,13 +64,14 @@ class CostSpaceClassifier(DecidesByCost):
         model: Literal["auto", "linear", "network"] = "auto",
         loss: Literal["cost_space", "wauc"] = "cost_space",
         inner: InnerSettings | None = None,
+        bandwidth: float | None = None,
         device: "str | torch.device" = "cpu",
         pos_label: object = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
     ) -> None:
         self.costs, self.model, self.loss, self.inner = costs, model, loss, inner
-        self.device, self.pos_label = device, pos_label
+        self.bandwidth, self.device, self.pos_label = bandwidth, device, pos_label
         self.progress, self.random_state = progress, random_state
 
     def fit(
@@ -97,11 +99,7 @@ class CostSpaceClassifier(DecidesByCost):
         from wauc_fast.tabular.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
-        if (
-            as_choice(self.loss, "loss", ("cost_space", "wauc")) != "wauc"
-            and self.inner is not None
-        ):
-            raise ValueError("inner is an inner problem of the paper's loss. It needs loss='wauc'.")
+        paper = self._paper_settings()
         device, y, seed = as_device(self.device), as_labels(y), self.random_state
         rng = np.random.default_rng(
             seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
@@ -128,8 +126,7 @@ class CostSpaceClassifier(DecidesByCost):
 
         shown = len(y) >= MANY_ROWS if self.progress is None else self.progress
         with tqdm(desc="Training", unit=" steps", disable=not shown, leave=False) as bar:
-            inner = Penalized() if self.inner is None else self.inner
-            settings = costs, self.loss, inner, device, rng, bar.update
+            settings = costs, self.loss, paper, device, rng, bar.update
             task = Task(
                 matrix, positive[rows], weights, *settings, None if group is None else group[rows]
             )
@@ -195,6 +192,18 @@ class CostSpaceClassifier(DecidesByCost):
     def load(cls, path: FilePath) -> Self:
         """Loading runs no code from the file. A damaged or newer one raises ValueError."""
         return model_file.load(cls, path)
+
+    def _paper_settings(self) -> dict[str, Any]:
+        """The arguments for `WAUCLoss` that were given, checked before any training."""
+        given: dict[str, Any] = {}
+        if self.inner is not None:
+            given["inner"] = own_settings(self.inner)
+        if self.bandwidth is not None:
+            given["bandwidth"] = as_positive_number(self.bandwidth, "bandwidth")
+        if as_choice(self.loss, "loss", ("cost_space", "wauc")) != "wauc" and given:
+            name = next(iter(given))
+            raise ValueError(f"{name} is a setting of the paper's loss. It needs loss='wauc'.")
+        return given
 
     def _scorecard(self) -> Floats:
         check_is_fitted(self, "rule_")

@@ -1,13 +1,13 @@
 """What the two losses with an inner problem share: their labels, their device and their backend."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wauc_fast.common.arguments import as_choice
+from wauc_fast.common.arguments import as_choice, as_count
 from wauc_fast.common.batches import Batch, as_batch, as_integer
 from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.common.torch_internals import in_backward_pass, is_traced
@@ -18,12 +18,20 @@ from wauc_fast.losses.state import WideState, wide_dtype
 Backend = Literal["auto", "torch", "triton"]
 
 
+def overrides_steps(loss: Any) -> bool:
+    """Whether a user's subclass has its own `inner_step` or `outer_loss`, which must be called."""
+    kind, ours = type(loss), loss._own_steps
+    return kind.inner_step is not ours[0] or kind.outer_loss is not ours[1]
+
+
 class BilevelLoss(WideState):
     """An inner step is the only change of state, and `outer_loss` is pure."""
 
     histograms: Tensor
     #: A named tuple of constant tensors, on the state's device.
     _tables: Any
+    #: The library's `inner_step` and `outer_loss`, which `_loss` does at once.
+    _own_steps: ClassVar[tuple[Any, Any]]
 
     def __init__(
         self,
@@ -67,12 +75,24 @@ class BilevelLoss(WideState):
     def outer_loss(self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
+    def stepped_loss(
+        self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None, steps: int = 1
+    ) -> Tensor:
+        """`inner_step` with these `steps`, then `outer_loss`, from one reading of the batch."""
+        steps, weighted = as_count(steps, "steps", 0), {} if weight is None else {"weight": weight}
+        # In eval mode the ranks share an inner step, but each has its own loss.
+        if self.training and not overrides_steps(self):
+            return self._loss(logits, target, weight, steps)
+        for _ in range(steps):
+            self.inner_step(logits, target, **weighted)  # type: ignore[arg-type]
+        return self.outer_loss(logits, target, **weighted)
+
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         """In training mode one `inner_step`; then `outer_loss`."""
-        weighted: dict[str, Any] = {} if weight is None else {"weight": weight}
-        if self._learning():
-            self.inner_step(logits, target, **weighted)
-        return self.outer_loss(logits, target, **weighted)
+        return self.stepped_loss(logits, target, weight=weight, steps=int(self._learning()))
+
+    def _loss(self, logits: Tensor, target: Tensor, weight: Tensor | None, steps: int) -> Tensor:
+        raise NotImplementedError
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "labels" in state:

@@ -129,9 +129,7 @@ class CostSpaceLoss(BilevelLoss):
         """The loss at the present state. Its gradient is the whole hypergradient."""
         return self._loss(logits, target, weight, steps=0)
 
-    def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """In training mode one `inner_step`; then `outer_loss`. Both use one binning."""
-        return self._loss(logits, target, weight, steps=int(self._learning()))
+    _own_steps = inner_step, outer_loss
 
     @property
     def thresholds(self) -> Tensor:

@@ -12,7 +12,13 @@ from typing import Any, Protocol
 import torch
 from torch import Tensor
 
-from wauc_fast.losses.inner_constants import Penalized, Sigmoid, Softplus, own_settings
+from wauc_fast.losses.inner_constants import (
+    ConvexPenalized,
+    Penalized,
+    Sigmoid,
+    Softplus,
+    own_settings,
+)
 
 #: How the kernels tell the problems apart.
 PENALIZED, SOFTPLUS, SIGMOID = range(3)
@@ -22,8 +28,11 @@ class InnerProblem(Protocol):
     low: float
     high: float
     lipschitz: float
-    #: The default for `WAUCLoss`. See docs/method.md for how it was chosen.
+    #: The default for `WAUCLoss`: 0 if the problem is convex.
     damping: float
+    convex: bool
+    #: Each derivative of a row's terms is at most this many times the last, away from any kink.
+    steepness: float
     #: For the kernels: which problem it is, and its four constants.
     constants: tuple[int, float, float, float, float]
 
@@ -44,7 +53,7 @@ def sigmoid(x: Tensor) -> Tensor:
 
 def bell(x: Tensor) -> Tensor:
     """The sigmoid's derivative s (1 - s), from the smaller of the two: accurate in both tails."""
-    tail = sigmoid(-x.abs())
+    tail = sigmoid(x.abs().neg_())
     return torch.addcmul(tail, tail, tail, value=-1)
 
 
@@ -57,12 +66,13 @@ class PenalizedProblem:
 
     low, high = 0.0, math.inf
 
-    def __init__(self, settings: Penalized, dearest_miss: float) -> None:
+    def __init__(self, settings: Penalized | ConvexPenalized, dearest_miss: float) -> None:
         self.gap, self.bound = float(settings.gap_weight), float(settings.bound_weight)
         self.kappa = float(settings.sharpness)
         self.rho = self.gap if settings.reading == "appendix" else 1.0
         self.lipschitz = (self.bound + 2 * self.gap) * self.kappa / 4
-        self.damping = self.lipschitz / 3
+        self.convex = isinstance(settings, ConvexPenalized)
+        self.damping = 0.0 if self.convex else self.lipschitz / 3
         self.constants = PENALIZED, self.kappa, self.gap, self.bound, self.rho
         #: The z / M above which P or N leaves zero.
         self.least_share = math.exp(-self.kappa) / (1 + math.exp(-self.kappa))
@@ -71,23 +81,30 @@ class PenalizedProblem:
                 "Eq. (12) is unbounded below for scores near 1: it needs M > a + rho = "
                 f"{self.rho + dearest_miss:.6g}, but bound_weight is {self.bound:g}."
             )
+        # logit(z / M) has a pole on either side. Its fourth derivative is 24 / distance^4 of it.
+        to_pole = min(self.bound * self.least_share, self.bound - self.rho - dearest_miss)
+        self.steepness = max(self.kappa, 4 * self.rho / to_pole) if self.convex else math.inf
+
+    def kinks(self, price: Tensor) -> Tensor:
+        """The margin at which a row's P or N leaves zero."""
+        return (self.bound * self.least_share - price) / self.rho
 
     def _share(self, margin: Tensor, price: Tensor) -> Tensor:
-        return torch.add(price, margin, alpha=self.rho) * (1 / self.bound)
+        return torch.add(price, margin, alpha=self.rho).mul_(1 / self.bound)
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
         share = self._share(margin, price).clamp(min=self.least_share)
-        minus_logit = torch.log(share.reciprocal() - 1)
-        minus_minimiser = minus_logit.clamp(max=self.kappa) - self.kappa  # times kappa
-        from_gap = sigmoid(self.kappa * margin) * -self.gap
+        minus_logit = share.reciprocal_().sub_(1).log_()
+        minus_minimiser = minus_logit.clamp(max=self.kappa).sub_(self.kappa)  # times kappa
+        from_gap = sigmoid(self.kappa * margin).mul_(-self.gap)
         return from_gap.sub(minus_minimiser, alpha=self.rho / self.kappa)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         # Where the minimiser rests at zero it does not respond: 1 / inf is 0.
         share = torch.threshold(self._share(margin, price), self.least_share, math.inf)
-        from_gap = bell(self.kappa * margin) * (self.gap * self.kappa)
+        from_gap = bell(self.kappa * margin).mul_(self.gap * self.kappa)
         response = margin.new_full((), self.rho**2 / (self.kappa * self.bound))
-        return torch.addcdiv(from_gap, response, share * (share - 1))
+        return torch.addcdiv(from_gap, response, (share - 1).mul_(share))
 
     def own_slope(self, threshold: Tensor) -> Tensor:
         return self.bound * (self.kappa * (threshold - 1)).sigmoid()
@@ -98,15 +115,15 @@ class PenalizedProblem:
 
 class SoftplusProblem:
     low, high = -math.inf, math.inf
-    damping = 0.0  # the ridge keeps the curvature positive
+    convex, damping = True, 0.0  # the ridge keeps the curvature positive
 
     def __init__(self, settings: Softplus) -> None:
         self.kappa, self.ridge = float(settings.sharpness), float(settings.ridge)
-        self.lipschitz = self.kappa / 4 + self.ridge
+        self.lipschitz, self.steepness = self.kappa / 4 + self.ridge, self.kappa
         self.constants = SOFTPLUS, self.kappa, 0.0, self.ridge, 0.0
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
-        return price * torch.sigmoid(margin * price.sign() * -self.kappa)
+        return (margin * (price.sign() * -self.kappa)).sigmoid_().mul_(price)
 
     def curvatures(self, margin: Tensor, price: Tensor) -> Tensor:
         return self.kappa * price.abs() * bell(self.kappa * margin)
@@ -119,11 +136,12 @@ class SoftplusProblem:
 
 
 class SigmoidProblem:
-    low, high = 0.0, 1.0
+    low, high, convex = 0.0, 1.0, False
 
     def __init__(self, settings: Sigmoid) -> None:
         self.beta = float(settings.slope)
         self.lipschitz = self.beta**2 / math.sqrt(108)
+        self.steepness = 2 * self.beta  # its curvature is already the sigmoid's second derivative
         self.damping = self.lipschitz / 3
         self.constants = SIGMOID, self.beta, 0.0, 0.0, 0.0
 
@@ -142,6 +160,6 @@ class SigmoidProblem:
 
 def inner_problem(given: Any, dearest_miss: float) -> InnerProblem:
     settings = own_settings(given)
-    if isinstance(settings, Penalized):
+    if isinstance(settings, Penalized | ConvexPenalized):
         return PenalizedProblem(settings, dearest_miss)
     return SoftplusProblem(settings) if isinstance(settings, Softplus) else SigmoidProblem(settings)

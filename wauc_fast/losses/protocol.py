@@ -10,7 +10,8 @@ class Bilevel(Protocol):
     """A loss with these two methods is trained by Algorithm 1. Any other is simply called.
 
     A loss of your own may leave out `steps`, and then SACCL repeats the call. It needs `weight`
-    only if its batches have weights.
+    only if its batches have weights. If it also has `stepped_loss`, which does both from one
+    reading of a batch, SACCL calls that.
     """
 
     def inner_step(

@@ -1,5 +1,6 @@
 """The paper's objective, Eq. (13), with its implicit term worked out in score space."""
 
+import math
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import repeat
 from typing import Any, Literal, NamedTuple
@@ -10,17 +11,31 @@ from torch import Tensor
 
 from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
 from wauc_fast.common.arrays import Array, ArrayLike
-from wauc_fast.common.batches import Batch, Rows, read_rows, shaped_like
+from wauc_fast.common.batches import (
+    Batch,
+    Rows,
+    on_host_now,
+    read_rows,
+    shaped_like,
+    surely_between,
+)
 from wauc_fast.common.densities import KERNELS
-from wauc_fast.common.ranks import summed, world_size
+from wauc_fast.common.ranks import world_size
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses import wauc_steps as plain
 from wauc_fast.losses.bilevel import Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.gradient import untracked, with_gradient
-from wauc_fast.losses.inner import inner_problem
+from wauc_fast.losses.inner import PenalizedProblem, bell, inner_problem
 from wauc_fast.losses.inner_constants import InnerSettings, Neumann, Penalized, own_settings
+from wauc_fast.losses.wauc_dense import DenseSample
+from wauc_fast.losses.wauc_grid import LAGRANGE, GridSample, KinkedGridSample, cells_for
+
+#: With fewer rows than this to a cell, the dense path is as fast as the grid.
+ROWS_PER_CELL = 4
+#: A problem that is not convex takes the grid if its damping is at least L over this.
+LEAST_DAMPING = 10
 
 
 class Tables(NamedTuple):
@@ -28,6 +43,7 @@ class Tables(NamedTuple):
     prices: Array
     #: (labels, costs): each cost's probability, which is 0 past the end of a shorter law.
     weights: Array
+    lagrange: Array
 
 
 class WAUCLoss(BilevelLoss):
@@ -35,18 +51,20 @@ class WAUCLoss(BilevelLoss):
 
     `bandwidth` is the kernel's m and `sigmoid_slope` is beta. The implicit term multiplies by
     max(H, 0) / (H^2 + damping^2), where H is the inner curvature; `damping=0` divides by H, which
-    is exact. With L the inner problem's bound on H, `damping` defaults to L / 3 (0 for `Softplus`)
-    and `inner_step_size` to 1 / L. Eq. (9) is made of means within a class, so `sampling_prior`
-    changes nothing. With `distributed`, ranks train as one joined batch.
+    is exact, as in the paper. The damping is our addition, for problems that are not convex, and a
+    damped run stops short of a stationary point. With L the inner problem's bound on H, `damping`
+    defaults to L / 3, or to 0 for `ConvexPenalized` and `Softplus`, and `inner_step_size` to 1 / L.
+
+    Eq. (9) is made of means within a class, so `sampling_prior` changes nothing. With
+    `distributed`, ranks train as one joined batch.
 
     Several priors, `label_dim`, `ignore_index` and `backend` are as in `CostSpaceLoss`.
 
     The loss is 1 - mean over costs of [mean+ sigmoid(beta (s - t))] [mean- K((s - t) / m) / m],
-    where s = sigmoid(logit) and t solves `inner`. The defaults are the paper's method. **It trains
-    better with `inner=Softplus(), bandwidth=0.45`**, and `CostSpaceLoss` better still: see
-    docs/benchmarks.md.
+    where s = sigmoid(logit) and t solves `inner`. **The defaults are not the best setting**: the
+    example has that, and docs/choosing.md the reasons.
 
-    >>> loss = WAUCLoss(Costs.from_ratios([5, 20]), prior=0.1, inner=Softplus(), bandwidth=0.45)
+    >>> loss = WAUCLoss(Costs.from_ratios([5, 20]), 0.1, inner=ConvexPenalized(), bandwidth=0.45)
     >>> logits, target = torch.tensor([-2.0, 0.0, 1.0], requires_grad=True), torch.tensor([0, 0, 1])
     >>> loss(logits, target).backward()
     >>> loss.thresholds.shape
@@ -94,7 +112,8 @@ class WAUCLoss(BilevelLoss):
         self._add_setting("costs", laws, by_label=True)
         self._add_state("thresholds", np.full(c.shape, 0.5))
         self._add_state("histograms", np.full((len(c), 2, plain.BINS), 1e-9))  # uniform at first
-        self._add_tables(Tables(np.stack([(c - 1) * (1 - pi), c * pi], 1), laws[..., 1]))
+        prices = np.stack([(c - 1) * (1 - pi), c * pi], 1)
+        self._add_tables(Tables(prices, laws[..., 1], LAGRANGE))
 
     def inner_step(
         self,
@@ -110,7 +129,7 @@ class WAUCLoss(BilevelLoss):
             raise ValueError(f"step_size must be positive, but is {step_size}.")
         batch, size = self._batch(logits, target, weight), float(step_size or self.inner_step_size)
         if as_count(steps, "steps", 0):
-            self._inner(batch, steps, size, world_size(self.distributed))
+            self._step(batch, steps, size, world_size(self.distributed), outer=False)
 
     def outer_loss(
         self,
@@ -125,73 +144,110 @@ class WAUCLoss(BilevelLoss):
         With `neumann`, that series replaces the division. Its batches are (logits, target), or
         (logits, target, weight).
         """
-        batch = self._batch(logits, target, weight)
-        value, gradient = self._outer(
-            batch, neumann, world_size(self.distributed and self.training)
-        )
+        return self._loss(logits, target, weight, 0, neumann)
+
+    _own_steps = inner_step, outer_loss
+
+    def _loss(
+        self,
+        logits: Tensor,
+        target: Tensor,
+        weight: Tensor | None,
+        steps: int,
+        neumann: Neumann | None = None,
+    ) -> Tensor:
+        batch, size = self._batch(logits, target, weight), self.inner_step_size
+        world = world_size(self.distributed and self.training)
+        value, gradient = self._step(batch, steps, size, world, outer=True, neumann=neumann)
         return with_gradient(value, logits, shaped_like(logits, gradient, self.label_axis))
 
-    def _inner(self, batch: Batch, steps: int, step_size: float, world: int) -> None:
-        if self._takes_kernels(batch.logits):
-            self._fused(batch, steps, step_size, world)
-            return
-        problem, before = self._problem, (self._state("thresholds"), self._state("histograms"))
-        thresholds, histograms = before
-        with untracked(batch.logits):
-            rows, weights, sample = self._read(batch)
-            own_histograms = plain.score_histograms(rows, histograms.dtype)
-            own_sizes = weights.sign().sum(2, dtype=histograms.dtype)
-            for _ in range(steps):
-                table = plain.table_of(
-                    lambda u, price, _: [problem.slopes(u, price)], sample, thresholds
-                )
-                own, stand_ins = plain.class_sums(table, sample, histograms.dtype)
-                sums, seen, sizes = summed(world, own, own_histograms, own_sizes)
-                slopes = plain.class_means(sums, seen.sum(2), stand_ins)[:, 0]
-                thresholds = plain.descended(thresholds, slopes, problem, step_size)
-                histograms = plain.remembered(histograms, seen, sizes)
-            spoiled = histograms.sum((1, 2))[:, None].isnan()
-            self._store("thresholds", torch.where(spoiled, before[0], thresholds))
-            self._store("histograms", torch.where(spoiled[..., None], before[1], histograms))
-
-    def _outer(self, batch: Batch, neumann: Neumann | None, world: int) -> tuple[Tensor, Tensor]:
+    def _step(
+        self,
+        batch: Batch,
+        steps: int,
+        step_size: float,
+        world: int,
+        *,
+        outer: bool,
+        neumann: Neumann | None = None,
+    ) -> Any:
+        """`steps` inner steps; then, if `outer`, the value and the gradient."""
         obstacle = None if neumann is None else "the kernels have no Neumann series"
-        if self._takes_kernels(batch.logits, obstacle):
-            return self._fused(batch, 0, 0.0, world)
+        # Across ranks the grid has one all-reduce, where the kernels have one for each step.
+        if self._takes_kernels(batch.logits, obstacle) and not (
+            world > 1 and self._cells(batch, world)
+        ):
+            if steps:
+                self._fused(batch, steps, step_size, world)
+            return self._fused(batch, 0, 0.0, world) if outer else None
+        with untracked(batch.logits):
+            rows, sample = self._read(batch, world)
+            if steps:
+                self._inner(sample, steps, step_size)
+            return self._outer(rows, sample, neumann, world) if outer else None
+
+    def _inner(self, sample: plain.Sample, steps: int, step_size: float) -> None:
+        problem, before = self._problem, (self._state("thresholds"), self._state("histograms"))
+        thresholds = before[0]
+        for _ in range(steps):
+            slopes = sample.inner_means(lambda u, price, _: [problem.slopes(u, price)], thresholds)
+            thresholds = plain.descended(thresholds, slopes, problem, step_size)
+        histograms = plain.updated_histograms(before[1], *sample.census(), steps)
+        if not surely_between(histograms, -math.inf):
+            spoiled = histograms.sum((1, 2))[:, None].isnan()
+            thresholds = torch.where(spoiled, before[0], thresholds)
+            histograms = torch.where(spoiled[..., None], before[1], histograms)
+        self._store("thresholds", thresholds)
+        self._store("histograms", histograms)
+
+    def _outer(
+        self, rows: Rows, sample: plain.Sample, neumann: Neumann | None, world: int
+    ) -> tuple[Tensor, Tensor]:
         problem, thresholds = self._problem, self._state("thresholds")
         shape = KERNELS[self.kernel], self.bandwidth, self.sigmoid_slope
 
         def terms(margin: Tensor, price: Tensor, positive: Tensor) -> list[Tensor]:
             return [*plain.factors(margin, positive, *shape), problem.curvatures(margin, price)]
 
-        with untracked(batch.logits):
-            rows, weights, sample = self._read(batch)
-            table = plain.table_of(terms, sample, thresholds)
-            (mean, mean_slope, mean_curvature), mass = self._means(table, sample, weights, world)
-            density, true_positive_rate = mean.unbind(1)
-            value = plain.weighted_auc_loss(true_positive_rate, density, self._tables.weights)
+        (mean, mean_slope, mean_curvature), mass, table = sample.outer_means(terms, thresholds)
+        density, true_positive_rate = mean.unbind(1)
+        value = plain.weighted_auc_loss(true_positive_rate, density, self._tables.weights)
 
-            curvature = mean_curvature.sum(1) + problem.own_curvature(thresholds)
-            free = (problem.low < thresholds) & (thresholds < problem.high)
-            inverse = torch.where(free, self._inverse(curvature, neumann, world), 0)
-            by_mean = plain.hypergradient_weights(mean, mean_slope, self._tables.weights, inverse)
-            # DistributedDataParallel will divide the gradient by `world`.
-            share = torch.where(mass == 0, 0, world / len(value) / mass)[..., None]
-            direct, implicit = (each * share for each in by_mean)
-            return value.mean(), plain.gradient_by_logit(rows, table[1], table[2], direct, implicit)
+        curvature = mean_curvature.sum(1) + problem.own_curvature(thresholds)
+        free = (problem.low < thresholds) & (thresholds < problem.high)
+        inverse = torch.where(free, self._inverse(curvature, neumann, world), 0)
+        by_mean = plain.hypergradient_weights(mean, mean_slope, self._tables.weights, inverse)
+        # DistributedDataParallel will divide the gradient by `world`.
+        share = torch.where(mass == 0, 0, mass.reciprocal() * (world / len(value))).unsqueeze(2)
+        by_score = sample.by_score(table, *(each * share for each in by_mean))
+        return value.mean(), rows.weighted(by_score).mul_(bell(rows.logits))
 
-    def _read(self, batch: Batch) -> tuple[Rows, Tensor, plain.Sample]:
-        rows = read_rows(batch, self.ignore_index)
-        weights, histograms = plain.class_weights(rows), self._state("histograms")
-        return rows, weights, plain.sample_of(rows, weights, histograms, self._tables.prices)
+    def _read(self, batch: Batch, world: int) -> tuple[Rows, plain.Sample]:
+        rows, cells = read_rows(batch, self.ignore_index), self._cells(batch, world)
+        given = rows, self._state("histograms"), self._tables.prices, world
+        if cells is None:
+            return rows, DenseSample(*given)
+        if not isinstance(self._problem, PenalizedProblem):
+            return rows, GridSample(*given, cells, self._tables.lagrange)
+        if not all(surely_between(each.sum(), 0) for each in rows.class_weights()):
+            return rows, DenseSample(*given)  # a stand-in's bins may lie on a kink too
+        kinks = self._problem.kinks
+        return rows, KinkedGridSample(*given, cells, self._tables.lagrange, kinks=kinks)
 
-    def _means(
-        self, table: Tensor, sample: plain.Sample, weights: Tensor, world: int
-    ) -> tuple[tuple[Tensor, ...], Tensor]:
-        """Each term's means, (labels, 2, costs), and each class's weight, over all ranks."""
-        own, stand_ins = plain.class_sums(table, sample, self.histograms.dtype)
-        sums, mass = summed(world, own, weights.sum(2, dtype=own.dtype))
-        return plain.class_means(sums, mass, stand_ins).unbind(1), mass
+    def _cells(self, batch: Batch, world: int) -> int | None:
+        """The grid's size, or None for the dense path. Ranks agree on it, whatever their rows."""
+        problem, (rows, labels) = self._problem, batch.logits.shape
+        if batch.logits.dtype == torch.float64:
+            return None
+        if not problem.convex and self.damping < problem.lipschitz / LEAST_DAMPING:
+            return None  # the division by a curvature near zero would magnify the grid's error
+        if isinstance(problem, PenalizedProblem) and not (
+            labels == world == 1 and on_host_now(batch.logits)
+        ):
+            return None
+        of_kernel = KERNELS[self.kernel].steepness(self.bandwidth)
+        cells = cells_for(max(problem.steepness, self.sigmoid_slope, of_kernel))
+        return cells if cells and (world > 1 or rows >= ROWS_PER_CELL * cells) else None
 
     def _inverse(self, curvature: Tensor, neumann: Neumann | None, world: int) -> Tensor:
         if neumann is None:
@@ -208,11 +264,10 @@ class WAUCLoss(BilevelLoss):
         self, world: int, logits: Tensor, target: Tensor, weight: Tensor | None = None
     ) -> Tensor:
         problem, thresholds = self._problem, self._state("thresholds")
-        _, weights, sample = self._read(self._batch(logits, target, weight))
-        table = plain.table_of(
-            lambda u, price, _: [problem.curvatures(u, price)], sample, thresholds
+        _, sample = self._read(self._batch(logits, target, weight), world)
+        (mean,), *_ = sample.outer_means(
+            lambda u, price, _: [problem.curvatures(u, price)], thresholds
         )
-        (mean,), _ = self._means(table, sample, weights, world)
         return mean.sum(1) + problem.own_curvature(thresholds)
 
     def _fused(self, batch: Batch, steps: int, step_size: float, world: int) -> Any:
@@ -240,5 +295,5 @@ class WAUCLoss(BilevelLoss):
     def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
         inner = type(own_settings(self.inner))()
         loss = WAUCLoss([0.5, 0.8], 0.3, inner=inner, kernel=self.kernel, backend=backend)
-        loss.to(batch.logits.device)._inner(batch, 2, loss.inner_step_size, 1)
-        return [*loss._outer(batch, None, 1), loss.thresholds, loss.histograms]
+        results = loss.to(batch.logits.device)._step(batch, 2, loss.inner_step_size, 1, outer=True)
+        return [*results, loss.thresholds, loss.histograms]

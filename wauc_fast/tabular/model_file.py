@@ -14,14 +14,14 @@ from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.costs import Costs
 from wauc_fast.decision.calibration import checked_curve
 from wauc_fast.decision.rule import DecisionRule
-from wauc_fast.losses.inner_constants import Penalized, Sigmoid, Softplus, own_settings
+from wauc_fast.losses.inner_constants import INNER_SETTINGS, own_settings
 from wauc_fast.tabular.encoding import MAX_LEVELS, MISSING, Column
 from wauc_fast.tabular.members import MEMBERS, Blend
 
-FORMAT, HEADER = 2, "model.json"
+FORMAT, HEADER = 3, "model.json"
 #: Unpacked. A model of 10,000 columns takes 30 MB.
 MAX_BYTES = 2**30
-INNER = {"Penalized": Penalized, "Softplus": Softplus, "Sigmoid": Sigmoid}
+INNER = {kind.__name__: kind for kind in INNER_SETTINGS.values()}
 COST_PARTS = "values", "weights", "cost_fn", "cost_fp"
 #: Attributes that only some models have, and that no prediction depends on.
 FITTED = "stake_power_", "feature_importances_"
@@ -37,7 +37,7 @@ class _Newer(Exception):
 
 def _stored_inner(inner: Any) -> list[Any]:
     own = own_settings(inner)
-    return [next(name for name, kind in INNER.items() if isinstance(own, kind)), asdict(own)]
+    return [type(own).__name__, asdict(own)]
 
 
 def save(model: Any, path: FilePath) -> None:
@@ -52,6 +52,7 @@ def save(model: Any, path: FilePath) -> None:
         "model": model.model,
         "loss": model.loss,
         "inner": None if inner is None else _stored_inner(inner),
+        "bandwidth": model.bandwidth,
         "random_state": int(seed) if isinstance(seed, Integral) else None,
         "classes": model.classes_.tolist(),
         "classes_dtype": model.classes_.dtype.str,
@@ -87,6 +88,10 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
     return header
 
 
+def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
+    return header | {"bandwidth": None}
+
+
 def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.ndarray]]]:
     if sum(entry.file_size for entry in archive.infolist()) > MAX_BYTES:
         raise ValueError(f"it unpacks to more than {MAX_BYTES:,} bytes")
@@ -95,7 +100,9 @@ def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.n
     header = json.loads(archive.read(HEADER))
     if header["wauc_model"] > FORMAT:
         raise _Newer(header["wauc_model"])
-    return _from_format_1(header) if header["wauc_model"] == 1 else header, {
+    for version, migration in (1, _from_format_1), (2, _from_format_2):
+        header = migration(header) if header["wauc_model"] <= version else header
+    return header, {
         name: [np.lib.format.read_array(archive.open(f"{name}/{k}.npy")) for k in range(count)]
         for name, count in header["arrays"].items()
     }
@@ -157,7 +164,8 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
         rule.row_curve_ = checked_curve(*by_row)
     rows = header.get("calibration_rows")  # unknown in format 1
     rule.rows_ = np.inf if rows is None else as_positive_number(rows, "calibration_rows")
-    settings = {name: header[name] for name in ("model", "loss", "pos_label", "random_state")}
+    names = "model", "loss", "bandwidth", "pos_label", "random_state"
+    settings = {name: header[name] for name in names}
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
     model.priced_ = bool(header.get("priced"))

@@ -43,7 +43,8 @@ class Task:
     weights: Floats
     costs: Costs
     loss: str
-    inner: Any
+    #: The options of `WAUCLoss`, if that is the loss.
+    paper_settings: dict[str, Any]
     device: torch.device
     rng: np.random.Generator
     #: Told of each step of training, or of a number of them.
@@ -143,7 +144,7 @@ class Task:
     def criterion(self, sampling_prior: float, bce_weight: float = 0.2) -> torch.nn.Module:
         if self.loss == "wauc":
             costs = at_most(self.costs, WAUC_COSTS)
-            return WAUCLoss(costs, self.prior, inner=self.inner, distributed=False)
+            return WAUCLoss(costs, self.prior, distributed=False, **self.paper_settings)
         return CostSpaceLoss(
             self.costs,
             self.prior,

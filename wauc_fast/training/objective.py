@@ -7,6 +7,7 @@ from torch import Tensor, nn
 
 from wauc_fast.common.outputs import parameters_of
 from wauc_fast.common.torch_internals import compiled_original
+from wauc_fast.losses.bilevel import BilevelLoss, overrides_steps
 from wauc_fast.losses.protocol import Bilevel
 
 
@@ -27,6 +28,9 @@ class Objective:
         self.criterion, original = criterion, compiled_original(criterion) or criterion
         self.bilevel: Bilevel | None = original if isinstance(original, Bilevel) else None
         self._takes_steps = self.bilevel is not None and _takes(self.bilevel.inner_step, "steps")
+        self._reads_once = hasattr(self.bilevel, "stepped_loss") and not (
+            isinstance(original, BilevelLoss) and overrides_steps(original)
+        )
         called = original.forward if isinstance(original, nn.Module) else original
         self.takes_weight = _takes(self.bilevel.outer_loss if self.bilevel else called, "weight")
         #: A loss of the user's own may want the model's whole output, and a tuple as its target.
@@ -41,7 +45,12 @@ class Objective:
         for _ in range(steps):
             self.bilevel.inner_step(batch.logits, batch.target, **self._weight(batch))
 
-    def outer_loss(self, batch: Scored, **options: Any) -> Tensor:
+    def stepped_loss(self, batch: Scored, steps: int, **options: Any) -> Tensor:
+        """The inner steps, then the outer loss with these `options`."""
+        if self._reads_once and not options:
+            both = self.bilevel.stepped_loss  # type: ignore[union-attr]
+            return both(batch.logits, batch.target, steps=steps, **self._weight(batch))
+        self.inner_steps(batch, steps)
         loss = self.criterion if self.bilevel is None else self.bilevel.outer_loss
         return loss(batch.logits, batch.target, **self._weight(batch), **options)
 

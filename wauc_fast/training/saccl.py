@@ -212,8 +212,8 @@ class SACCL:
             series = replace(series, batches=self._rehearsed(factors))
         self.optimizer.zero_grad()
         outer = scored(self.model, batch, objective, self.autocast)
-        objective.inner_steps(outer, reused)
-        loss = objective.outer_loss(outer, **({} if series is None else {"neumann": series}))
+        options = {} if series is None else {"neumann": series}
+        loss = objective.stepped_loss(outer, reused, **options)
         (loss if self.scaler is None else self.scaler.scale(loss)).backward()
         return loss.detach()
 

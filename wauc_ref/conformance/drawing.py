@@ -30,6 +30,11 @@ CONVEX: list[Arguments] = [
     },
     {"kind": "softplus", "sharpness": 3, "ridge": 0.4},
 ]
+#: Only the extension "convex" asks for these.
+THEOREM: list[Arguments] = [
+    {"kind": "convex", "gap_weight": 1.6, "bound_weight": 10, "sharpness": 2},
+    {"kind": "convex", "gap_weight": 0.5, "bound_weight": 4, "sharpness": 2.25},
+]
 SHARP: list[Arguments] = [
     {"kind": "sigmoid", "slope": 7},
     {

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 
 from wauc_ref.conformance.case import Arguments, Case, rounded
-from wauc_ref.conformance.drawing import CONVEX, SHARP, Drawing, seeded
+from wauc_ref.conformance.drawing import CONVEX, SHARP, THEOREM, Drawing, seeded
 
 PAPER = "wauc_inner_solution", "wauc_inner_step", "wauc_loss", "wauc_hypergradient"
 COST_SPACE = "cost_space_loss", "cost_space_hypergradient"
@@ -85,6 +85,21 @@ def _shift_logits() -> Built:
         yield operation, exposes, given | shifted, refused
 
 
+def _convex() -> Built:
+    for operation in PAPER:
+        given = _small(operation) | {"inner": THEOREM[0]}
+        lifted = {"logits": [4.5, 1.5, -1.25, 5]} | ({"state": [0.125]} if "state" in given else {})
+        yield operation, "the basic formula", given, False
+        yield operation, "P and N never leave zero", given | lifted, False
+        broken = {"inner": THEOREM[0] | {"gap_weight": 1.7}}
+        yield operation, "accepts constants that break Theorem 5.3", given | broken, True
+    for operation in (*PAPER, "saccl_step"):
+        drawing = seeded(f"convex {operation}")
+        for _ in range(DRAWN):
+            given = drawing.arguments(operation) | {"inner": drawing.one_of(*THEOREM)}
+            yield operation, "a mix of options", given, False
+
+
 def _net_benefit() -> Built:
     sample = {"y_true": [1, 0, 1, 0, 0], "y_score": [0.375, 0.25, 0.875, 0.625, 0.125]}
     changes: list[tuple[str, Arguments, bool]] = [
@@ -153,6 +168,7 @@ EXTENSIONS: dict[str, Callable[[], Built]] = {
     "shift_logits": _shift_logits,
     "net_benefit": _net_benefit,
     "corners": _corners,
+    "convex": _convex,
 }
 
 

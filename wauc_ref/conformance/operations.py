@@ -44,7 +44,12 @@ OPERATIONS = {
 }
 #: With those that only an extension asks for. A report does not miss them.
 EVERY_OPERATION = OPERATIONS | {"net_benefit": Operation("net_benefit")}
-INNER = {"penalized": "Penalized", "softplus": "Softplus", "sigmoid": "Sigmoid"}
+INNER = {
+    "penalized": "Penalized",
+    "convex": "ConvexPenalized",
+    "softplus": "Softplus",
+    "sigmoid": "Sigmoid",
+}
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
 ARRAYS |= {"row_weights"}
 # The arguments that go by position, in order. A name that a case lacks is skipped.

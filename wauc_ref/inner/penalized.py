@@ -7,7 +7,7 @@ reading and 1 in the literal one.
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -23,8 +23,8 @@ from wauc_ref.kernels import logistic
 class Penalized:
     """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa.
 
-    Pass it as `inner`. The defaults give accurate thresholds, but are not convex: see
-    docs/method.md.
+    Pass it as `inner`. The defaults give accurate thresholds, but break Theorem 5.3's condition
+    and are not convex. `ConvexPenalized` meets it.
 
     >>> Penalized(sharpness=100.0).bound_weight
     3.0
@@ -41,7 +41,54 @@ class Penalized:
         one_of(self.reading, "reading", ("appendix", "literal"))
 
 
-def coupling(settings: Penalized) -> float:
+@dataclass(frozen=True, kw_only=True)
+class ConvexPenalized:
+    """Eq. (12) in the setting of Theorem 5.3: it is strongly convex, and needs no damping.
+
+    The constants are those of `Penalized`, in the appendix's reading. They must meet the theorem's
+    condition, M'^2 < 6 M^2 kappa^2 e^(3 kappa) / (e^kappa + 1)^6. The few that meet it and may
+    still leave the problem non-convex are refused too.
+
+    Its thresholds hardly follow the cost: they lie near 1/4 for every c. So it trains a ranking,
+    and the costs come in when the cut-offs are chosen.
+
+    >>> problem = WAUCProblem(0.9, prior=0.1, inner=ConvexPenalized())
+    """
+
+    gap_weight: float = 1.6
+    bound_weight: float = 10
+    sharpness: float = 2
+    reading: ClassVar[str] = "appendix"
+
+    def __post_init__(self) -> None:
+        A, M, kappa = (positive_number(value, name) for name, value in vars(self).items())
+        bend = float(logistic(np.asarray(kappa)))  # e^kappa / (e^kappa + 1)^2
+        limit = M * math.sqrt(6 * kappa**2 * bend**3)
+        if not A < limit:
+            raise ValueError(
+                f"Theorem 5.3's condition needs gap_weight below {limit:.4g} for bound_weight="
+                f"{M:g} and sharpness={kappa:g}, but it is {A:g}. Penalized takes any constants."
+            )
+        if not least_curvature(A, M, kappa) > 0:
+            raise ValueError(
+                f"{self} meets Theorem 5.3's condition, which does not make Eq. (12) convex for "
+                "so small a sharpness or bound_weight. Raise bound_weight."
+            )
+
+
+def least_curvature(A: float, M: float, kappa: float) -> float:
+    """A bound on the curvature from below, for all scores, costs and thresholds in [0, 1]."""
+    q = kappa * float(logistic(np.asarray(kappa)))  # the least psi''
+    total = (M + 2 * A) * q
+    for share in (1 + A) / M, A / M:  # the largest z / M of a positive, and of a negative
+        if share >= 1:
+            return -math.inf
+        if share > expit(-kappa):  # that class's P or N can leave zero, and then bends it down
+            total -= A**2 / (M * min(q, kappa * share * (1 - share)))
+    return total
+
+
+def coupling(settings: Penalized | ConvexPenalized) -> float:
     """rho, the weight of the product of P and the margin."""
     return settings.gap_weight if settings.reading == "appendix" else 1.0
 
@@ -65,7 +112,7 @@ class PenalizedObjective(Objective):
 
     domain = (0.0, np.inf)
 
-    def __init__(self, settings: Penalized, task: Task) -> None:
+    def __init__(self, settings: Penalized | ConvexPenalized, task: Task) -> None:
         self.task, self.rho = task, coupling(settings)
         self.A, self.M, self.kappa = settings.gap_weight, settings.bound_weight, settings.sharpness
         self.lipschitz = (self.M + 2 * self.A) * self.kappa / 4

@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from wauc_ref.costs import CostsLike, finite_costs
 from wauc_ref.inner.objective import Objective, Task
-from wauc_ref.inner.penalized import Penalized, PenalizedObjective
+from wauc_ref.inner.penalized import ConvexPenalized, Penalized, PenalizedObjective
 from wauc_ref.inner.sigmoid import Sigmoid, SigmoidObjective
 from wauc_ref.inner.softplus import Softplus, SoftplusObjective
 from wauc_ref.inputs import (
@@ -27,20 +27,24 @@ from wauc_ref.kernels import KERNELS, logistic
 from wauc_ref.neumann import Neumann, factor_count, inverse_estimate
 from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
 
+InnerSettings = Penalized | ConvexPenalized | Softplus | Sigmoid
 INNER_PROBLEMS: dict[type, Callable[[Any, Task], Objective]] = {
     Penalized: PenalizedObjective,
+    ConvexPenalized: PenalizedObjective,
     Softplus: SoftplusObjective,
     Sigmoid: SigmoidObjective,
 }
 
 
-def _own_settings(inner: Any) -> Penalized | Softplus | Sigmoid:
+def _own_settings(inner: Any) -> InnerSettings:
     """Settings are known by their fields, so that they may come from either package."""
     given = asdict(inner) if is_dataclass(inner) and not isinstance(inner, type) else {}
     for kind in INNER_PROBLEMS:
         if set(given) == {field.name for field in fields(kind)}:
             return kind(**given)
-    raise TypeError(f"inner must be Penalized(), Softplus() or Sigmoid(), not {inner!r}.")
+    raise TypeError(
+        f"inner must be Penalized(), ConvexPenalized(), Softplus() or Sigmoid(), not {inner!r}."
+    )
 
 
 def _per_logit(batch: Batch, by_positive: Floats, by_negative: Floats) -> Floats:
@@ -69,7 +73,7 @@ class WAUCProblem:
         costs: CostsLike,
         prior: float,
         *,
-        inner: Penalized | Softplus | Sigmoid = Penalized(),
+        inner: InnerSettings = Penalized(),
         bandwidth: float = 0.2,
         kernel: Literal["gaussian", "logistic"] = "gaussian",
         sigmoid_slope: float = 7.0,

@@ -39,7 +39,7 @@ BLOCK, GRADIENT_ROWS, GRADIENT_COSTS = tl.constexpr(512), tl.constexpr(64), tl.c
 def run(
     batch: Batch, state: Sequence[Tensor], tables: Sequence[Tensor], plan: WAUCPlan
 ) -> tuple[Tensor, Tensor] | None:
-    (rows, labels), (prices, weights) = batch.logits.shape, tables
+    (rows, labels), (prices, weights) = batch.logits.shape, tables[:2]
     costs, alone = weights.shape[1], rows <= ONE_LAUNCH_ROWS and plan.world == 1
     common = (
         *(*batch, float(plan.ignore_index), rows, labels, costs, state[0], prices),
