@@ -43,9 +43,12 @@ def traced() -> Iterator[dict[str, Any]]:
 
 @cache
 def kit_cases() -> dict[str, Any]:
-    from wauc_ref.conformance.catalogue import extended
+    from wauc_ref.conformance.selection import Selection
 
-    return {case.id: case for case in extended("float64", "all")}
+    # The grid of `WAUCLoss` serves only float32.
+    single = Selection(dtype="float32", including="all").pool()
+    cases = [*Selection(including="all").pool(), *(c for c in single if "batches" in c.arguments)]
+    return {case.id: case for case in cases}
 
 
 def _answer(case: Any) -> Any:

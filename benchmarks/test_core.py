@@ -60,11 +60,23 @@ def test_wauc_loss_memory(benchmark, note, rows, costs):
     note(peak_tensor_bytes(step) / (4 * rows * costs), "arrays of batch x costs")
 
 
-@pytest.mark.parametrize("name", [*METRICS, "solve_inner"])
-def test_oracle(benchmark, note, name):
+@pytest.mark.parametrize("name", METRICS)
+def test_oracle_on_a_million_rows(benchmark, note, name):
+    (y, s), weights = unit_scores(rows=10**6), np.random.default_rng(0).random(10**6)
+    options = {"sample_weight": weights}
+    benchmark.pedantic(METRICS[name], (wauc_ref, y, s, costs_of(50)), options)
+    note(benchmark.stats["median"], "s", 60)
+
+
+@pytest.mark.parametrize("name", ["expected_cost", "wauc", "partial_auc", "roc_hull"])
+def test_oracle_on_ten_times_the_rows(race, name):
+    def on(rows):
+        return partial(METRICS[name], wauc_ref, *unit_scores(rows=rows), costs_of(50))
+
+    race(on(10_000), on(1000), "1,000 rows", 12, rounds=5)
+
+
+def test_solve_inner(benchmark, note):
     y, s = unit_scores(rows=2000)
-    if name == "solve_inner":
-        benchmark.pedantic(wauc_ref.solve_inner, (y, s, 0.7), vars(wauc_ref.Penalized()), rounds=3)
-    else:
-        benchmark.pedantic(METRICS[name], (wauc_ref, y, s, costs_of(50)), rounds=3)
+    benchmark.pedantic(wauc_ref.solve_inner, (y, s, 0.7), vars(wauc_ref.Penalized()), rounds=3)
     note(benchmark.stats["median"], "s", 2)

@@ -17,6 +17,7 @@ MODULES = (
     "wauc_ref.convex",
     "wauc_ref.convergence",
     "wauc_ref.conformance",
+    "wauc_ref.conformance.pytorch",
     "wauc_ref.conformance.strategies",
 )
 HEAD = """# API reference

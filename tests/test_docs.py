@@ -16,6 +16,7 @@ from wauc_ref.cli import _parser as ref_parser
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = "conformance", "convergence", "decisions"
 
 
 def blocks(page, language):
@@ -25,7 +26,7 @@ def blocks(page, language):
 @pytest.mark.parametrize(
     "page",
     [
-        pytest.param(p, id=p.name, marks=pytest.mark.slow if p.name == "decisions.md" else ())
+        pytest.param(p, id=p.name, marks=pytest.mark.slow if p.stem in SLOW else ())
         for p in PAGES
         if blocks(p, "python")
     ],

@@ -16,7 +16,7 @@ FORBIDDEN = {
 #: These import the libraries that they check, each inside the function that needs it.
 ADAPTERS = "wauc_ref/conformance/peers/adapters.py"
 EXCEPTIONS = {
-    "wauc_ref": {ADAPTERS, "wauc_ref/convergence.py"},
+    "wauc_ref": {ADAPTERS, "wauc_ref/convergence.py", "wauc_ref/conformance/pytorch.py"},
     "wauc_fast": {"wauc_fast/cli/demo.py"},
     "proofs_check": set(),
 }

@@ -6,6 +6,7 @@ Learning" (Shao et al., NeurIPS 2023). Names load on first use, so metrics never
 
 import sys
 from importlib import import_module
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wauc_fast.common.moved import MOVED, MovedModules
@@ -46,6 +47,9 @@ if TYPE_CHECKING:
     from wauc_fast.training.accumulation import accumulate_gradients as accumulate_gradients
     from wauc_fast.training.hugging_face import CostTrainer as CostTrainer
     from wauc_fast.training.saccl import SACCL as SACCL
+
+# The two packages are installed together, and have one version.
+__version__ = (Path(__file__).parents[1] / "wauc_ref" / "VERSION").read_text().strip()
 
 _HOMES = {
     "Costs": "costs",

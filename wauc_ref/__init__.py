@@ -5,6 +5,7 @@ Learning" (Shao et al., NeurIPS 2023).
 """
 
 from importlib import import_module
+from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING
 
@@ -18,6 +19,8 @@ from wauc_ref.metrics.hull import roc_hull
 from wauc_ref.metrics.ranking import auc, partial_auc, weighted_auc
 from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
+from wauc_ref.problems.partial_auc import PartialAUCProblem
+from wauc_ref.problems.stateful import twin
 from wauc_ref.problems.wauc import WAUCProblem
 from wauc_ref.saccl import LinearModel, NetworkModel, SACCLState, saccl_step
 from wauc_ref.svm.programme import svm_pauc
@@ -26,6 +29,7 @@ from wauc_ref.svm.structure import most_violated_constraint
 if TYPE_CHECKING:
     from wauc_ref import conformance, convergence, convex
 
+__version__ = Path(__file__).with_name("VERSION").read_text().strip()
 __all__ = [
     "ConvexPenalized",
     "CostSpaceProblem",
@@ -33,6 +37,7 @@ __all__ = [
     "LinearModel",
     "NetworkModel",
     "Neumann",
+    "PartialAUCProblem",
     "Penalized",
     "SACCLState",
     "Sigmoid",
@@ -53,6 +58,7 @@ __all__ = [
     "saccl_step",
     "solve_inner",
     "svm_pauc",
+    "twin",
     "wauc",
     "weighted_auc",
 ]

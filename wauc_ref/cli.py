@@ -6,14 +6,15 @@ import os
 import sys
 from pathlib import Path
 
-from wauc_ref.conformance.case import DTYPES, Answer, Case
-from wauc_ref.conformance.catalogue import extended, named_operations, select, with_named
-from wauc_ref.conformance.conventions import CONVENTIONS, covered, declared
+from wauc_ref import __version__
+from wauc_ref.conformance.case import DTYPES, INNER, Answer, Case
+from wauc_ref.conformance.conventions import CONVENTIONS
 from wauc_ref.conformance.exchange import ProtocolError, ask_program, read_answers, read_vectors
 from wauc_ref.conformance.extensions import EXTENSIONS
 from wauc_ref.conformance.operations import EVERY_OPERATION
 from wauc_ref.conformance.peers import PEERS, examine
 from wauc_ref.conformance.report import Report, expected_of, report_on
+from wauc_ref.conformance.selection import Selection
 from wauc_ref.inputs import positive_number
 
 
@@ -22,6 +23,7 @@ def _parser() -> argparse.ArgumentParser:
         return [name.strip() for name in text.split(",")]
 
     parser = argparse.ArgumentParser(prog="wauc-ref", description=__doc__)
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True)
     vectors = commands.add_parser("vectors", help="write the cases as JSON Lines")
     check = commands.add_parser(
@@ -40,6 +42,12 @@ def _parser() -> argparse.ArgumentParser:
             default=[],
             metavar="A,B",
             help="leave out the cases that use these: an argument's name, law or refusals",
+        )
+        each.add_argument(
+            "--inners",
+            type=names,
+            metavar="A,B",
+            help=f"ask only about these inner problems: {', '.join(INNER)}",
         )
         each.add_argument(
             "--including",
@@ -67,14 +75,15 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _selected(options: argparse.Namespace, pool: list[Case]) -> list[Case]:
-    operations = named_operations(options.operations or EVERY_OPERATION)
-    return covered(select(operations, options.dtype, options.without, pool), options.conventions)
+def _selection(options: argparse.Namespace) -> Selection:
+    names = "operations", "dtype", "without", "inners", "including", "conventions"
+    return Selection(*(getattr(options, name) for name in names))
 
 
-def _pool(options: argparse.Namespace) -> list[Case]:
-    named = named_operations(options.operations or [])
-    return extended(options.dtype, with_named(options.including, named))
+def _narrowed(selection: Selection, pool: list[Case]) -> list[Case]:
+    for warning in selection.idle(pool):
+        print(f"wauc-ref: warning: {warning}", file=sys.stderr)
+    return selection.narrowed(pool)
 
 
 def _vectors(options: argparse.Namespace) -> int:
@@ -82,7 +91,8 @@ def _vectors(options: argparse.Namespace) -> int:
         notes = {"exposes": case.exposes, "expected": expected_of(case, options.conventions)}
         return json.dumps(case.request() | notes) + "\n"
 
-    lines = map(line, _selected(options, _pool(options)))
+    selection = _selection(options)
+    lines = map(line, _narrowed(selection, selection.pool()))
     if options.output:
         options.output.write_text("".join(lines))
     else:
@@ -91,10 +101,9 @@ def _vectors(options: argparse.Namespace) -> int:
 
 
 def _report(options: argparse.Namespace) -> Report:
-    pool = _pool(options)
-    if options.vectors:
-        pool = read_vectors(options.vectors)
-    cases = _selected(options, pool)
+    selection = _selection(options)
+    pool = read_vectors(options.vectors) if options.vectors else selection.pool()
+    cases = _narrowed(selection, pool)
     if options.answers:
         answers = read_answers(options.answers, pool)
     else:
@@ -104,11 +113,11 @@ def _report(options: argparse.Namespace) -> Report:
     offered = {case.operation for case, answer in answered if answer.kind != "unsupported"}
     kept = [pair for pair in answered if options.operations or pair[0].operation in offered]
     dtype = pool[0].dtype if pool else options.dtype
-    return report_on(kept, dtype, options.without, declared(options.conventions))
+    return report_on(kept, dtype, selection.left_out, selection.conventions)
 
 
 def _check_peer(options: argparse.Namespace) -> int:
-    for name in "vectors", "operations", "without", "including", "conventions":
+    for name in "vectors", "operations", "without", "inners", "including", "conventions":
         if getattr(options, name):
             raise ValueError(f"--{name} does not go with --peer, whose adapter chooses the cases.")
     found = examine(options.peer, options.dtype)

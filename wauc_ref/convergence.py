@@ -1,6 +1,7 @@
 """Whether a trainer nears a stationary point at Theorem 6.3's rate. See docs/convergence.md."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -133,8 +134,11 @@ def true_hypergradient(
     """On all rows, undamped, at the inner problem's global minimiser."""
     (X, y), state = data, None
     logits: Any = model.logits(parameters, X)
-    if isinstance(problem, WAUCProblem) and isinstance(problem.inner, Softplus | ConvexPenalized):
-        state = [_root(each) for each in problem.objectives(logits, y)]
+    if isinstance(problem, WAUCProblem):
+        problem = copy(problem)
+        problem.damping = 0
+        if isinstance(problem.inner, Softplus | ConvexPenalized):
+            state = [_root(each) for each in problem.objectives(logits, y)]
     return model.gradient(parameters, X, problem.hypergradient(logits, y, state).total)  # type: ignore[arg-type]
 
 

@@ -99,6 +99,15 @@ def refuse_one_class(absent: str) -> NoReturn:
     raise ValueError(f"Only one class is present: no {absent} row has any weight.")
 
 
+def as_integers(values: Floats) -> tuple[NDArray[np.object_], Fraction]:
+    """Python integers, and the unit that makes them the values exactly. Their sums never round."""
+    distinct, which = np.unique(values, return_inverse=True)
+    ratios = [value.as_integer_ratio() for value in distinct.tolist()]
+    common = max(denominator for _, denominator in ratios)  # each is a power of two
+    whole = [numerator * (common // denominator) for numerator, denominator in ratios]
+    return np.array(whole, dtype=object)[which], Fraction(1, common)
+
+
 @dataclass(frozen=True)
 class Sample:
     """Scores by class. Weights are Python integers in a common unit, so their sums are exact."""
@@ -136,10 +145,7 @@ def read_sample(
     # A row of weight zero is a row repeated no times: it must not even place a threshold.
     positive, scores, weights = positive[weights > 0], scores[weights > 0], weights[weights > 0]
     require_both_classes(positive)
-    distinct, which = np.unique(weights, return_inverse=True)
-    exact = [Fraction(weight) for weight in distinct]
-    unit = math.lcm(*(weight.denominator for weight in exact))
-    whole = np.array([int(weight * unit) for weight in exact], dtype=object)[which]
+    whole = as_integers(weights)[0]
     return Sample(scores[positive], scores[~positive], whole[positive], whole[~positive])
 
 

@@ -40,6 +40,8 @@ class Setup:
     parameters: Floats
     step_size: float
     inner_step_size: float
+    #: "sgd", "momentum" or "adam".
+    optimizer: str = "sgd"
 
 
 class Step(NamedTuple):
@@ -82,8 +84,10 @@ def read_problem(problem: Any) -> Problem:
 
 
 def as_array(value: Any) -> NDArray[Any]:
-    """A tensor may be on any device, and may require a gradient."""
-    return np.array(value.tolist() if hasattr(value, "detach") else value)
+    """A tensor may be on any device, and may require a gradient. A module gives its parameters."""
+    if hasattr(value, "named_parameters"):
+        return np.concatenate([as_array(each).ravel() for each in value.parameters()])
+    return np.array(value.detach().cpu().double().numpy() if hasattr(value, "detach") else value)
 
 
 def read_data(data: tuple[ArrayLike, ArrayLike] | None, problem: Problem) -> Data:

@@ -151,10 +151,10 @@ def test_grouping_many_costs_barely_moves_the_gradient():
 
 
 def replay(problem, criterion, seed, inner_step_size, series=lambda package, depth, batches: None):
-    """Twenty steps in each package, on the same batches."""
+    """Twenty steps in each package, on the same batches: how far each went, and the last state."""
     rng = np.random.default_rng(seed)
     state = wauc_ref.SACCLState(rng.normal(size=4) / 2, problem.initial_state())
-    model = linear_model(state.parameters)
+    start, model = state.parameters, linear_model(state.parameters)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, weight_decay=0.01)
     trainer = wauc_fast.SACCL(model, criterion, optimizer, inner_steps=2)
     for _ in range(20):
@@ -173,7 +173,7 @@ def replay(problem, criterion, seed, inner_step_size, series=lambda package, dep
         rest = [tensors(*batch) for batch in rest]
         neumann = series(wauc_fast, depth, rest[2:])
         trainer.step(tensors(*outer), inner_batches=None if reuse else rest[:2], neumann=neumann)
-    return parameters_of(model), state
+    return parameters_of(model).numpy() - start, state.parameters - start, state
 
 
 SERIES = {
@@ -190,8 +190,8 @@ SERIES = {
 def test_twenty_steps_of_the_paper_problem(series, inner, seed, costs):
     criterion = wauc_fast.WAUCLoss(costs, 0.3, inner=inner)
     problem = wauc_ref.WAUCProblem(costs, 0.3, inner=inner)
-    found, state = replay(problem, criterion, seed, criterion.inner_step_size, SERIES[series])
-    assert_close(found, state.parameters, TWENTY_STEPS)
+    *moves, state = replay(problem, criterion, seed, criterion.inner_step_size, SERIES[series])
+    assert_close(*moves, TWENTY_STEPS)
     assert_close(criterion.thresholds, state.inner, TWENTY_STEPS)
 
 
@@ -204,5 +204,13 @@ def test_twenty_steps_of_the_paper_problem(series, inner, seed, costs):
 def test_twenty_steps_of_the_cost_space_problem(options, tolerance, seed, costs):
     criterion = wauc_fast.CostSpaceLoss(costs, 0.3, **options)
     problem = wauc_ref.CostSpaceProblem(costs, 0.3, **options)
-    found, state = replay(problem, criterion, seed, inner_step_size=16 * 0.3 / 200)
-    assert_close(found, state.parameters, tolerance)
+    *moves, _ = replay(problem, criterion, seed, inner_step_size=16 * 0.3 / 200)
+    assert_close(*moves, tolerance, floor=0)
+
+
+def test_twenty_steps_show_a_learning_rate_that_is_a_tenth_off(monkeypatch):
+    sgd = torch.optim.SGD
+    monkeypatch.setattr(torch.optim, "SGD", lambda *a, lr, **k: sgd(*a, lr=1.1 * lr, **k))
+    problem, criterion = wauc_ref.CostSpaceProblem(0.7, 0.3), wauc_fast.CostSpaceLoss(0.7, 0.3)
+    with pytest.raises(AssertionError, match="Not equal"):
+        assert_close(*replay(problem, criterion, 0, 16 * 0.3 / 200)[:2], binning(), floor=0)

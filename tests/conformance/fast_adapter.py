@@ -12,13 +12,19 @@ from scipy.optimize import brentq
 from scipy.special import logit
 
 import wauc_fast
-from tests.backends import placed
+from tests.backends import KERNEL_DEVICE, placed
 from tests.training import linear_model, parameters_of, tensors, value_and_gradient
 from wauc_fast.common.arguments import as_fpr_range
 from wauc_fast.svm.oracle import Oracle
+from wauc_ref.conformance import pytorch
 
 #: The tests of the kernels replace this.
 BACKEND = "torch"
+OPTIMIZERS = {
+    "sgd": torch.optim.SGD,
+    "momentum": partial(torch.optim.SGD, momentum=0.9),
+    "adam": torch.optim.Adam,
+}
 
 
 def _batch(logits, target, weight):
@@ -135,3 +141,24 @@ def most_violated_constraint(X, y, coef, fpr_range, *, bound="tight"):
     oracle = Oracle(X, y == 1, as_fpr_range(fpr_range), bound)
     scores = oracle.scores(coef.astype(float))
     return oracle.value(scores), *oracle.cut(scores)
+
+
+def train(setup, steps):
+    problem, model = setup.problem, pytorch.as_module(setup)
+    options = {"inner_step_size": setup.inner_step_size, "backend": BACKEND}
+    if hasattr(problem, "inner"):
+        kind, names = wauc_fast.WAUCLoss, "inner bandwidth kernel sigmoid_slope damping"
+    else:
+        kind, names = wauc_fast.CostSpaceLoss, "sampling_prior slope temperature bce_weight"
+        options |= {"grid_size": len(problem.grid), "grid_limit": problem.grid[-1]}
+        options["shift_logits"] = bool(problem.shift)
+    options |= {name: getattr(problem, name) for name in names.split()}
+    if BACKEND == "triton":
+        model.to(KERNEL_DEVICE)
+    optimizer = OPTIMIZERS[setup.optimizer](
+        model.parameters(), setup.step_size, weight_decay=setup.model.weight_decay
+    )
+    trainer = wauc_fast.SACCL(model, kind(problem.costs, problem.prior, **options), optimizer)
+    for step in pytorch.as_tensors(steps):
+        trainer.step(step.outer_batch, inner_batches=step.inner_batches)
+        yield model

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import find, given
 from hypothesis import strategies as st
 
@@ -13,11 +14,11 @@ import wauc_fast
 import wauc_ref
 from tests.backends import needs_triton
 from tests.conformance import fast_adapter
-from tests.conformance.planted import PLANTED, wrapping
+from tests.conformance.planted import PLANTED, problem, wrapping
 from wauc_ref import conformance
 from wauc_ref.conformance import check, strategies
-from wauc_ref.conformance.catalogue import extended, named_operations, select
 from wauc_ref.conformance.operations import EVERY_OPERATION
+from wauc_ref.conformance.selection import Selection
 
 test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 
@@ -43,7 +44,8 @@ def test_the_oracle_passes_and_refuses_what_it_must():
 )
 def test_the_kernels_pass(entry, monkeypatch):
     monkeypatch.setattr(fast_adapter, "BACKEND", "triton")
-    for case in select(named_operations(entry), "float32", ["neumann"], extended("float32", "all")):
+    chosen = Selection(entry, "float32", ["neumann"], including="all")
+    for case in chosen.narrowed(chosen.pool()):
         if "grid_size" in case.arguments:  # the catalogue's grid is finer than the kernels hold
             case = replace(case, arguments=case.arguments | {"grid_size": 129})
         conformance.verify(fast_adapter, case)
@@ -119,3 +121,84 @@ def test_a_drawn_failure_shrinks():
 
     assert len(find(strategies.cases("expected_cost"), fails).arguments["y_true"]) <= 3
     assert len(find(strategies.samples(), lambda sample: len(set(sample[1])) == 1)[0]) <= 3
+
+
+class OnlySoftplus(wauc_ref.WAUCProblem):
+    def __init__(self, costs, prior, *, inner, **options):
+        super().__init__(costs, prior, inner=wauc_ref.Softplus(**vars(inner)), **options)
+
+
+def test_one_inner_problem_is_enough():
+    client, options = SimpleNamespace(WAUCProblem=OnlySoftplus), {"operations": "wauc_loss"}
+    report = check(client, inners=["softplus"], **options)
+    assert report.ok and "inner 'sigmoid'" in str(report)
+    with pytest.warns(UserWarning, match="'slope' removes no case.*use inners"):
+        assert not check(client, without=["slope"], **options)
+    assert check(wauc_ref, inners="convex", **options).checked["wauc_loss"] == (13, 13)
+    assert not check(wauc_ref, inners=[], **options)
+    with pytest.raises(ValueError, match="inners must be one of"):
+        check(client, inners=["Softplus"])
+
+
+def test_a_function_that_is_never_called_gets_the_right_name():
+    client = SimpleNamespace(realised_cost=wauc_ref.realised_cost, wauc_loss=print)
+    with pytest.warns(UserWarning, match="wauc_loss is never called.*loss of a class WAUCProblem"):
+        check(client)
+
+
+@pytest.mark.parametrize(
+    "auc",
+    [lambda *a, **k: 1 / 0, lambda *a, **k: a.size, lambda: 0],
+    ids=["division", "attribute", "signature"],
+)
+def test_an_accident_is_no_refusal(auc):
+    assert check(SimpleNamespace(auc=auc)).checked["auc"][0] == 0
+
+
+def test_a_case_takes_settings_costs_and_tensors(package):
+    given = {"costs": package.Costs.from_ratios([2, 9], weights=[1, 3]), "prior": 0.3}
+    given |= {"inner": package.ConvexPenalized(), "state": np.array([0.25, 0.5])}
+    given |= {"logits": torch.tensor([0.5, -1], requires_grad=True), "target": (1, 0)}
+    case = conformance.Case("wauc_hypergradient", given)
+    assert json.loads(case.text)["inner"]["kind"] == "convex"
+    conformance.verify(fast_adapter, case)
+
+
+@given(
+    strategies.cases(
+        ["partial_auc", "expected_cost", "WAUCProblem"],
+        without=["sample_weight", "pos_label", "law"],
+        inners=["softplus"],
+        conventions=["ranges_from_zero"],
+    )
+)
+def test_drawn_cases_can_be_narrowed(case):
+    assert not case.features & {"sample_weight", "pos_label", "law"}
+    assert case.inner_kind in (None, "softplus") and case.arguments.get("fpr_range", [0])[0] == 0
+    assert set(case.arguments.get("y_true", [])) <= {-1, 0, 1}
+
+
+def test_a_running_sum_in_float32_fails_only_a_large_case():
+    def partial_auc(y, s, span, sample_weight=None, scale="normalized"):
+        order = np.argsort(-s, kind="stable")
+        w = np.ones(len(y)) if sample_weight is None else sample_weight
+        sides = [np.float32(w * (positive == (y == 1)))[order] for positive in (False, True)]
+        ends = np.flatnonzero(np.append(np.diff(s[order]), 1))
+        steps = np.concatenate([np.diff(side.cumsum()[ends], prepend=0) for side in sides])
+        rows = np.repeat([0, 1], len(ends)), np.tile(s[order][ends], 2)
+        return wauc_ref.partial_auc(*rows, span, sample_weight=steps, scale=scale)
+
+    client = SimpleNamespace(partial_auc=partial_auc)
+    options = {"dtype": "float32", "without": ["pos_label", "refusals"]}
+    assert check(client, **options)
+    (failure,) = check(client, including="large", **options).failures
+    assert failure.cause == "it fails only on a million rows"
+
+
+def test_the_simplest_condition_is_named():
+    def inner_step(self, z, y, state, *, step_size):
+        right = wauc_ref.WAUCProblem.inner_step(self, z, y, state, step_size=step_size)
+        return right + np.sin(99 * right) / 50 * (len(right) > 1)
+
+    (failure,) = check(problem(inner_step=inner_step), operations="wauc_inner_step").failures
+    assert any(fact.startswith("only cases with several costs fail") for fact in failure.evidence)

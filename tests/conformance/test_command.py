@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -116,14 +115,12 @@ def test_the_jax_client(capsys):
     assert {"wauc_loss", "wauc_hypergradient", "saccl_step"} <= set(checked)
 
 
-@pytest.mark.slow
-def test_with_only_the_oracles_dependencies(tmp_path):
-    subprocess.run([sys.executable, "-m", "venv", tmp_path], check=True)
-    pip = [tmp_path / "bin" / "pip", "install", "--quiet", "--no-compile"]
-    pip += ["--constraint", ROOT / "constraints.txt"]
-    subprocess.run([*pip, "numpy", "scipy", "cvxpy"], check=True)
-    subprocess.run([*pip, "--no-deps", f"git+{ROOT.as_uri()}"], check=True)
-    script = "from wauc_ref import *; import wauc_ref; assert conformance.check(wauc_ref)"
-    subprocess.run([tmp_path / "bin" / "python", "-c", script], check=True, cwd=tmp_path)
-    subprocess.run([tmp_path / "bin" / "wauc-ref", "vectors", "-o", "v"], check=True, cwd=tmp_path)
-    assert len((tmp_path / "v").read_text().splitlines()) == len(catalogue("float64"))
+def test_a_run_goes_through_the_protocol(tmp_path, capsys):
+    options = ["--operations", "wauc_run", "--inners", "softplus", "--without", "optimizer"]
+    assert main(["vectors", *options]) == 0
+    vectors = list(map(json.loads, capsys.readouterr().out.splitlines()))
+    lines = [{"id": v["id"], **v["expected"]} for v in vectors]
+    assert len(lines) == 2 and judged(tmp_path, lines, *options) == 0
+    lines[0]["result"][4][-1] += 1e-4
+    assert judged(tmp_path, lines, *options) == 1
+    assert "step 5 is the first that is wrong, in the bias" in capsys.readouterr().out

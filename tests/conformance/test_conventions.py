@@ -10,7 +10,7 @@ import wauc_ref as ref
 from tests.conformance.planted import PLANTED
 from wauc_ref.cli import main
 from wauc_ref.conformance import check
-from wauc_ref.conformance.catalogue import select
+from wauc_ref.conformance.catalogue import catalogue
 from wauc_ref.conformance.conventions import expected_under
 from wauc_ref.conformance.report import report_on
 
@@ -33,7 +33,8 @@ def false_alarm_costs(y, s, costs, **options):
     ],
 )
 def test_a_client_passes_under_its_convention(client, convention):
-    report = check(client, without="law", conventions=[convention, convention])
+    laws = ["law"] * hasattr(client, "expected_cost")
+    report = check(client, without=laws, conventions=[convention, convention])
     assert report.ok and f"Judged under: {convention}\n" in str(report), report
 
 
@@ -42,12 +43,12 @@ def test_a_client_passes_under_its_convention(client, convention):
     [("flags_on_equal", "expected_cost"), ("c_weighs_false_alarms", "roc_hull")],
 )
 def test_the_oracle_fails_under_another_convention(convention, operation):
-    assert not check(ref, operations=operation, without="law", conventions=convention)
+    assert not check(ref, operations=operation, conventions=convention)
 
 
 def test_the_expected_answers_pass_where_floats_are_adjacent():
     both = "flags_on_equal", "c_weighs_false_alarms"
-    cases = select(["roc_hull", "optimal_thresholds"], "float32", [])
+    cases = [c for c in catalogue("float32") if c.operation in ("roc_hull", "optimal_thresholds")]
     cases = [case for case in cases if "adjacent" in case.exposes]
     assert report_on([(case, expected_under(case, both)) for case in cases], "float32", (), both)
 

@@ -67,7 +67,9 @@ def check_steps(name):
         with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as reduce:
             loss = shared.step(own, inner_batches=[own] * 2 if seed % 2 else None, neumann=neumann)
         # Inner steps on reused logits share one histogram with the outer one in `CostSpaceLoss`.
-        assert reduce.call_count == {"partial_auc": 1, "cost_space": 1 + seed % 2 * 2, "wauc": 3}[name]
+        assert (
+            reduce.call_count == {"partial_auc": 1, "cost_space": 1 + seed % 2 * 2, "wauc": 3}[name]
+        )
         assert max(call.args[0].numel() for call in reduce.call_args_list) < 1000
         assert_close(loss, alone.step(whole, neumann=neumann))
         assert_same(alone, shared)

@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable
 from typing import Any, NoReturn
 
+from wauc_fast import __version__
 from wauc_fast.cli.messages import BadInput
 
 COSTS = (
@@ -99,6 +100,7 @@ def parser() -> argparse.ArgumentParser:
     made = _Parser(
         prog="wauc", description="Classification when the cost of a mistake is a distribution."
     )
+    made.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = made.add_subparsers(dest="command", required=True)
 
     def command(name: str, module: str, purpose: str) -> argparse.ArgumentParser:

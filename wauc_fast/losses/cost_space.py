@@ -131,6 +131,14 @@ class CostSpaceLoss(BilevelLoss):
 
     _own_steps = inner_step, outer_loss
 
+    # The tables are made from these, so they cannot be assigned.
+    slope = property(lambda self: self._shape["slope"])
+    temperature = property(lambda self: self._shape["temperature"])
+    bce_weight = property(lambda self: self._shape["bce_weight"])
+    grid_size = property(lambda self: self._grid_options["grid_size"])
+    grid_limit = property(lambda self: self._grid_options["grid_limit"])
+    shift_logits = property(lambda self: self._shifted or self.prior == self.sampling_prior)
+
     @property
     def thresholds(self) -> Tensor:
         """For each cost, the model's logit that the running histograms find cheapest.

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, is_dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,6 +13,13 @@ PROTOCOL = 1
 DTYPES = ("float64", "float32")
 #: The arguments that an implementation receives in the dtype under test.
 IN_DTYPE = {"y_score", "logits", "X", "coef", "parameters"}
+#: The class of each `inner.kind`.
+INNER = {
+    "penalized": "Penalized",
+    "convex": "ConvexPenalized",
+    "softplus": "Softplus",
+    "sigmoid": "Sigmoid",
+}
 SPECIAL = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
 Arguments = dict[str, Any]
@@ -22,6 +29,13 @@ def to_json(value: Any) -> Any:
     """Plain lists and numbers, with strings for the numbers that JSON lacks."""
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
+    if is_dataclass(value) and not isinstance(value, type):  # settings, of either package
+        kinds = [{"kind": kind} for kind, name in INNER.items() if name == type(value).__name__]
+        settings = {name: item for name, item in asdict(value).items() if item is not None}
+        return to_json(dict(*kinds, **settings))
+    if hasattr(value, "cost_fn") and hasattr(value, "unit"):  # a `Costs`
+        names = ("values",) if value.unit == "normalized cost" else ("cost_fn", "cost_fp")
+        return to_json({name: getattr(value, name) for name in (*names, "weights")})
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]
@@ -53,7 +67,8 @@ def rounded(value: Any, dtype: str, key: str = "") -> Any:
 class Case:
     """One question: an `operation` with its `arguments`, and the kind of bug that it `exposes`.
 
-    If `refused`, the right answer is an error.
+    If `refused`, the right answer is an error. Arguments may be arrays, tensors, `Costs` or inner
+    settings, and are kept in the protocol's form.
 
     >>> case = Case("auc", {"y_true": [0, 1], "y_score": [0.5, 0.5]}, "a tie")
     >>> case.operation
@@ -63,10 +78,13 @@ class Case:
     operation: str
     arguments: Arguments
     #: The bug that it is built to expose.
-    exposes: str
+    exposes: str = "any bug"
     dtype: str = "float64"
     #: Whether the right answer is an error.
     refused: bool = False
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "arguments", from_json(to_json(self.arguments)))
 
     @cached_property
     def text(self) -> str:
@@ -84,6 +102,13 @@ class Case:
         """What an implementation needs for it: its arguments' names, "law" and "refusals"."""
         law = is_law_spec(self.arguments.get("costs"))
         return {*self.arguments, *["law"] * law, *["refusals"] * self.refused}
+
+    @property
+    def inner_kind(self) -> str | None:
+        """The inner problem that it needs, if any."""
+        if self.operation == "solve_inner":
+            return "penalized"
+        return self.arguments.get("inner", {}).get("kind")
 
     def request(self) -> dict[str, Any]:
         """The case as a client receives it. See docs/protocol.md."""

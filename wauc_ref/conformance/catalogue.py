@@ -1,16 +1,14 @@
 """The fixed cases of protocol 1: some built for one bug each, and some drawn to mix them all."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from wauc_ref.conformance.case import DTYPES, Arguments, Case, rounded
+from wauc_ref.conformance.case import Arguments, Case, rounded
 from wauc_ref.conformance.drawing import CONVEX, SHARP, seeded
-from wauc_ref.conformance.extensions import EXTENSIONS, extension
-from wauc_ref.conformance.operations import EVERY_OPERATION, OPERATIONS, listed
-from wauc_ref.inputs import one_of
+from wauc_ref.conformance.operations import OPERATIONS
 
 INF, NAN = float("inf"), float("nan")
 DRAWN = 30
@@ -283,37 +281,3 @@ def catalogue(dtype: str) -> list[Case]:
     for case in cases:
         unique.setdefault(case.id, case)  # the first keeps its bug's name
     return sorted(unique.values(), key=lambda case: list(OPERATIONS).index(case.operation))
-
-
-def named_operations(names: Iterable[str]) -> list[str]:
-    """The name of a class, such as "WAUCProblem", stands for all of its operations."""
-    found = []
-    for name in [names] if isinstance(names, str) else names:
-        of_class = [key for key, each in OPERATIONS.items() if each.method and each.entry == name]
-        found += of_class or [one_of(name, "Each operation", EVERY_OPERATION)]
-    return found
-
-
-def extended(dtype: str, including: Iterable[str]) -> list[Case]:
-    """The catalogue, and the extensions that are asked for. "all" asks for every one."""
-    names = [one_of(name, "Each of including", [*EXTENSIONS, "all"]) for name in listed(including)]
-    cases = list(catalogue(one_of(dtype, "dtype", DTYPES)))
-    for name in EXTENSIONS:
-        if name in names or "all" in names:
-            cases += extension(name, dtype)
-    return list({case.id: case for case in cases}.values())
-
-
-def with_named(including: Iterable[str], operations: Iterable[str]) -> list[str]:
-    """To name an operation that only an extension has is to ask for that extension."""
-    return [*listed(including), *(name for name in operations if name not in OPERATIONS)]
-
-
-def select(
-    operations: Iterable[str], dtype: str, without: Iterable[str], cases: list[Case] | None = None
-) -> list[Case]:
-    every = extended(dtype, "all")
-    wanted, known = set(operations), sorted(set().union(*(case.features for case in every)))
-    left_out = {one_of(name, "Each of without", known) for name in listed(without)}
-    pool = catalogue(dtype) if cases is None else cases
-    return [case for case in pool if case.operation in wanted and not case.features & left_out]

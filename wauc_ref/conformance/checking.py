@@ -1,26 +1,34 @@
 """Checking an implementation that is written in Python."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Literal
 
 from wauc_ref.conformance.case import Case
-from wauc_ref.conformance.catalogue import extended, named_operations, select, with_named
 from wauc_ref.conformance.conventions import covered, declared
-from wauc_ref.conformance.operations import EVERY_OPERATION, ask, listed, offers
+from wauc_ref.conformance.operations import EVERY_OPERATION, ask, offers
 from wauc_ref.conformance.report import Report, report_on
+from wauc_ref.conformance.selection import Selection
 
 
-def _cases(
-    implementation: object,
-    operations: Iterable[str] | None,
-    dtype: str,
-    without: Iterable[str],
-    including: Iterable[str],
-) -> list[Case]:
+def _cases(implementation: object, selection: Selection) -> list[Case]:
     offered = [name for name in EVERY_OPERATION if offers(implementation, name)]
-    wanted = offered if operations is None else named_operations(operations)
-    including = with_named(including, [] if operations is None else wanted)
-    return select(wanted, dtype, without, extended(dtype, including))
+    for name, (entry, method, *_) in EVERY_OPERATION.items():
+        if name not in offered and callable(getattr(implementation, name, None)):
+            wanted = f"the method {method} of a class {entry}" if method else f"a function {entry}"
+            warnings.warn(
+                f"{name} is never called. The kit asks that of {wanted}, with the signature that "
+                "it has in wauc_ref. See docs/conformance.md.",
+                stacklevel=3,
+            )
+    cases = [
+        case
+        for case in selection.pool()
+        if selection.operations is not None or case.operation in offered
+    ]
+    for name in selection.idle(cases):
+        warnings.warn(name, stacklevel=3)
+    return selection.narrowed(cases)
 
 
 def check(
@@ -29,6 +37,7 @@ def check(
     operations: Iterable[str] | None = None,
     dtype: Literal["float64", "float32"] = "float64",
     without: Iterable[str] = (),
+    inners: Iterable[str] | None = None,
     including: Iterable[str] = (),
     conventions: Iterable[str] = (),
 ) -> Report:
@@ -36,6 +45,7 @@ def check(
 
     `operations` defaults to those that it has; one that is named but absent fails. `without` leaves
     out the cases that use an argument, such as "sample_weight", or "law" or "refusals".
+    `inners` keeps only some inner problems: "penalized", "convex", "softplus" or "sigmoid".
     `including` adds those of an extension, such as "row_weights", or of "all". `conventions` are
     the ones that it is judged under: "flags_on_equal", "c_weighs_false_alarms", "ranges_from_zero".
 
@@ -45,10 +55,9 @@ def check(
     >>> check(SimpleNamespace(auc=lambda y_true, y_score, **_: 0.5)).ok
     False
     """
-    without, conventions = listed(without), declared(conventions)
-    cases = covered(_cases(implementation, operations, dtype, without, including), conventions)
-    answered = ((case, ask(implementation, case)) for case in cases)
-    return report_on(answered, dtype, without, conventions)
+    chosen = Selection(operations, dtype, without, inners, including, conventions)
+    answered = ((case, ask(implementation, case)) for case in _cases(implementation, chosen))
+    return report_on(answered, dtype, chosen.left_out, chosen.conventions)
 
 
 def verify(implementation: object, case: Case, *, conventions: Iterable[str] = ()) -> None:
@@ -71,6 +80,7 @@ def as_pytest(
     operations: Iterable[str] | None = None,
     dtype: Literal["float64", "float32"] = "float64",
     without: Iterable[str] = (),
+    inners: Iterable[str] | None = None,
     including: Iterable[str] = (),
     conventions: Iterable[str] = (),
 ) -> Callable[[Case], None]:
@@ -83,13 +93,13 @@ def as_pytest(
     """
     import pytest
 
-    conventions = declared(conventions)
-    cases = covered(_cases(implementation, operations, dtype, without, including), conventions)
+    chosen = Selection(operations, dtype, without, inners, including, conventions)
+    cases = _cases(implementation, chosen)
     if not cases:
         raise ValueError(f"There is no case for {implementation!r}, and no cases is no pass.")
 
     @pytest.mark.parametrize("case", cases, ids=lambda case: case.id)
     def test(case: Case) -> None:
-        verify(implementation, case, conventions=conventions)
+        verify(implementation, case, conventions=chosen.conventions)
 
     return test

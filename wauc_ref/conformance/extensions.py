@@ -1,21 +1,22 @@
 """Cases that are asked only on request, so that a client written before them keeps passing."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
 
+from wauc_ref.conformance import sequences
 from wauc_ref.conformance.case import Arguments, Case, rounded
 from wauc_ref.conformance.drawing import CONVEX, SHARP, THEOREM, Drawing, seeded
+from wauc_ref.conformance.operations import SCALARS
+from wauc_ref.conformance.sequences import Built
 
 PAPER = "wauc_inner_solution", "wauc_inner_step", "wauc_loss", "wauc_hypergradient"
 COST_SPACE = "cost_space_loss", "cost_space_hypergradient"
 DRAWN = 10
 BATCH = {"prior": 0.3, "logits": [-0.5, 1.5, -1.25, 0.5], "target": [1, 1, 0, 0]}
 FINE_GRID = {"costs": [0.6, 0.9], "grid_size": 641, "grid_limit": 8, "temperature": 0.2}
-
-#: An operation, the bug that the case is built for, its arguments, and whether to refuse them.
-Built = Iterator[tuple[str, str, Arguments, bool]]
+LARGE_ROWS = 10**6
 
 
 def _small(operation: str) -> Arguments:
@@ -162,6 +163,25 @@ def _corners() -> Built:
             yield "most_violated_constraint", exposes, ranked | {"bound": bound}, False
 
 
+def _large() -> Built:
+    """Sums of these weights round at every step, so a running sum in float32 drifts."""
+    drawing, rows = seeded("large"), 40
+    y = [int(k % 4 == 0) for k in range(rows)]
+    weights = [drawing.one_of(0.1, 0.37, 0.7, 1.3, 0.23) + k / 1000 for k in range(rows)]
+    large = {"y_true": y, "sample_weight": weights, "repeat": LARGE_ROWS // rows}
+    scored = large | {"y_score": [(drawing.below(48) + 16 * label) / 64 for label in y]}
+    own: dict[str, Arguments] = {
+        "auc": scored,
+        "partial_auc": scored | {"fpr_range": [0, 0.41]},
+        "weighted_auc": scored | {"weight": {"polynomial": [1, 0, 2]}},
+        "roc_hull": scored,
+        "realised_cost": large | {"flagged": y[1:] + y[:1], "cost_fn": 7.3, "cost_fp": weights},
+    }
+    for operation in (*SCALARS, "roc_hull", "optimal_thresholds"):
+        given = own.get(operation, scored | {"costs": [0.57, 0.83]})
+        yield operation, "a long sum loses precision", given, False
+
+
 EXTENSIONS: dict[str, Callable[[], Built]] = {
     "row_weights": _row_weights,
     "soft_targets": _soft_targets,
@@ -169,6 +189,13 @@ EXTENSIONS: dict[str, Callable[[], Built]] = {
     "net_benefit": _net_benefit,
     "corners": _corners,
     "convex": _convex,
+    "large": _large,
+    "state": sequences.state,
+    "one_class": sequences.one_class,
+    "unknown_labels": sequences.unknown_labels,
+    "labels": sequences.labels,
+    "partial_auc_loss": sequences.partial_auc_loss,
+    "runs": sequences.runs,
 }
 
 

@@ -2,42 +2,33 @@
 
 import json
 from collections.abc import Callable
+from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 import wauc_ref
 from wauc_ref.conformance.case import Answer, Case, from_json
-from wauc_ref.conformance.operations import EVERY_OPERATION, SCALARS, ask, prepared
+from wauc_ref.conformance.operations import EVERY_OPERATION, RUNS, SCALARS, ask, prepared, run_of
+from wauc_ref.conformance.run import compared
+from wauc_ref.conformance.tolerances import DERIVED, LARGE, METRIC, Tolerance, binning
 from wauc_ref.costs import finite_costs
 from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
 from wauc_ref.inputs import Floats, read_sample
 from wauc_ref.metrics.rates import rule_at
 from wauc_ref.svm.structure import bound_by_sorting, read_problem
 
-
-class Tolerance(NamedTuple):
-    """`relative` is to the largest expected entry."""
-
-    relative: float
-    absolute: float
-
-
-# Sums of a few thousand terms lose about three digits; the rest is room for any order of summing.
-METRIC = {"float64": Tolerance(1e-10, 1e-13), "float32": Tolerance(2e-5, 1e-6)}
-# Quadrature, root finding and a division by a curvature each lose two or three more.
-DERIVED = {"float64": Tolerance(1e-7, 2e-9), "float32": Tolerance(1e-3, 1e-5)}
-
 Result = dict[str, Floats]
 
 
 def tolerance_for(case: Case) -> Tolerance:
     if case.operation.startswith("cost_space"):
-        # Binning is allowed. A table's chords err by (slope x step)^2 / 8.
         get = case.arguments.get
         step = 2 * get("grid_limit", 16) / (get("grid_size", 129) - 1)
-        return Tolerance((get("slope", 2.5) * step) ** 2 / 8 + DERIVED[case.dtype].relative, 1e-6)
+        return Tolerance(binning(get("slope", 2.5), step) + DERIVED[case.dtype].relative, 1e-6)
+    if "repeat" in case.arguments:
+        return LARGE[case.dtype]
     metric = case.operation in (*SCALARS, "optimal_thresholds", "roc_hull", "net_benefit")
     return (METRIC if metric and "law" not in case.features else DERIVED)[case.dtype]
 
@@ -74,7 +65,7 @@ def _in_dtype(thresholds: Floats, dtype: str) -> Floats:
 
 
 def _thresholds(case: Case, found: Result, expected: Result) -> Result:
-    given = prepared(wauc_ref, case.arguments, case.dtype)
+    given = prepared(wauc_ref, _once(case).arguments, case.dtype)
     costs = finite_costs(given.pop("costs")).values
 
     def paid(thresholds: Floats) -> Floats:
@@ -87,7 +78,7 @@ def _thresholds(case: Case, found: Result, expected: Result) -> Result:
 
 
 def _hull(case: Case, found: Result, expected: Result) -> Result:
-    given = prepared(wauc_ref, case.arguments, case.dtype)
+    given = prepared(wauc_ref, _once(case).arguments, case.dtype)
     given.pop("prior", None)
     sample = read_sample(**given)
     pairs = zip(_in_dtype(found["thresholds"], case.dtype), expected["thresholds"], strict=True)
@@ -165,7 +156,14 @@ def _truth(operation: str, text: str, dtype: str) -> Answer:
 
 def truth(case: Case) -> Answer:
     """The oracle's answer. It is kept, since a diagnosis asks for the same ones many times."""
-    return _truth(case.operation, case.text, case.dtype)
+    return _truth(case.operation, _once(case).text, case.dtype)
+
+
+def _once(case: Case) -> Case:
+    """Repeating every row changes no metric, so a large case has the answer of its small one."""
+    if "repeat" not in case.arguments:
+        return case
+    return replace(case, arguments={k: v for k, v in case.arguments.items() if k != "repeat"})
 
 
 def wrong_parts(case: Case, found: Result, expected: Result) -> dict[str, str]:
@@ -194,7 +192,29 @@ def difference(case: Case, found: Result) -> str | None:
     if answer.kind != "result":
         return f"the oracle gave {answer.value}"
     expected = read_result(case.operation, answer.value)
-    return next(iter(wrong_parts(case, found, expected).values()), None)
+    wrong = wrong_parts(case, found, expected)
+    if all(len(values) == len(expected[name]) for name, values in found.items()):
+        if case.operation in RUNS:
+            return _run_difference(case, found["result"])
+        if "batches" in case.arguments:
+            return _series_difference(case, found, expected)
+    return next(iter(wrong.values()), None)
+
+
+def _run_difference(case: Case, found: Floats) -> str | None:
+    setup, steps = run_of(case.operation, prepared(wauc_ref, case.arguments, case.dtype))
+    report = compared(setup, steps, found.reshape(len(steps), -1), case.dtype)
+    return None if report.ok else f"step {report.step} is the first that is wrong, in {report.part}"
+
+
+def _series_difference(case: Case, found: Result, expected: Result) -> str | None:
+    """Each batch is judged at its own scale."""
+    ends = np.cumsum([0, *(np.size(batch["logits"]) for batch in case.arguments["batches"])])
+    for k in range(len(ends) - 1):
+        for name, own in ("values", slice(k, k + 1)), ("gradients", slice(*ends[k : k + 2])):
+            if not _finite_and_close(case, found[name][own], expected[name][own]):
+                return f"batch {k + 1} is the first that is wrong, in its {name[:-1]}"
+    return None
 
 
 def _finite_and_close(case: Case, found: Floats, expected: Floats) -> bool:

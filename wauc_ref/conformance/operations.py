@@ -1,13 +1,18 @@
 """Each operation of the protocol, as calls on an object with `wauc_ref`'s names and signatures."""
 
 import inspect
+import re
 from collections.abc import Iterable
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 import wauc_ref
-from wauc_ref.conformance.case import IN_DTYPE, Answer, Arguments, Case, to_json
+from wauc_ref import runs
+from wauc_ref.conformance.case import IN_DTYPE, INNER, Answer, Arguments, Case, to_json
+from wauc_ref.conformance.run import by_the_oracle
+from wauc_ref.problems.stateful import StatefulLoss, by_label
 
 
 class Operation(NamedTuple):
@@ -42,14 +47,25 @@ OPERATIONS = {
         "most_violated_constraint", None, ("value", "loss", "direction")
     ),
 }
-#: With those that only an extension asks for. A report does not miss them.
-EVERY_OPERATION = OPERATIONS | {"net_benefit": Operation("net_benefit")}
-INNER = {
-    "penalized": "Penalized",
-    "convex": "ConvexPenalized",
-    "softplus": "Softplus",
-    "sigmoid": "Sigmoid",
+#: The torch module that may answer each series, in place of a function of the operation's name.
+MODULES = {
+    "wauc_series": "WAUCLoss",
+    "cost_space_series": "CostSpaceLoss",
+    "partial_auc_series": "PartialAUCLoss",
 }
+RUNS = {"wauc_run": "WAUCProblem", "cost_space_run": "CostSpaceProblem"}
+#: With those that only an extension asks for. A report does not miss them.
+EVERY_OPERATION = OPERATIONS | {
+    "net_benefit": Operation("net_benefit"),
+    **{name: Operation(name, None, ("values", "gradients")) for name in MODULES},
+    **dict.fromkeys(RUNS, Operation("train")),
+}
+#: Errors that no check of input raises on purpose. An IndexError or a KeyError may be one: NumPy
+#: refuses unequal lengths so, and a table an unknown name.
+ACCIDENTS = (
+    *(ZeroDivisionError, OverflowError, NameError, AttributeError),
+    *(ImportError, NotImplementedError, RecursionError, MemoryError),
+)
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
 ARRAYS |= {"row_weights"}
 # The arguments that go by position, in order. A name that a case lacks is skipped.
@@ -63,6 +79,9 @@ def listed(names: Iterable[str]) -> list[str]:
 def offers(implementation: object, name: str) -> bool:
     operation = EVERY_OPERATION[name]
     entry = getattr(implementation, operation.entry, None)
+    if name in MODULES or name in RUNS:
+        entry = entry or getattr(implementation, MODULES.get(name, "train"), None)
+        return implementation is wauc_ref or callable(entry)
     if name == "cost_space_step" and not hasattr(implementation, "CostSpaceProblem"):
         return False
     if operation.method and inspect.isclass(entry) and not hasattr(entry, "__getattr__"):
@@ -87,12 +106,15 @@ def _costs(implementation: object, costs: Any) -> Any:
             if uniform
             else stats.beta(costs["a"], costs["b"])
         )
+    if "by_label" in costs:
+        each = (_costs(implementation, own) for own in costs["by_label"])
+        return [c if hasattr(c, "cost_fn") else _own(implementation, "Costs")(c) for c in each]
     kind, given = _own(implementation, "Costs"), {k: np.array(v) for k, v in costs.items()}
     if "values" in given:
         return kind(given["values"], given["weights"])
     if "ratios" in given:
         return kind.from_ratios(given["ratios"])
-    return kind.from_amounts(given["cost_fn"], given["cost_fp"])
+    return kind.from_amounts(given["cost_fn"], given["cost_fp"], **_taken(given, "weights"))
 
 
 def prepared(implementation: object, value: Any, dtype: str, key: str = "") -> Any:
@@ -151,8 +173,59 @@ def _step(implementation: Any, problem: str, given: Arguments) -> Any:
     )
 
 
+def _series(implementation: Any, name: str, given: Arguments) -> Any:
+    if hasattr(implementation, name):
+        return getattr(implementation, name)(**given)
+    batches = given.pop("batches")
+    loss: Any
+    labels = batches[0]["logits"].shape[1:]
+    first = _taken(given, "costs", "prior", "fpr_range").values()
+    if implementation is not wauc_ref:
+        from wauc_ref.conformance.pytorch import called
+
+        given |= {"label_dim": 1} if labels and name == "partial_auc_series" else {}
+        loss = partial(called, getattr(implementation, MODULES[name])(*first, **given))
+    elif name == "partial_auc_series":
+        loss = StatefulLoss([wauc_ref.PartialAUCProblem(*first)] * (labels[0] if labels else 1))
+    else:
+        size = given.pop("inner_step_size", None)
+        kind = wauc_ref.WAUCProblem if name == "wauc_series" else wauc_ref.CostSpaceProblem
+        loss = StatefulLoss(by_label(kind, *first, **given), size)
+    found = [
+        loss(b["logits"], b["target"], b.get("row_weights"), training=b.get("training", True))
+        for b in batches
+    ]
+    gradients = np.concatenate([each.gradient.ravel() for each in found])
+    return {"values": [each.value for each in found], "gradients": gradients}
+
+
+def run_of(name: str, given: Arguments) -> tuple[runs.Setup, list[runs.Step]]:
+    """A run's prepared arguments, as a trainer receives them."""
+    shape = _taken(given, "hidden", "weight_decay")
+    model = (wauc_ref.NetworkModel if "hidden" in shape else wauc_ref.LinearModel)(**shape)
+    steps = [
+        runs.Step([*map(_pair, step["inner_batches"])], _pair(step["outer_batch"]))
+        for step in given.pop("steps")
+    ]
+    start = _taken(given, "parameters", "step_size", "inner_step_size", "optimizer")
+    return runs.Setup(getattr(wauc_ref, RUNS[name])(**given), model, **start), steps
+
+
+def _repeated(given: Arguments) -> Arguments:
+    """A large case's rows, all of them over again `repeat` times."""
+    times = given.pop("repeat", 1)
+    names = "y_true", "y_score", "flagged", "sample_weight", "cost_fn", "cost_fp"
+    by_row = [name for name in names if times > 1 and np.ndim(given.get(name, 0))]
+    return given | {name: np.tile(given[name], times) for name in by_row}
+
+
 def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
     entry, method, *_ = EVERY_OPERATION[name]
+    if name in MODULES:
+        return _series(implementation, name, given)
+    if name in RUNS:
+        train = by_the_oracle if implementation is wauc_ref else implementation.train
+        return list(runs.iterates(train, *run_of(name, given)))
     if entry == "saccl_step":
         return _step(implementation, "WAUCProblem" if name == entry else "CostSpaceProblem", given)
     if method is None:
@@ -185,11 +258,15 @@ def _arrays(value: Any) -> list[np.ndarray]:
 
 def ask(implementation: object, case: Case) -> Answer:
     try:
-        given = prepared(implementation, case.arguments, case.dtype)
+        given = _repeated(prepared(implementation, case.arguments, case.dtype))
         watched = [(array, array.tobytes()) for array in _arrays(given)]
         result = _invoke(implementation, case.operation, given)
     except Exception as error:  # whether that is right is for the judge to say
-        return Answer("error", f"{type(error).__name__}: {error}")
+        said = f"{type(error).__name__}: {error}"
+        wrong_call = isinstance(error, TypeError) and re.search(r"\(\) (got|takes|missing)", said)
+        if case.refused and (isinstance(error, ACCIDENTS) or wrong_call):
+            return Answer("fault", f"an accident is no refusal: {said}")
+        return Answer("error", said)
     if any(array.tobytes() != before for array, before in watched):
         return Answer("fault", "changes its arguments in place")
     return Answer("result", to_json(_parts(result, EVERY_OPERATION[case.operation])))

@@ -11,6 +11,7 @@ from wauc_ref.costs import Costs, CostsLike, exact_costs, finite_costs
 from wauc_ref.inputs import (
     Sample,
     amounts,
+    as_integers,
     column,
     numbers,
     one_of,
@@ -22,7 +23,7 @@ from wauc_ref.inputs import (
 from wauc_ref.kernels import KERNELS
 from wauc_ref.laws import Law
 from wauc_ref.metrics.hull import break_even_costs, vertices
-from wauc_ref.metrics.rates import Rule, best_rules, cost_of, every_rule, rule_at
+from wauc_ref.metrics.rates import Curve, Rule, best_rules, cost_of, curve_of, rule_at
 
 
 class Decision(NamedTuple):
@@ -49,18 +50,18 @@ def _over_law(rules: list[Rule], levels: list[float], law: Law) -> list[Decision
     return decisions
 
 
-def _optimal(rules: list[Rule], costs: Any, prior: Fraction) -> list[Decision]:
+def _optimal(curve: Curve, costs: Any, prior: Fraction) -> list[Decision]:
     exact = exact_costs(costs)
     if isinstance(exact, Law):
-        hull = vertices(rules)
+        hull = vertices(curve)
         levels = [exact.below(float(cost)) for cost in break_even_costs(hull, prior)]
         return _over_law(hull, [0, *levels, 1], exact)
-    return _over_costs(best_rules(rules, exact, prior), exact)
+    return _over_costs(best_rules(curve, exact, prior), exact)
 
 
 def _decisions(sample: Sample, costs: Any, thresholds: Any, prior: Fraction) -> list[Decision]:
     if thresholds is None:
-        return _optimal(every_rule(sample), costs, prior)
+        return _optimal(curve_of(sample), costs, prior)
     # longdouble holds a threshold and a score of any dtype, so neither is rounded to the other.
     given = column(np.atleast_1d(thresholds), "thresholds").astype(np.longdouble)
     if np.isnan(given).any():
@@ -162,11 +163,11 @@ def h_measure(
     0.667
     """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
-    rate, rules = sample.prior(prior), every_rule(sample)
-    trivial = _mean_cost(_optimal([rules[0], rules[-1]], costs, rate), rate)
+    rate, curve = sample.prior(prior), curve_of(sample)
+    trivial = _mean_cost(_optimal(curve.ends(), costs, rate), rate)
     if trivial == 0:
         raise ValueError("h_measure is undefined: with costs of only 0 or 1, no model is needed.")
-    return float(1 - _mean_cost(_optimal(rules, costs, rate), rate) / trivial)
+    return float(1 - _mean_cost(_optimal(curve, costs, rate), rate) / trivial)
 
 
 def wauc(
@@ -225,10 +226,12 @@ def realised_cost(
     positive = positive_rows(y_true, pos_label)
     rows = len(positive)
     flags = numbers(flagged, "flagged", rows)
-    if not set(flags) <= {0, 1}:
+    if not np.isin(flags, (0, 1)).all():
         raise ValueError("flagged must be bool or 0/1. Compare scores with a threshold first.")
     misses = np.where(positive & (flags == 0), amounts(cost_fn, "cost_fn", rows), 0)
     alarms = np.where(~positive & (flags == 1), amounts(cost_fp, "cost_fp", rows), 0)
-    weights = [Fraction(weight) for weight in row_weights(sample_weight, rows)]
-    lost = sum(w * Fraction(price) for w, price in zip(weights, misses + alarms, strict=True))
-    return float(lost / sum(weights))
+    weights, (prices, unit) = (
+        as_integers(row_weights(sample_weight, rows))[0],
+        as_integers(misses + alarms),
+    )
+    return float(weights @ prices * unit / weights.sum())

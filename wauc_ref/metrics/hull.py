@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wauc_ref.inputs import Floats, read_sample
-from wauc_ref.metrics.rates import Rule, every_rule
+from wauc_ref.metrics.rates import Curve, Rule, curve_of
 
 
 class RocHull(NamedTuple):
@@ -21,18 +21,8 @@ class RocHull(NamedTuple):
     cost_high: Floats
 
 
-def _lies_above(left: Rule, middle: Rule, right: Rule) -> bool:
-    rise, run = right.tpr - left.tpr, right.fpr - left.fpr
-    return (middle.tpr - left.tpr) * run > (middle.fpr - left.fpr) * rise
-
-
-def vertices(rules: list[Rule]) -> list[Rule]:
-    hull: list[Rule] = []
-    for rule in rules:
-        while len(hull) >= 2 and not _lies_above(hull[-2], hull[-1], rule):
-            hull.pop()
-        hull.append(rule)
-    return hull
+def vertices(curve: Curve) -> list[Rule]:
+    return [curve.rule(k) for k in curve.vertices()]
 
 
 def break_even_costs(hull: list[Rule], prior: Fraction) -> list[Fraction]:
@@ -59,7 +49,7 @@ def roc_hull(
     [0.0, 0.5, 1.0, 1.0]
     """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
-    hull = vertices(every_rule(sample))
+    hull = vertices(curve_of(sample))
     edges = np.array([0, *break_even_costs(hull, sample.prior(prior)), 1], dtype=np.float64)
     return RocHull(
         fpr=np.array([rule.fpr for rule in hull], dtype=np.float64),

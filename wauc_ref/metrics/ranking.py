@@ -1,26 +1,34 @@
 """Areas under the ROC curve. A tied pair counts as a half."""
 
+from bisect import bisect_right
 from collections.abc import Callable
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from wauc_ref.inputs import Sample, amounts, one_of, read_fpr_range, read_sample
-from wauc_ref.metrics.rates import every_rule
+from wauc_ref.inputs import Sample, amounts, as_integers, one_of, read_fpr_range, read_sample
+from wauc_ref.metrics.rates import Curve, curve_of, weight_above
 
 
-def _pairs_won(sample: Sample) -> list[Fraction]:
-    """For each negative, its share of all pairs, counting those whose positive scores higher."""
-    weights = sample.positive_weights
-    pairs = weights.sum() * sample.negative_weights.sum()
-    return [
-        Fraction(weight, 2 * pairs)
-        * (2 * weights[sample.positives > score].sum() + weights[sample.positives == score].sum())
-        for score, weight in zip(sample.negatives, sample.negative_weights, strict=True)
-    ]
+def _pairs_won(sample: Sample) -> tuple[NDArray[np.object_], int]:
+    """Twice the weight of each negative's pairs in which the positive is higher, and of all."""
+    above = weight_above(sample.positives, sample.positive_weights, sample.negatives)
+    below = weight_above(-sample.positives, sample.positive_weights, -sample.negatives)
+    above_or_tied = sample.positive_weights.sum() - below
+    pairs = sample.positive_weights.sum() * sample.negative_weights.sum()
+    return sample.negative_weights * (above + above_or_tied), 2 * pairs
+
+
+def _area_up_to(curve: Curve, fpr: Fraction) -> Fraction:
+    """The whole trapezoids before `fpr`, and the part of the one that holds it."""
+    x, y, end = curve.alarms, curve.caught, fpr * curve.alarms[-1]
+    k = bisect_right(x, end) - 1
+    area = Fraction((np.diff(x[: k + 1]) * (y[:k] + y[1 : k + 1])).sum(), 2)
+    if width := end - x[k]:
+        area += width * (y[k] + (y[k + 1] - y[k]) * width / (x[k + 1] - x[k]) / 2)
+    return area / (x[-1] * y[-1])
 
 
 def auc(
@@ -42,7 +50,8 @@ def auc(
     >>> round(auc(y, score), 3)  # five of the six pairs
     0.833
     """
-    return float(sum(_pairs_won(read_sample(y_true, y_score, sample_weight, pos_label))))
+    won, pairs = _pairs_won(read_sample(y_true, y_score, sample_weight, pos_label))
+    return float(Fraction(won.sum(), pairs))
 
 
 def weighted_auc(
@@ -71,11 +80,12 @@ def weighted_auc(
         given = weight(thresholds)
     except (TypeError, ValueError):  # written for one number at a time
         given = [weight(threshold) for threshold in thresholds]
-    density = [Fraction(p) for p in amounts(given, "weight(threshold)", len(thresholds))]
-    area = sum(p * won for p, won in zip(density, _pairs_won(sample), strict=True))
+    density, unit = as_integers(amounts(given, "weight(threshold)", len(thresholds)))
+    won, pairs = _pairs_won(sample)
+    area = Fraction(density @ won, pairs)
     if not normalize:
-        return float(area)
-    mass = sum(p * w for p, w in zip(density, sample.negative_weights, strict=True))
+        return float(area * unit)
+    mass = density @ sample.negative_weights
     if mass == 0:
         raise ValueError("weight(threshold) is zero at every negative's score: cannot normalize.")
     return float(area * sample.negative_weights.sum() / mass)
@@ -103,12 +113,8 @@ def partial_auc(
     """
     one_of(scale, "scale", ("normalized", "raw", "mcclish"))
     low, high = map(Fraction, read_fpr_range(fpr_range))
-    area = Fraction(0)
-    for a, b in pairwise(every_rule(read_sample(y_true, y_score, sample_weight, pos_label))):
-        left, right = max(a.fpr, low), min(b.fpr, high)
-        if left < right:
-            along = ((left + right) / 2 - a.fpr) / (b.fpr - a.fpr)
-            area += (right - left) * (a.tpr + along * (b.tpr - a.tpr))
+    curve = curve_of(read_sample(y_true, y_score, sample_weight, pos_label))
+    area = _area_up_to(curve, high) - _area_up_to(curve, low)
     perfect, chance = high - low, (high**2 - low**2) / 2
     if scale == "mcclish":
         return float((1 + (area - chance) / (perfect - chance)) / 2)

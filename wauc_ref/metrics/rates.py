@@ -1,8 +1,8 @@
 """Eq. (1), (2), (4) and (6): every threshold rule, what it costs, and which is best."""
 
 import math
+from dataclasses import dataclass
 from fractions import Fraction
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -35,18 +35,59 @@ def rule_at(sample: Sample, threshold: Any) -> Rule:
     )
 
 
-def midpoint(lower: Any, upper: Any) -> Any:
-    """In the scores' own dtype; the lower end where no float lies between."""
-    middle = lower / 2 + upper / 2
-    return middle if lower <= middle < upper else lower
+@dataclass(frozen=True)
+class Curve:
+    """One rule for each distinct set of flagged rows, from nobody to everybody.
+
+    `caught` and `alarms` are the weights that each flags, as running sums of Python integers.
+    """
+
+    thresholds: NDArray[Any]
+    caught: NDArray[np.object_]
+    alarms: NDArray[np.object_]
+
+    def rule(self, k: int) -> Rule:
+        tpr, fpr = (Fraction(side[k], side[-1]) for side in (self.caught, self.alarms))
+        return Rule(self.thresholds[k], tpr, fpr)
+
+    def ends(self) -> "Curve":
+        """The two rules that need no model."""
+        return Curve(self.thresholds[[0, -1]], self.caught[[0, -1]], self.alarms[[0, -1]])
+
+    def vertices(self) -> list[int]:
+        """The places of the rules that are corners of the curve's upper convex hull."""
+        x, y, hull = self.alarms.tolist(), self.caught.tolist(), list[int]()
+        for k in range(len(x)):
+            while len(hull) >= 2:
+                i, j = hull[-2:]
+                if (y[j] - y[i]) * (x[k] - x[i]) > (x[j] - x[i]) * (y[k] - y[i]):
+                    break
+                hull.pop()
+            hull.append(k)
+        return hull
 
 
-def every_rule(sample: Sample) -> list[Rule]:
-    """One rule for each distinct set of flagged rows, from nobody to everybody."""
+def weight_above(
+    scores: NDArray[Any], weights: NDArray[np.object_], levels: NDArray[Any]
+) -> NDArray[np.object_]:
+    """For each level, the weight of the scores that exceed it."""
+    order = np.argsort(scores)
+    from_the_top = np.append(0, np.cumsum(weights[order][::-1]))
+    return from_the_top[len(scores) - np.searchsorted(scores[order], levels, side="right")]
+
+
+def curve_of(sample: Sample) -> Curve:
+    """A threshold is a midpoint in the scores' dtype, or the lower score if no float is between."""
     scores = np.unique(np.concatenate([sample.positives, sample.negatives]))
-    infinity = scores.dtype.type(np.inf)
-    thresholds = [-infinity, *(midpoint(*pair) for pair in pairwise(scores)), infinity]
-    return [rule_at(sample, threshold) for threshold in reversed(thresholds)]
+    lower, upper, infinity = scores[:-1], scores[1:], np.full(1, np.inf, scores.dtype)
+    middle = lower / 2 + upper / 2
+    between = np.where((lower <= middle) & (middle < upper), middle, lower)
+    thresholds = np.concatenate([infinity, between[::-1], -infinity])
+    return Curve(
+        thresholds,
+        weight_above(sample.positives, sample.positive_weights, thresholds),
+        weight_above(sample.negatives, sample.negative_weights, thresholds),
+    )
 
 
 def cost_of(rule: Rule, cost_fn: float, cost_fp: float, prior: Fraction) -> Fraction:
@@ -54,20 +95,22 @@ def cost_of(rule: Rule, cost_fn: float, cost_fp: float, prior: Fraction) -> Frac
     return Fraction(cost_fn) * prior * (1 - rule.tpr) + Fraction(cost_fp) * (1 - prior) * rule.fpr
 
 
-def _whole(fractions: list[Fraction]) -> NDArray[np.object_]:
-    """The same proportions in Python integers, which are as exact and much quicker."""
-    unit = math.lcm(*(fraction.denominator for fraction in fractions))
-    return np.array([int(fraction * unit) for fraction in fractions], dtype=object)
-
-
-def best_rules(rules: list[Rule], costs: Costs, prior: Fraction) -> list[Rule]:
-    """Eq. (6) for each cost, by trying every rule. Of those that tie, the lowest threshold."""
-    errors = [prior * (1 - rule.tpr) for rule in rules] + [(1 - prior) * rule.fpr for rule in rules]
-    misses, alarms = _whole(errors).reshape(2, -1)
-    chosen = []
+def best_rules(curve: Curve, costs: Costs, prior: Fraction) -> list[Rule]:
+    """Eq. (6) for each cost. Of the rules that tie, the one with the lowest threshold."""
+    hull, chosen = curve.vertices(), []
+    positives, negatives = curve.caught[-1], curve.alarms[-1]
     for cost_fn, cost_fp in zip(costs.cost_fn, costs.cost_fp, strict=True):
-        fn, fp = _whole([Fraction(cost_fn), Fraction(cost_fp)])
-        paid = fn * misses + fp * alarms
-        ties = paid <= math.floor(paid.min() * (1 + TIE_TOLERANCE))
-        chosen.append(rules[np.flatnonzero(ties)[-1]])
+        miss, alarm = (
+            Fraction(cost_fn) * prior / positives,
+            Fraction(cost_fp) * (1 - prior) / negatives,
+        )
+        # Whole numbers in the same proportion are as exact, and much quicker.
+        fn, fp = miss.numerator * alarm.denominator, alarm.numerator * miss.denominator
+        paid = fn * (positives - curve.caught[hull]) + fp * curve.alarms[hull]
+        limit = math.floor(paid.min() * (1 + TIE_TOLERANCE))
+        last = np.flatnonzero(paid <= limit)[-1]
+        # The cost is convex along the hull, so a later tie can lie only before the next vertex.
+        near = np.arange(hull[last], hull[min(last + 1, len(hull) - 1)] + 1)
+        paid = fn * (positives - curve.caught[near]) + fp * curve.alarms[near]
+        chosen.append(curve.rule(near[paid <= limit][-1]))
     return chosen

@@ -47,6 +47,12 @@ def _own_settings(inner: Any) -> InnerSettings:
     )
 
 
+def _checked_damping(damping: float) -> float:
+    if not 0 <= damping < np.inf:
+        raise ValueError(f"damping must be finite and not negative, but is {damping}.")
+    return float(damping)
+
+
 def _per_logit(batch: Batch, by_positive: Floats, by_negative: Floats) -> Floats:
     """From derivatives by each class's scores to derivatives by each row's logit."""
     by_score = np.empty(len(batch.logits))
@@ -60,7 +66,8 @@ class WAUCProblem:
     Eq. (9) needs both classes, so a batch that lacks one raises. A row's `weight` counts as that
     many repeats.
 
-    The arguments are those of `WAUCLoss`. Logits and targets are (n,).
+    The arguments are those of `WAUCLoss`, except that `damping` defaults to 0: `twin` copies a
+    loss's own. Logits and targets are (n,).
 
     >>> logits, target = [-2.0, 0.0, 1.0], [0, 0, 1]
     >>> problem = WAUCProblem([0.8, 0.9], prior=0.1, inner=Softplus())
@@ -77,7 +84,9 @@ class WAUCProblem:
         bandwidth: float = 0.2,
         kernel: Literal["gaussian", "logistic"] = "gaussian",
         sigmoid_slope: float = 7.0,
+        damping: float = 0.0,
     ) -> None:
+        self.damping = _checked_damping(damping)
         self.inner = _own_settings(inner)
         self._objective = INNER_PROBLEMS[type(self.inner)]
         self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
@@ -135,12 +144,11 @@ class WAUCProblem:
         """The gradient of the loss when the thresholds follow the logits.
 
         The Hessian is diagonal, so by default each cost divides by its curvature H. With `damping`
-        d > 0 it multiplies by max(H, 0) / (H^2 + d^2). With `neumann`, whose batches are (logits,
-        target) or (logits, target, weight), it multiplies by that series. A threshold at a bound
-        does not move.
+        d > 0, here or else in the problem, it multiplies by max(H, 0) / (H^2 + d^2). With
+        `neumann`, whose batches are (logits, target) or (logits, target, weight), it multiplies by
+        that series. A threshold at a bound does not move.
         """
-        if not 0 <= damping < np.inf:
-            raise ValueError(f"damping must be finite and not negative, but is {damping}.")
+        damping = _checked_damping(damping) or self.damping
         given, batch = (logits, target, weight), weighted_batch(logits, target, weight)
         solved = (
             self.inner_solution(logits, target, weight=weight).state if state is None else state

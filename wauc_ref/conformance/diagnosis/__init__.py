@@ -12,7 +12,6 @@ from wauc_ref.conformance.diagnosis.observed import Observed, observed, positive
 from wauc_ref.conformance.diagnosis.relations import FEWEST, relation, roughly, size_of_errors
 from wauc_ref.conformance.diagnosis.suspects import SUSPECTS, Suspect
 from wauc_ref.conformance.judging import (
-    METRIC,
     Result,
     close,
     objection,
@@ -21,6 +20,7 @@ from wauc_ref.conformance.judging import (
     wrong_parts,
 )
 from wauc_ref.conformance.operations import ask
+from wauc_ref.conformance.tolerances import METRIC
 
 UNKNOWN = "not known"
 #: The oracle is slow on longer samples, so they are tried only where nothing shorter fails.
@@ -168,6 +168,11 @@ def _of_wrong_numbers(wrong: list[Observed], passes: Answered) -> Diagnosis:
 
 def diagnose(failures: Answered, passes: Answered) -> Diagnosis:
     """From one operation's answers, with the failures smallest first."""
+    if {"batches", "steps"} & failures[0][0].arguments.keys():  # no suspect spans several steps
+        kinds = dict.fromkeys(case.exposes for case, _ in failures)
+        return Diagnosis(UNKNOWN, False, (f"the failing cases test: {'; '.join(kinds)}",))
+    if all("repeat" in case.arguments for case, _ in failures):
+        return Diagnosis("it fails only on a million rows", True, ("a long sum may be rounding",))
     wrong = list(observed(failures))
     numbered = {each.case.id for each in wrong}
     others: dict[str, list[Case]] = {}

@@ -81,8 +81,8 @@ def _of_costs(given: Arguments) -> dict[str, Any]:
     }
 
 
-def traits(case: Case) -> set[str]:
-    """What a valid case has, each as it reads after "cases with"."""
+def traits(case: Case) -> list[str]:
+    """What a valid case has, each as it reads after "cases with". The simplest come first."""
     given, positive = case.arguments, positives_of(case.arguments)
     settings = given | given.get("inner", {}) | given.get("neumann", {})
     has: dict[str, Any] = dict.fromkeys(settings, True)
@@ -115,7 +115,7 @@ def traits(case: Case) -> set[str]:
         has["a range that starts above 0"] = ends[0] > 0
         has["a range that ends between two negatives"] = not np.allclose(ends, ends.round())
         has["a range that ends exactly on a negative"] = np.isclose(ends[1], ends[1].round())
-    return {name for name, holds in has.items() if holds}
+    return [name for name, holds in has.items() if holds]
 
 
 #: Arguments with a default, which a client may have got wrong.
@@ -126,11 +126,19 @@ OPTIONAL = (
 
 
 def scope(failed: list[Case], passed: list[Case]) -> str | None:
-    """The one or two traits that every failing case has, and the fewest passing cases."""
+    """The simplest one or two traits that every failing case has, and few passing cases."""
     others = [traits(case) for case in passed if not case.refused]
-    shared, chosen, left = sorted(set.intersection(*map(traits, failed))), [], others
+    first, *rest = map(traits, failed)
+    shared, chosen, left = (
+        [name for name in first if all(name in each for each in rest)],
+        [],
+        others,
+    )
     for _ in range(2):
-        best = min(shared, key=lambda name: sum(name in each for each in left), default="")
+        passing = {name: sum(name in each for each in left) for name in shared}
+        # A narrower trait that spares only a case or two more is no better than a simpler one.
+        limit = min(passing.values(), default=0) + min(2, len(failed) // 5)
+        best = next((name for name in shared if passing[name] <= limit), "")
         narrowed = [each for each in left if best in each]
         if best and len(narrowed) < len(left) * 2 / 3:  # less would often be chance
             chosen.append(best)

@@ -13,13 +13,12 @@ from scipy.special import entr, expit, logit
 
 from wauc_ref.conformance.diagnosis.observed import Observed, costs_of, positives_of
 from wauc_ref.conformance.judging import (
-    METRIC,
-    Tolerance,
     close,
     read_result,
     tolerance_for,
     truth,
 )
+from wauc_ref.conformance.tolerances import METRIC, Tolerance
 from wauc_ref.inputs import Floats
 
 #: A relation that is fitted to fewer different answers than this could be chance.

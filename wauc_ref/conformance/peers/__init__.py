@@ -8,12 +8,11 @@ from importlib import import_module
 from typing import Any
 
 from wauc_ref.conformance.case import Answer, Case
-from wauc_ref.conformance.catalogue import select
-from wauc_ref.conformance.conventions import covered
 from wauc_ref.conformance.judging import objection
 from wauc_ref.conformance.operations import ask
 from wauc_ref.conformance.peers.known import PEERS, Difference
 from wauc_ref.conformance.report import Report, report_on
+from wauc_ref.conformance.selection import Selection
 
 __all__ = ["PEERS", "Examination", "examine"]
 
@@ -70,7 +69,8 @@ def examine(name: str, dtype: str = "float64") -> Examination:
             raise ValueError(
                 f"Cannot import {name} ({error}). Install it: pip install {peer.package}"
             ) from None
-        cases = covered(select(vars(implementation), dtype, peer.without), CONVENTIONS)
+        chosen = Selection(vars(implementation), dtype, peer.without, conventions=CONVENTIONS)
+        cases = chosen.narrowed(chosen.pool())
         unique = {case.id: case for case in map(peer.adapted, cases)}
         answered = [(case, ask(implementation, case)) for case in unique.values()]
     known: dict[Difference, Answered] = {each: [] for each in (*peer.differences, UNCLASSIFIED)}

@@ -12,8 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from wauc_ref.conformance.case import Answer, Case
-from wauc_ref.conformance.judging import METRIC, close, truth
+from wauc_ref.conformance.judging import close, truth
 from wauc_ref.conformance.peers import adapters
+from wauc_ref.conformance.tolerances import METRIC
 
 
 class Difference(NamedTuple):

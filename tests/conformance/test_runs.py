@@ -1,0 +1,154 @@
+"""Whole runs and series: right ones pass, and a fault shows at the step that makes it."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+
+import wauc_fast
+import wauc_ref
+from tests.backends import needs_triton
+from tests.conformance import fast_adapter
+from tests.convergence.trainers import by_the_oracle, digits, problems
+from tests.tolerances import assert_close, typical_binning
+from tests.training import COSTS, LABELLED, LOSSES, value_and_gradient
+from wauc_ref.conformance import check, check_run, pytorch
+
+PROBLEMS = problems(0.3) | {"damped": wauc_ref.twin(wauc_fast.WAUCLoss([0.5, 0.9], 0.3))}
+NETWORK = wauc_ref.NetworkModel(hidden=3, weight_decay=0.05)
+DTYPES = pytest.mark.parametrize("dtype", ["float64", "float32"])
+
+
+@DTYPES
+@pytest.mark.parametrize("name", PROBLEMS)
+@pytest.mark.parametrize(
+    ("optimizer", "model"), [("sgd", None), ("momentum", NETWORK), ("adam", NETWORK)]
+)
+def test_saccl_passes(name, dtype, optimizer, model):
+    options = {"model": model, "dtype": dtype, "optimizer": optimizer}
+    assert (report := check_run(fast_adapter.train, PROBLEMS[name], **options)), report
+
+
+@needs_triton
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["CostSpaceLoss", "ConvexPenalized"])
+def test_saccl_passes_on_the_kernels(name, monkeypatch):
+    monkeypatch.setattr(fast_adapter, "BACKEND", "triton")
+    assert (report := check_run(fast_adapter.train, PROBLEMS[name], dtype="float32")), report
+
+
+def test_it_takes_the_users_own_data():
+    X, y = digits()
+    data, seen = (torch.tensor(X, requires_grad=True), y == 1), []
+
+    def train(setup, steps):
+        seen.append(steps[0].outer_batch[0].shape)
+        return fast_adapter.train(setup, steps)
+
+    assert check_run(train, PROBLEMS["Softplus"], data=data, model=NETWORK) and seen == [(64, 64)]
+
+
+def faulty(fault):
+    def train(setup, steps):
+        problem, kept, state = setup.problem, 0, None
+        w = setup.parameters
+        for count, step in enumerate(steps):
+            if state is None or fault == "resets its state":
+                state = problem.initial_state()
+            sizes = {"step_size": 1, "inner_step_size": setup.inner_step_size}
+            after, state = wauc_ref.saccl_step(problem, setup.model, (w, state), *step, **sizes)
+            kept = w - after + kept * (fault == "no zero_grad")
+            size = setup.step_size * (0.99**count if fault == "decays" else 1)
+            moved = size * kept * (1.1 if fault == "a tenth too long" else 1)
+            moved[-1] *= fault != "a frozen bias"
+            w = (w - moved).astype(w.dtype) * (np.nan if fault == "NaN" and count == 4 else 1)
+            yield w
+
+    return train
+
+
+@DTYPES
+@pytest.mark.parametrize("name", ["CostSpaceLoss", "ConvexPenalized", "Softplus"])
+@pytest.mark.parametrize(
+    ("fault", "step"),
+    [
+        (None, None),
+        ("a tenth too long", 1),
+        ("a frozen bias", 1),
+        ("no zero_grad", 2),
+        ("resets its state", 2),
+        ("decays", 2),
+        ("NaN", 5),
+    ],
+)
+def test_a_fault_shows_at_its_first_step(name, dtype, fault, step):
+    report = check_run(faulty(fault), PROBLEMS[name], dtype=dtype)
+    # At first the repaired loss's state moves the result by less than float32's allowance.
+    late = (name, dtype, fault) == ("CostSpaceLoss", "float32", "resets its state")
+    assert report.step in (range(2, 6) if late else [step]), report
+    assert (report.part == "the bias") == (fault == "a frozen bias")
+    assert ("It is 1.1 times the right move" in str(report)) == (fault == "a tenth too long")
+
+
+@pytest.mark.parametrize("optimizer", ["momentum", "adam"])
+def test_another_optimiser_fails(optimizer):
+    assert not check_run(by_the_oracle(), PROBLEMS["Softplus"], optimizer=optimizer)
+
+
+def test_the_kit_asks_for_runs_too():
+    options = {"including": "runs", "without": "optimizer", "inners": "softplus"}
+    assert check(SimpleNamespace(train=faulty(None)), **options)
+    report = check(SimpleNamespace(train=faulty("no zero_grad")), **options)
+    assert [failure.problem[:6] for failure in report.failures] == ["step 2"] * 2
+
+
+@DTYPES
+@pytest.mark.parametrize("losses", [LOSSES, LABELLED], ids=["one label", "three"])
+@pytest.mark.parametrize("name", LOSSES)
+def test_each_loss_agrees_with_its_twin(name, losses, dtype):
+    assert (report := pytorch.check_loss(losses[name](), dtype=dtype)), report
+
+
+def test_the_twin_has_the_losss_own_defaults():
+    options = {"costs": COSTS, "prior": 0.01, "sampling_prior": 0.5}
+    loss, z, y = wauc_fast.CostSpaceLoss(**options), np.linspace(-2, 2, 200), np.arange(200) % 2
+    value, problem = value_and_gradient(loss.eval(), z, y)[0], wauc_ref.twin(loss)
+    assert_close(value, problem.loss(z, y, problem.initial_state()).value, typical_binning())
+    assert wauc_ref.twin(wauc_fast.WAUCLoss(0.5, 0.3)).damping == pytest.approx(62.5 / 3)
+    with pytest.raises(TypeError, match="loss of wauc_fast"):
+        wauc_ref.twin(torch.nn.BCEWithLogitsLoss())
+
+
+class Forgetful(wauc_fast.WAUCLoss):
+    def forward(self, *batch):
+        self.thresholds.fill_(0.5)
+        return super().forward(*batch)
+
+
+class AlwaysLearning(wauc_fast.WAUCLoss):
+    def forward(self, logits, target, weight=None):
+        return self.stepped_loss(logits, target, weight=weight)
+
+
+class ReadsUnknownAsNegative(wauc_fast.PartialAUCLoss):
+    def forward(self, logits, target, weight=None):
+        return super().forward(logits, target.clamp(min=0), weight)
+
+
+def test_a_stateful_loss_that_forgets_fails_at_its_second_batch():
+    report = pytorch.check_loss(Forgetful(COSTS, 0.3))
+    assert (report.step, report.part) == (2, "the gradient")
+
+
+@pytest.mark.parametrize(
+    ("client", "passes", "fails"),
+    [
+        ({"WAUCLoss": AlwaysLearning}, "labels", "state"),
+        ({"PartialAUCLoss": ReadsUnknownAsNegative}, "one_class", "unknown_labels"),
+    ],
+)
+def test_each_extension_asks_its_own_question(client, passes, fails):
+    assert check(SimpleNamespace(**client), including=passes)
+    (failure,) = check(SimpleNamespace(**client), including=fails).failures
+    assert failure.operation.endswith("_series")
