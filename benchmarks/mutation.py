@@ -46,7 +46,7 @@ TESTS = [
     "tests/kernels/test_kernels.py",
     "tests/kernels/test_work.py",
     "tests/production/test_devices.py",
-    "tests/production/test_first_release.py",
+    "tests/production/test_earlier_releases.py",
     "tests/production/test_fit.py",
     "tests/production/test_loops.py",
     "tests/production/test_precision.py",

@@ -84,3 +84,24 @@ def test_ten_thousand_steps(benchmark, note, loss):
     for _ in range(10_000):
         step()
     note((resident_bytes() - before) / 2**20, "MiB of growth", 1)
+
+
+def test_watching_a_runs_health(race, monkeypatch):
+    """Ten epochs of 40 steps of the MLP, against the same with nothing watched."""
+    model, x = model_and_input("mlp", 256)
+    batches = [(x, (x[:, :1] > 1.6).float())] * 40
+    trainer = wauc_fast.SACCL(
+        model, LOSSES["CostSpaceLoss"](), torch.optim.SGD(model.parameters(), 0.01)
+    )
+
+    def watched():
+        trainer.fit(batches, 10, progress=False)
+
+    def unwatched():
+        with monkeypatch.context() as patch:
+            for name in "__init__", "see", "end_epoch", "end_run", "require_finite_buffers":
+                patch.setattr(f"wauc_fast.training.health.Health.{name}", lambda *_: None)
+            patch.setattr("wauc_fast.training.epochs.Run._gradient_norm", lambda _: 0.0)
+            watched()
+
+    race(watched, unwatched, "unwatched", 1.02, rounds=21)

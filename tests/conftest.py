@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import wauc_fast
 import wauc_ref
+from tests.training import BILEVEL, LABELLED, LOSSES
 from wauc_fast.common import batches
 from wauc_fast.metrics import core
 
@@ -28,6 +29,21 @@ threadpool_limits(1)
 @pytest.fixture(params=[wauc_ref, wauc_fast], ids=["ref", "fast"], scope="session")
 def package(request):
     return request.param
+
+
+@pytest.fixture(params=LOSSES)
+def make_loss(request):
+    return LOSSES[request.param]
+
+
+@pytest.fixture(params=BILEVEL)
+def make_bilevel(request):
+    return LOSSES[request.param]
+
+
+@pytest.fixture(params=LABELLED)
+def make_labelled(request):
+    return LABELLED[request.param]
 
 
 @pytest.fixture

@@ -50,9 +50,11 @@ def test_the_examples_run(page, tmp_path, monkeypatch):
         ("segmentation", "torchmetrics"),
         ("fine_tuning", "transformers"),
         ("boosted_trees", "lightgbm"),
+        ("tensor_board", "tensorboard"),
     ],
 )
-def test_an_example_beats_the_trivial_rule(name, needs):
+def test_an_example_beats_the_trivial_rule(name, needs, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     pytest.importorskip(needs)
     found = runpy.run_path(str(ROOT / "examples" / f"{name}.py"))
     assert found["cost"] < found["trivial"] / 2

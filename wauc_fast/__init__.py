@@ -12,12 +12,14 @@ from typing import TYPE_CHECKING, Any
 from wauc_fast.common.moved import MOVED, MovedModules
 
 if TYPE_CHECKING:
+    from wauc_fast.common.warning import TrainingWarning as TrainingWarning
     from wauc_fast.costs import Costs as Costs
     from wauc_fast.decision.comparison import compare as compare
     from wauc_fast.decision.export import DecisionModule as DecisionModule
     from wauc_fast.decision.plots import plot_calibration as plot_calibration
     from wauc_fast.decision.plots import plot_cost_curves as plot_cost_curves
     from wauc_fast.decision.plots import plot_decision_curve as plot_decision_curve
+    from wauc_fast.decision.plots import plot_history as plot_history
     from wauc_fast.decision.plots import plot_roc_hull as plot_roc_hull
     from wauc_fast.decision.rule import DecisionRule as DecisionRule
     from wauc_fast.estimators.classifier import CostSpaceClassifier as CostSpaceClassifier
@@ -52,12 +54,14 @@ if TYPE_CHECKING:
 __version__ = (Path(__file__).parents[1] / "wauc_ref" / "VERSION").read_text().strip()
 
 _HOMES = {
+    "TrainingWarning": "common.warning",
     "Costs": "costs",
     "compare": "decision.comparison",
     "DecisionModule": "decision.export",
     "plot_calibration": "decision.plots",
     "plot_cost_curves": "decision.plots",
     "plot_decision_curve": "decision.plots",
+    "plot_history": "decision.plots",
     "plot_roc_hull": "decision.plots",
     "DecisionRule": "decision.rule",
     "CostSpaceClassifier": "estimators.classifier",

@@ -81,7 +81,7 @@ def _selection(options: argparse.Namespace) -> Selection:
 
 
 def _narrowed(selection: Selection, pool: list[Case]) -> list[Case]:
-    for warning in selection.idle(pool):
+    for warning in selection.drop_idle(pool):
         print(f"wauc-ref: warning: {warning}", file=sys.stderr)
     return selection.narrowed(pool)
 

@@ -99,7 +99,7 @@ class Report:
             unsure, failed = unsure or high > limit, failed or low > limit
         lines.append(self.verdict.upper())
         if self.verdict == "levelled off":
-            lines[-1] += f" at {self.level:.2g}"
+            lines[-1] += f" at {self.level:.2g}" + ", and rising" * (self._fitted(-2)[0] > -LEVEL)
         if unsure and not failed:
             lines[-1] += ", but an interval holds its limit. More chains would settle it."
         return "\n".join(lines)
@@ -183,6 +183,7 @@ def check(
     problem, horizons = runs.read_problem(problem), _read_horizons(horizons)
     rows, model = runs.read_data(data, problem), runs.OWN_MODEL if model is None else model
     whole_number(batch_size, "batch_size", 2)
+    whole_number(seed, "seed", 0)
     positive_number(step_scale, "step_scale")
 
     def mean_square(horizon: int, chain: int) -> float:

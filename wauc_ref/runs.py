@@ -104,7 +104,10 @@ def read_data(data: tuple[ArrayLike, ArrayLike] | None, problem: Problem) -> Dat
         return X, y
     if not isinstance(data, tuple | list) or len(data) != 2:
         raise TypeError("data must be a pair (X, y).")
-    X, positive = as_array(data[0]), positive_rows(as_array(data[1]))
+    X, y = map(as_array, data)
+    if not np.isin(y, (-1, 0, 1)).all():
+        raise ValueError(f"y must hold 0 and 1, but has {np.unique(y)[:5].tolist()}.")
+    positive = positive_rows(y)
     require_both_classes(positive)
     if X.ndim != 2 or len(X) != len(positive):
         raise ValueError(f"X must have shape ({len(positive)}, features), but has {X.shape}.")

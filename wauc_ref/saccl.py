@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_ref.inputs import Floats, positive_number, whole_number
+from wauc_ref.inputs import Floats, amounts, positive_number, whole_number
 from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
@@ -70,6 +70,7 @@ class NetworkModel:
 
     def __post_init__(self) -> None:
         whole_number(self.hidden, "hidden", 1)
+        amounts(self.weight_decay, "weight_decay")
 
     def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
         """(rows,), from the (rows, features) `X`."""

@@ -35,9 +35,9 @@ def on_the_grid(loss, *batch):
         return stepped(loss, *batch)
 
 
-def assert_like_float64(loss, z, y, weight=None, run=on_the_grid):
+def assert_like_float64(loss, z, y, weight=None, run=on_the_grid, steps=3):
     exact = copy.deepcopy(loss)
-    found, expected = run(loss, z, y, weight), stepped(exact, z.double(), y, weight)
+    found, expected = run(loss, z, y, weight), stepped(exact, z.double(), y, weight, steps)
     assert_close(found[0], expected[0], GRID)
     assert_close(found[1], expected[1], GRID, floor=0)
     assert_close(loss.thresholds, exact.thresholds, GRID)
@@ -188,3 +188,31 @@ def test_saccl_reads_a_batch_once_unless_a_subclass_has_its_own_steps(kind):
         assert reading.call_count == readings
     assert loss.calls == 3
     assert_close(models[0].weight, models[1].weight)
+
+
+def test_one_step_that_moves_the_kinks_far():
+    """The thresholds' buffer changes in place between choosing the rows and the outer step."""
+    y = (torch.arange(4096) % 2).float()
+    loss = WAUCLoss(0.9, 0.5, inner=ConvexPenalized(), bandwidth=0.45)
+    z = torch.linspace(-2, 3, 4096) + 2 * y - 1
+    assert_like_float64(loss, z, y, run=lambda *given: on_the_grid(*given, 1), steps=1)
+
+
+def test_a_wrapper_or_a_replaced_method_is_not_bypassed():
+    class Wrapper:
+        def __init__(self, loss):
+            self.loss, self.inner_step = loss, loss.inner_step
+
+        def outer_loss(self, *batch):
+            return self.loss.outer_loss(*batch) + 100
+
+        def __getattr__(self, name):
+            return getattr(self.loss, name)
+
+    batch, model = (torch.randn(50, 2), torch.arange(50) % 4 == 0), torch.nn.Linear(2, 1)
+    optimizer, frozen = torch.optim.SGD(model.parameters(), 0), WAUCLoss(COSTS, 0.25)
+    assert wauc_fast.SACCL(model, Wrapper(WAUCLoss(COSTS, 0.25)), optimizer).step(batch) > 90
+    frozen.inner_step = lambda *_, **__: None
+    wauc_fast.SACCL(model, frozen, optimizer).step(batch)
+    frozen(model(batch[0]), batch[1])
+    assert (frozen.thresholds == 0.5).all()

@@ -202,3 +202,15 @@ def test_the_simplest_condition_is_named():
 
     (failure,) = check(problem(inner_step=inner_step), operations="wauc_inner_step").failures
     assert any(fact.startswith("only cases with several costs fail") for fact in failure.evidence)
+
+
+def test_the_convex_cases_lift_a_negative_too():
+    def objectives(self, *batch):
+        each = wauc_ref.WAUCProblem.objectives(self, *batch)
+        for g in each:
+            g.indicators = lambda t, g=g: [
+                k * part for k, part in zip((1, 0), type(g).indicators(g, t), strict=True)
+            ]
+        return each
+
+    assert not check(problem(objectives=objectives), operations="wauc_inner_step", inners="convex")

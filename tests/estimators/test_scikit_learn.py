@@ -142,3 +142,22 @@ def test_groups_reach_the_splitter():
     assert model.fit(X, y, groups=np.arange(600) % 7).predict(X).any()
     with pytest.raises(ValueError, match="groups"):
         model.fit(X, y)
+
+
+def test_the_scorer_in_a_dict_of_scorers_with_weights():
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.model_selection import GridSearchCV
+
+    from wauc_fast import cost_scorer
+
+    X = np.random.default_rng(0).normal(size=(90, 2))
+    y, scoring = (
+        X.sum(1) + np.sin(np.arange(90)) > 0.5,
+        {"cost": cost_scorer(0.8), "auc": "roc_auc"},
+    )
+
+    def score(weights):
+        search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit="cost", cv=2)
+        return search.fit(X, y, sample_weight=weights).best_score_
+
+    assert score(np.where(y, 5.0, 1)) != score(np.ones(90))

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 
+import wauc_fast
 from tests.samples import binormal
 from tests.training import COSTS, labelled_batch
 from wauc_fast import Costs, DecisionModule, DecisionRule
@@ -76,14 +77,14 @@ def test_a_module_loads_another_rule():
     ("call", "message"),
     [
         (
-            lambda: DecisionModule(nn.Identity(), APART[0])(Z[:5, :2], torch.tensor(0.5)),
-            "two outputs",
+            lambda: DecisionModule(nn.Identity(), APART[0])(Z[:5], torch.tensor(0.5)),
+            "one label for each class",
         ),
         (lambda: RULE.predict(Z[:, :2], 0.5), r"3 labels on axis 1.*\(240, 2\)"),
         (lambda: RULE.predict(Z, WEIGHT[:, 0] * 0), r"cost\[:, None\]"),
         (lambda: RULE.predict(Z, 0.5, prior=[0.1, 0.2]), "2 values, but there are 3"),
         (lambda: DecisionRule().fit(Y[:, 1], Z[:, :2]), r"\(240, 2\).*\(240,\).*two outputs"),
-        (lambda: DecisionRule().fit(Y * torch.tensor([1, 0, 1]), Z), "Label 1: Only one class"),
+        (lambda: DecisionRule().fit(Y * 0, Z), "Only one class.*in every label"),
     ],
 )
 def test_errors(call, message):
@@ -120,3 +121,15 @@ def test_a_file_that_makes_no_sense_is_refused(damage, message, tmp_path):
     path.write_text(json.dumps(saved))
     with pytest.raises(ValueError, match=f"Cannot load .*{message}"):
         DecisionRule.load(path)
+
+
+def test_a_label_that_lacks_a_class_does_not_spoil_the_others():
+    with pytest.warns(UserWarning, match="in label 1. Its logits are taken as they are"):
+        rule = DecisionRule().fit(Y * torch.tensor([1, 0, 1]), Z)
+    whole = DecisionRule().fit(Y, Z).threshold(0.8)
+    assert rule.threshold(0.8).tolist() == pytest.approx([whole[0], -np.log(4), whole[2]])
+
+
+def test_predict_takes_a_cost_for_each_label():
+    laws = [wauc_fast.Costs.from_ratios(r) for r in (1, 4, 9)]
+    assert torch.equal(RULE.predict(Z, laws), RULE.predict(Z, [0.5, 0.8, 0.9]))

@@ -18,6 +18,7 @@ from tests.samples import binormal
 from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
 from tests.training import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
 from wauc_fast import Costs, CostSpaceLoss, PartialAUCLoss, Penalized, Sigmoid, Softplus, WAUCLoss
+from wauc_fast.common.batches import as_batch
 from wauc_fast.losses.cost_space_tables import MARGIN, bins_around, price_groups
 from wauc_fast.losses.fused import backend
 from wauc_fast.losses.histograms import histograms_of, places_of
@@ -155,9 +156,9 @@ def test_a_move_during_validation_leaves_the_state_writable(name):
 def test_auto_takes_the_kernels_after_a_check_for_each_inner_problem(monkeypatch):
     checked = set()
     monkeypatch.setattr(backend, "is_nvidia", lambda device: True)
-    monkeypatch.setattr(backend, "verified", lambda _, variant, probe: not checked.add(variant))
+    monkeypatch.setattr(backend, "verified", lambda _, *variant: not checked.add(variant[1]))
     for inner in Penalized(), Softplus(), Sigmoid():
-        assert WAUCLoss(0.7, 0.3, inner=inner)._takes_kernels(torch.zeros(2))
+        assert WAUCLoss(0.7, 0.3, inner=inner)._takes_kernels(as_batch(*torch.zeros(2, 2)))
     assert len(checked) == 3
 
 

@@ -3,6 +3,7 @@
 import pickle
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -70,3 +71,11 @@ def test_the_example_on_a_cluster_of_two_processes(tmp_path):
     assert float(printed.split()[1].strip(",")) == pytest.approx(
         auc(rows.label, rows.score), abs=1e-3
     )
+
+
+def test_threads_lose_no_rows():
+    rng, summary = np.random.default_rng(0), ScoreSummary(cells=512)
+    batches = [(rng.random(2000) < 0.3, rng.normal(size=2000)) for _ in range(80)]
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda batch: summary.update(*batch), batches))
+    assert summary._held.weights.sum() == 160_000

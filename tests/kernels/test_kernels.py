@@ -18,6 +18,7 @@ from tests.tolerances import SINGLE, assert_close
 from tests.training import dataset, gradients_of, network, same_state, state_of
 from tests.work import Work
 from wauc_fast import SACCL, CostSpaceLoss, WAUCLoss
+from wauc_fast.common.batches import as_batch
 from wauc_fast.losses.fused import backend, launch
 
 pytestmark = needs_triton
@@ -55,6 +56,8 @@ def test_a_step_takes_at_most_three_launches(make, launches):
 def test_no_array_of_rows_by_costs_is_made(make, launches):
     rows, loss = 2**20, make(wauc_fast.Costs.from_ratio_range(5, 20)).to(KERNEL_DEVICE)
     logits, target = placed("triton", torch.zeros(rows), torch.zeros(rows))
+    loss(logits[:9], target[:9])  # a first call also looks at the targets
+    launches.clear()
     with Work() as work:
         loss(logits.requires_grad_(), target).backward()
     assert work.bytes <= 12 * rows  # the gradient, that times its upstream, and the parts' sums
@@ -136,8 +139,9 @@ def test_auto_checks_the_kernels_once(make, as_if_nvidia, monkeypatch):
     loss = make(backend="auto").to(KERNEL_DEVICE)
     assert list(backend._verdicts.values()) == [True]
     monkeypatch.setattr(backend, "_fault", None)
-    assert make(backend="auto").to(KERNEL_DEVICE)._takes_kernels(placed("triton", Z)[0])
-    assert not loss._takes_kernels(placed("triton", Z)[0].double())
+    batch = as_batch(*placed("triton", Z, Y.astype("float32")))
+    assert make(backend="auto").to(KERNEL_DEVICE)._takes_kernels(batch)
+    assert not loss._takes_kernels(batch._replace(logits=batch.logits.double()))
 
 
 @pytest.mark.parametrize("fault", ["failed .no ptxas", "gave wrong answers"])

@@ -88,7 +88,8 @@ def test_a_checkpoint_of_format_1_still_resumes(name, tmp_path):
         (ROOT / "tests/stored" / f"checkpoint_1_{name}.pt").read_bytes()
     )
     saved = torch.load(tmp_path / "run.pt", weights_only=True)
-    trainer, history = run(name, 2, tmp_path / "run.pt")
+    with pytest.warns(wauc_fast.TrainingWarning, match="Nothing was left to train"):
+        trainer, history = run(name, 2, tmp_path / "run.pt")
     assert history == saved["run"]["history"] and same_state(
         trainer.model, saved["run"]["best"]["model"]
     )

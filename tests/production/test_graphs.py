@@ -11,7 +11,8 @@ from contextlib import nullcontext
 import pytest
 import torch
 from torch import nn, optim
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils.data import DataLoader
 
 from tests.tolerances import assert_close
@@ -199,3 +200,58 @@ def test_on_a_cpu_it_does_nothing(make_loss):
         return trainer
 
     assert_graph_equals_eager(train)
+
+
+class Watching(nn.Linear):
+    """Like BERT with a mask, it waits for the device unless a graph is being captured."""
+
+    def __init__(self):
+        super().__init__(3, 1, dtype=torch.float64)
+        self.seen = []
+
+    def forward(self, x):
+        self.seen.append((x.data_ptr(), x.storage_offset()))
+        if _get_current_dispatch_mode() is None:
+            x.max().item()
+        return super().forward(x)
+
+
+def test_a_wait_that_is_skipped_while_capturing_and_a_warm_up_on_the_static_copies(captures):
+    model, (X, y) = Watching(), dataset().tensors
+    trainer = SACCL(model, LOSSES["cost_space"](), optim.SGD(model.parameters(), 0.1), graph=True)
+    for start in range(1, 7):
+        trainer.step((X[start : start + 100], y[start : start + 100]))
+    assert len(captures) == 1 and model.seen[-2] == model.seen[-1]
+    assert [offset for _, offset in model.seen] == [0] * 4
+
+
+def test_packed_sequences_of_other_lengths_get_their_own_graph(captures):
+    class LastStep(nn.Linear):
+        def forward(self, packed):
+            return super().forward(packed.data[packed.batch_sizes.numpy()[1] :][:4])
+
+    def train(graph):
+        torch.manual_seed(0)
+        model = LastStep(3, 1, dtype=torch.float64)
+        trainer = SACCL(model, LOSSES["wauc"](), optim.SGD(model.parameters(), 0.1), graph=graph)
+        for k in range(12):
+            sizes = torch.tensor([4, 4, 2] if k % 2 else [4, 3, 3])
+            trainer.step((PackedSequence(torch.randn(10, 3).double(), sizes), torch.arange(4) % 2))
+        return trainer
+
+    assert_graph_equals_eager(train)
+    assert len(captures) == 2
+
+
+def test_new_tables_get_a_new_capture(captures):
+    def train(graph):
+        model, loss = network(), LOSSES["cost_space"](sampling_prior=0.5)
+        trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), graph=graph)
+        for seed in range(10):
+            trainer.step(dataset(32, seed).tensors)
+            if seed == 4:
+                loss.load_state_dict(loss.state_dict() | {"shift": 2 * loss.shift})
+        return trainer
+
+    assert_graph_equals_eager(train)
+    assert len(captures) == 2

@@ -130,6 +130,49 @@ def test_the_best_model_is_the_cheapest(tmp_path):
     assert trainer.evaluate()["eval_expected_cost"] == min(costs) < max(costs)
 
 
+def test_a_new_model_starts_from_a_new_state(tmp_path):
+    args = trainer_for(tmp_path, model_for(1), loss := LOSSES["wauc"](), None, max_steps=3).args
+    trainer = wauc_fast.CostTrainer(
+        args=args, model_init=lambda: model_for(1), criterion=loss, train_dataset=examples(32)
+    )
+    assert trainer.train().training_loss == trainer.train().training_loss
+
+
+@pytest.mark.parametrize("name", LOSSES)
+def test_the_evaluation_loss_ignores_order_and_batch_size(tmp_path, name):
+    data, model = examples(40), model_for(2)
+    expected = LOSSES[name]().eval()(*by_hand(model, data))
+    for rows, size in (data, 40), (sorted(data, key=lambda row: int(row["labels"])), 4):
+        trainer = trainer_for(
+            tmp_path, model, LOSSES[name](), None, rows, per_device_eval_batch_size=size
+        )
+        assert_close(trainer.evaluate()["eval_loss"], expected, SINGLE)
+
+
+@pytest.mark.parametrize("outputs", [2, 3])
+def test_three_classes_are_refused(tmp_path, outputs, device_path):
+    data = [row | {"labels": torch.tensor(k % 3)} for k, row in enumerate(examples(16))]
+    with pytest.raises(ValueError, match="one label for each class"):
+        trainer_for(tmp_path, model_for(outputs), LOSSES["wauc"](), data).train()
+
+
+def test_a_run_that_went_wrong_says_so(tmp_path):
+    loss, settings = wauc_fast.CostSpaceLoss(COSTS, 0.001), {"max_steps": 20, "learning_rate": 0}
+    with pytest.warns(wauc_fast.TrainingWarning) as caught:
+        trainer_for(tmp_path, model_for(1), loss, examples(160), **settings).train()
+    assert [str(each.message)[:18] for each in caught] == [
+        "The batches' posit",
+        "Nothing was learnt",
+    ]
+
+
+def test_versions_that_shrink_an_accumulated_gradient_are_refused(tmp_path, monkeypatch):
+    model, trainer = model_for(1), wauc_fast.CostTrainer
+    monkeypatch.setattr(sys.modules[trainer.__module__].transformers, "__version__", "5.3.0")
+    with pytest.raises(ImportError, match="Install 5.5.4"):
+        trainer_for(tmp_path, model, LOSSES["wauc"](), None, gradient_accumulation_steps=4)
+
+
 if __name__ == "__main__":  # on two ranks
     assert_one_step_on_the_joined_batch(sys.argv[1], LOSSES["wauc"], 2, 8, 2)
     assert_evaluates(sys.argv[1], model_for(2), examples(21))

@@ -66,7 +66,9 @@ def test_with_a_numpy_learning_rate(tmp_path, kind):
     saved = torch.load(tmp_path / "run.pt", weights_only=True)
     saved["optimizer"]["param_groups"][0]["lr"] = kind(0.01)  # as the first release wrote it
     torch.save(saved, tmp_path / "run.pt")
-    assert run(lambda: [], tmp_path / "run.pt")[0].optimizer.param_groups[0]["lr"] == kind(0.01)
+    with pytest.warns(UserWarning, match="Nothing was left"):
+        trainer, _ = run(lambda: [], tmp_path / "run.pt")
+    assert trainer.optimizer.param_groups[0]["lr"] == kind(0.01)
 
 
 def test_a_sampler_inside_a_batch_sampler_is_told_the_epoch():

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 import wauc_fast
 from tests.samples import binormal, cost_sets, logit_batches
-from tests.tolerances import ROUNDING, assert_close
+from tests.tolerances import ROUNDING, SINGLE, assert_close
 from tests.training import COSTS, dataset, labelled_batch, tensors
 
 
@@ -145,3 +145,74 @@ def test_an_exported_module_decides_as_the_rule_does(tmp_path, per_row):
     served = torch.export.load(tmp_path / "m.pt2").module()
     for cost in costs:
         assert torch.equal(served(X, cost), rule.predict(model(X), cost, prior=0.2))
+
+
+def served_model(outputs=1):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(3, outputs))
+    X = dataset(dtype=torch.float32).tensors[0]
+    z = model[1](X).detach()
+    z = z[:, 0] if outputs == 1 else z[:, 1] - z[:, 0]
+    return model, X, z, wauc_fast.DecisionRule().fit(z + X[:, 0] / 3 > z.median(), z)
+
+
+SERVED = {
+    "eager": lambda module, example: module,
+    "exported": lambda module, example: torch.export.export(module, example).module(),
+    "compiled": lambda module, example: torch.compile(module, fullgraph=True, backend="aot_eager"),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("how", SERVED)
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_serving_has_no_dropout_gives_probabilities_and_refuses_bad_input(how, outputs):
+    torch.compiler.reset()
+    (model, X, z, rule), cost = served_model(outputs), torch.tensor(0.7)
+    module = wauc_fast.DecisionModule(model, rule, prior=0.2, probabilities=True)
+    served = SERVED[how](module, (X, cost))
+    flags, chances = served(X, cost)
+    assert torch.equal(flags, rule.predict(z, cost, prior=0.2)) and model[0].training
+    assert_close(chances, rule.probability(z, prior=0.2), SINGLE)
+    bad = [(X.index_fill(0, torch.tensor(3), torch.nan), cost, "NaN logit")]
+    for x, c, words in [*bad, *((X, torch.tensor(c), "ratio") for c in (19.0, -0.1, torch.nan))]:
+        with pytest.raises((ValueError, RuntimeError), match=words):
+            served(x, c)
+
+
+def test_two_logits_for_each_token_and_a_cast_that_spares_the_rule():
+    z = torch.randn(40, 2, 2)
+    odds = z[..., 1] - z[..., 0]
+    rule = wauc_fast.DecisionRule().fit(odds + torch.randn(40, 2) > 0, odds, label_dim=None)
+    module = wauc_fast.DecisionModule(torch.nn.Identity(), rule).half()
+    for logits in z, odds:
+        assert torch.equal(module(logits, torch.tensor(0.7)), rule.predict(odds, torch.tensor(0.7)))
+    old = {name: knots.view(torch.int64) for name, knots in module.state_dict().items()}
+    module.load_state_dict(old)
+    assert module.logits.tolist() == rule.curve().logits.tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_runtime_decides_alike_and_refuses_bad_input(tmp_path):
+    runtime, _ = map(pytest.importorskip, ("onnxruntime", "onnxscript"))
+    (model, X, z, rule), cost = served_model(2), torch.tensor(0.7)
+    module, shapes = wauc_fast.DecisionModule(model, rule, probabilities=True), ({0: "rows"}, None)
+    torch.onnx.export(module, (X[:8], cost), tmp_path / "m.onnx", dynamic_shapes=shapes)
+    session = runtime.InferenceSession(tmp_path / "m.onnx", providers=["CPUExecutionProvider"])
+    for c in torch.linspace(0, 1, 6):
+        flags, chances = session.run(None, {"x": X.numpy(), "cost": c.numpy()})
+        assert flags.tolist() == rule.predict(z, c).tolist()
+    assert_close(chances, rule.probability(z), SINGLE)
+    for x, c in (X * torch.nan, cost), (X, 19 * cost):
+        with pytest.raises(Exception, match="(?i)out of range"):
+            session.run(None, {"x": x.numpy(), "cost": c.numpy()})
+
+
+def test_calling_the_metric_gives_the_batchs_cost_for_lightning(streamed):
+    y, z = binormal(60)
+    metric = streamed(y[:30], z[:30], COSTS)
+    value = metric(*tensors(z[30:], y[30:]))
+    assert value is metric._forward_cache
+    assert_close(value, wauc_fast.expected_cost(y[30:], z[30:], COSTS))
+    assert_close(metric.compute(), wauc_fast.expected_cost(y, z, COSTS))

@@ -157,11 +157,11 @@ def zeros(*shape):
     [
         (
             lambda k: k(0.5, 0.1)(zeros(4, 3), zeros(4)),
-            r"\(4, 3\).*\(4,\)\. They must be the same\.$",
+            r"\(4, 3\).*\(4,\)\. They must be the same\. More than two.*label for each class",
         ),
         (
             lambda k: k(0.5, 0.1)(zeros(4, 2), zeros(3, 2)),
-            r"\(4, 2\).*\(3, 2\)\. They must be the same\.$",
+            r"\(4, 2\).*\(3, 2\)\. They must be the same\. More than two.*label for each class",
         ),
         (
             lambda k: k(0.5, 0.1)(zeros(4, 2, 5, 5), zeros(4, 5, 5)),

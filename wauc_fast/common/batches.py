@@ -12,6 +12,11 @@ from torch import Tensor
 
 from wauc_fast.common.torch_internals import is_traced
 
+ONE_LABEL_EACH = (
+    "More than two exclusive classes are not supported. Use one label for each class: one-hot "
+    "targets of the logits' shape, with a prior for each."
+)
+
 
 class Batch(NamedTuple):
     """The caller's tensors as (rows, labels), in their own dtypes. The kernels read these."""
@@ -147,7 +152,9 @@ def _mismatch(logits: Tensor, target: Tensor) -> str:
     message = f"logits has shape {ours}, but target has shape {theirs}. They must be the same."
     for axis, place in (1, ":"), (len(ours) - 1, "..."):
         before, after = ours[:axis], ours[axis + 1 :]
-        if len(ours) > 1 and ours[axis] == 2 and theirs in (before + after, (*before, 1, *after)):
+        if len(ours) > 1 and ours[axis] > 1 and theirs in (before + after, (*before, 1, *after)):
+            if ours[axis] > 2:
+                return f"{message} {ONE_LABEL_EACH}"
             difference = f"logits[{place}, 1] - logits[{place}, 0]"
             return f"{message} For a model with two outputs, pass {difference}."
     return message

@@ -1,4 +1,4 @@
-"""Modules of release 0.1.0 that have moved. Imports and pickles of the old names still work."""
+"""Modules that have moved. Imports and pickles of the old names still work."""
 
 import sys
 from importlib import import_module
@@ -10,6 +10,7 @@ MOVED = {
     f"wauc_fast.{old}": f"wauc_fast.{new}"
     for old, new in {
         "arrays": "common.arrays",
+        "common.labels": "costs.labels",
         "files": "common.atomic",
         "inputs": "common.arguments",
         "kernels": "common.densities",

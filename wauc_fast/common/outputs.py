@@ -1,10 +1,12 @@
 """Calling somebody else's model, and finding the logits in what it returns."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
 
 
 def logits_of(output: Any) -> Any:
@@ -14,6 +16,25 @@ def logits_of(output: Any) -> Any:
     if isinstance(output, Mapping):
         return output.get("logits", output)
     return getattr(output, "logits", output)
+
+
+def log_odds_of(logits: Tensor, axis: int) -> Tensor:
+    """Of class 1, from a head with two outputs on `axis`."""
+    wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
+    return wide.select(axis, 1) - wide.select(axis, 0)
+
+
+@contextmanager
+def in_eval_mode(model: nn.Module) -> Iterator[None]:
+    """Afterwards each layer gets back its own mode: some may have been frozen."""
+    training = [layer for layer in model.modules() if layer.training]
+    for layer in training:
+        layer.training = False
+    try:
+        yield
+    finally:
+        for layer in training:
+            layer.training = True
 
 
 def parameters_of(function: Callable[..., Any]) -> list[inspect.Parameter]:

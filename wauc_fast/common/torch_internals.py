@@ -22,6 +22,11 @@ def is_traced() -> bool:
     return torch.compiler.is_compiling() or is_transformed() or torch.jit.is_tracing()
 
 
+def assert_in_graph(condition: torch.Tensor, message: str) -> None:
+    """A check that `torch.export` and `torch.compile` keep, with its message."""
+    torch._assert_async(condition, message)
+
+
 def compiled_original(model: nn.Module) -> nn.Module | None:
     """The module that `torch.compile` wrapped, if `model` is such a wrapper."""
     return getattr(model, "_orig_mod", None)

@@ -5,19 +5,22 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 
-def mapped(function: Callable[[Any], Any], tree: Any) -> Any:
-    """The same nest, with `function` applied to everything in it that is no container."""
+def mapped(function: Callable[[Any], Any], tree: Any, whole: str = "") -> Any:
+    """The same nest, with `function` applied to everything in it that is no container.
+
+    A named tuple that has the attribute `whole` counts as none.
+    """
     if isinstance(tree, dict):
         copied = copy.copy(tree)  # a module's state keeps its versions in an attribute
         for key, item in tree.items():
-            copied[key] = mapped(function, item)
+            copied[key] = mapped(function, item, whole)
         return copied
     if isinstance(tree, Mapping):
-        return {key: mapped(function, item) for key, item in tree.items()}
+        return {key: mapped(function, item, whole) for key, item in tree.items()}
     if type(tree) in (list, tuple):
-        return type(tree)(mapped(function, item) for item in tree)
-    if isinstance(tree, tuple) and hasattr(tree, "_make"):  # a named tuple
-        return tree._make(mapped(function, item) for item in tree)
+        return type(tree)(mapped(function, item, whole) for item in tree)
+    if isinstance(tree, tuple) and hasattr(tree, "_make") and not (whole and hasattr(tree, whole)):
+        return tree._make(mapped(function, item, whole) for item in tree)
     return function(tree)
 
 

@@ -1,11 +1,11 @@
 """Pictures of costs, on a Matplotlib `ax`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
+from matplotlib.ticker import LogLocator, MaxNLocator, NullFormatter, PercentFormatter
 
 from wauc_fast.common.arrays import ArrayLike, on_host
 from wauc_fast.costs import CostsLike, as_costs
@@ -114,6 +114,36 @@ def plot_decision_curve(
     ax.set(xlabel="threshold probability", ylabel="net benefit")
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     _legend(ax, handles, "upper right")
+    return ax
+
+
+def plot_history(history: Sequence[Mapping[str, float]], ax: Axes | None = None) -> Axes:
+    """What `SACCL.fit` returned: the costs on the left axis, and the other figures on the right.
+
+    It draws on `ax`, or on pyplot's current axes, and returns them.
+
+    >>> axes = plot_history([{"epoch": 1, "loss": 0.9}, {"epoch": 2, "loss": 0.5}])
+    """
+    if not history:
+        raise ValueError("history has no epoch to draw.")
+    costs = {"validation_cost": "C0o-", "trivial_cost": "k--"}
+    others = {"loss": "C1.-", "auc": "C2.-", "gradient_norm": "C7:"}
+    ax, handles = _axes(ax), []
+    right = ax.twinx() if any("validation_cost" in record for record in history) else ax
+    for own, styles in (ax, costs), (right, others):
+        drawn = [name for name in styles if any(name in record for record in history)]
+        names = [name.replace("_", " ").replace("auc", "AUC") for name in drawn]
+        for key, name in zip(drawn, names, strict=True):
+            points = [(record["epoch"], record[key]) for record in history if key in record]
+            handles += own.plot(*zip(*points, strict=True), styles[key], label=name, markersize=4)
+        own.set_ylabel(", ".join(names))
+    if right.get_ylim()[1] > 10:  # a large gradient must not flatten the loss and the AUC
+        right.set_yscale("symlog", linthresh=1)
+    if reason := getattr(history, "stop_reason", None):
+        ax.set_title(f"Stopped by: {reason}")
+    ax.set_xlabel("epoch")
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    _legend(right, handles)
     return ax
 
 

@@ -2,6 +2,7 @@
 
 import json
 import math
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -10,6 +11,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from wauc_fast.common.arguments import (
+    as_positive,
     as_positive_number,
     as_rate,
     as_reals,
@@ -19,8 +21,8 @@ from wauc_fast.common.arguments import (
 )
 from wauc_fast.common.arrays import Array, ArrayLike, Floats, beside, float64, on_host, returned
 from wauc_fast.common.atomic import FilePath, atomic_write
-from wauc_fast.common.labels import laws_by_label, rates_by_label
 from wauc_fast.costs import Costs, CostsLike, as_costs
+from wauc_fast.costs.labels import is_list_of_laws, laws_by_label, rates_by_label
 from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
 from wauc_fast.decision.drift import PriorEstimate, estimated_prior
 from wauc_fast.decision.shapes import (
@@ -65,6 +67,8 @@ class DecisionRule:
     label_dim_: int | None = None
     #: Whether the fitted logits had more than one element a row, as pixels or tokens do.
     elementwise_: bool = False
+    #: How many axes those logits had, where that is known.
+    logit_axes_: int | None = None
     rules_: list["DecisionRule"]
     #: How many rows it was fitted on. Where that is not known, their luck is not counted.
     rows_: float = math.inf
@@ -89,16 +93,29 @@ class DecisionRule:
         """
         y, z = as_array(y_true, "y_true"), as_array(logits, "logits")
         axis = label_axis_of(z, label_dim)
-        fitted = []
+        fitted, lacking = [], []
         for label, (own_y, own_z, weight) in enumerate(columns_of(y, z, sample_weight, axis)):
             kept = ~unknown_labels(own_y, ignore_index, pos_label) & (weight != 0)
+            sample = own_y[kept], own_z[kept], weight[kept]
             try:
+                if axis is not None and (sample[0] == sample[0][:1]).all():
+                    lacking.append(label)
+                    fitted.append(_at_face_value(sample[0], pos_label))
+                    continue
                 if not kept.any():
                     raise ValueError("No row has a known label and any weight.")
-                sample = own_y[kept], own_z[kept], weight[kept]
                 fitted.append(_fitted(*labelled_scores(*sample, pos_label, "logits")))
             except ValueError as error:
                 raise (error if axis is None else ValueError(f"Label {label}: {error}")) from None
+        if len(lacking) == len(fitted):
+            raise ValueError("Only one class is present, or none, in every label.")
+        if lacking:
+            warnings.warn(
+                f"Only one class is present, or none, in label {', '.join(map(str, lacking[:10]))}"
+                f"{', ...' * (len(lacking) > 10)}. Its logits are taken as they are, uncalibrated.",
+                stacklevel=2,
+            )
+        self.logit_axes_ = z.ndim
         return self._holding(fitted, axis, elementwise=z.shape[1:] not in ((), (1,)))
 
     def _holding(
@@ -135,9 +152,20 @@ class DecisionRule:
         single = np.isscalar(cost) or getattr(cost, "shape", None) == ()
         return returned(found[0] if single else found, cost)
 
-    def predict(self, logits: ArrayLike, cost: ArrayLike | Costs, *, prior: Priors = None) -> Array:
-        """Which rows to flag. `cost` is one c, or broadcasts against the logits as weights do."""
+    def predict(
+        self, logits: ArrayLike, cost: ArrayLike | Costs | Sequence[Costs], *, prior: Priors = None
+    ) -> Array:
+        """Which rows to flag. `cost` is one c, or broadcasts against the logits as weights do.
+
+        With several labels it may also list a `Costs` for each, of one cost.
+        """
         z = self._logits(logits)
+        if self.label_dim_ is not None and is_list_of_laws(cost):
+            laws = [as_costs(each) for each in laws_by_label(cost, len(self.rules_))]
+            if max(map(len, laws)) > 1:
+                raise TypeError(NO_LAW)
+            by_label = np.reshape([law.values for law in laws], (-1, *[1] * (z.ndim - 1)))
+            cost = np.moveaxis(by_label, 0, self.label_dim_)
         if self.label_dim_ is None and z.ndim == 1:
             return returned(z > beside(row_thresholds(self, cost, prior, len(z)), z), logits)
         c = vars(cost)["values"] if hasattr(cost, "cost_fn") else on_host(cost)
@@ -264,6 +292,13 @@ def _fitted(
     counts = weights / min(lighter_mean(positive, weights), 1) / times
     prior = float(counts[positive].sum() / counts.sum())
     return fit_curve(positive, z, counts), prior, float(np.sum(np.ones(len(z)) / times))
+
+
+def _at_face_value(y: np.ndarray, pos_label: object) -> tuple[Curve, float, float]:
+    """For a label that lacks a class. Its prior adds half a row to each."""
+    positives = as_positive(y, pos_label).sum() if len(y) else 0
+    ends = np.array([-50.0, 50.0])
+    return Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0
 
 
 def rule_of_repeats(

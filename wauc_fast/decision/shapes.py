@@ -91,7 +91,10 @@ def require_fitting_shape(
         )
     several = (len(shape) == 2 and shape[1] > 1) or _hint(shape)
     if axis is None and not elementwise and several:
-        remedy = _hint(shape) or " Fit the rule on logits of that shape."
+        remedy = _hint(shape) or (
+            " Fit the rule on logits of that shape. More than two exclusive classes are not "
+            "supported: use one label for each class."
+        )
         raise ValueError(
             f"The rule is for one logit a row, but the logits have shape {shape}.{remedy}"
         )

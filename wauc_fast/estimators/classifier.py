@@ -9,6 +9,7 @@ import pandas as pd
 from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_choice, as_positive_number, as_weights, refuse_one_class
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.atomic import FilePath
@@ -55,7 +56,6 @@ class CostSpaceClassifier(DecidesByCost):
 
     columns_: list[Column]
     _blend: Blend
-    bandwidth: float | None = None  # for a model that was pickled without one
 
     def __init__(
         self,
@@ -254,8 +254,7 @@ class CostSpaceClassifier(DecidesByCost):
         return linear_parts(member.weights, matrix, edges)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        """The first release pickled `columns_` under another name."""
-        super().__setstate__({{"_columns": "columns_"}.get(k, k): v for k, v in state.items()})
+        super().__setstate__(legacy.classifier_state(state))
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")

@@ -57,6 +57,10 @@ class CostScorer:
         positive = _own_positive_class(estimator) if self.pos_label is None else self.pos_label
         return self._scorer(positive)(estimator, X, y_true, sample_weight=sample_weight)
 
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each scorer in a dict."""
+        return True
+
     def set_score_request(self, **requests: Any) -> Self:
         self._routing.set_score_request(**requests)
         return self

@@ -5,21 +5,29 @@ from typing import Any, ClassVar, Literal, Self
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_choice, as_count
+from wauc_fast.common.arrays import on_host
 from wauc_fast.common.batches import Batch, as_batch, as_integer
-from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.common.torch_internals import in_backward_pass, is_traced
 from wauc_fast.costs import as_costs
+from wauc_fast.costs.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.losses.fused import backend as backends
+from wauc_fast.losses.fused import launch
+from wauc_fast.losses.fused.plans import Plan
 from wauc_fast.losses.state import WideState, wide_dtype
+from wauc_fast.losses.targets import check_first_batch
 
 Backend = Literal["auto", "torch", "triton"]
+FAILED = "failed"
 
 
 def overrides_steps(loss: Any) -> bool:
-    """Whether a user's subclass has its own `inner_step` or `outer_loss`, which must be called."""
+    """Whether the user has replaced `inner_step` or `outer_loss`, which must then be called."""
+    if "inner_step" in loss.__dict__ or "outer_loss" in loss.__dict__:
+        return True
     kind, ours = type(loss), loss._own_steps
     return kind.inner_step is not ours[0] or kind.outer_loss is not ours[1]
 
@@ -95,22 +103,11 @@ class BilevelLoss(WideState):
         raise NotImplementedError
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        if "labels" in state:
-            super().__setstate__(state)
-            return
-        # A whole loss, as the first release pickled it.
-        old, own = (
-            nn.Module(),
-            ("costs", "prior", "sampling_prior", "inner_step_size", "distributed"),
-        )
-        old.__setstate__(state)
-        type(self).__init__(self, **{name: state[name] for name in own}, **self._options_of(old))
-        self.train(old.training).load_state_dict(old.state_dict())
+        super().__setstate__(legacy.loss_state(type(self), state))
 
-    @staticmethod
-    def _options_of(old: Any) -> dict[str, Any]:
-        """The constructor's other arguments, from a loss that the first release pickled."""
-        raise NotImplementedError
+    def extra_repr(self) -> str:
+        shown = {"costs": self.costs, "prior": self.prior, **self._other_settings()}
+        return ", ".join(f"{name}={value!r}" for name, value in shown.items())
 
     def _as_given(self, by_label: list[float]) -> float | list[float]:
         return by_label[0] if self.labels is None else list(by_label)
@@ -121,6 +118,7 @@ class BilevelLoss(WideState):
 
     def _batch(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Batch:
         batch = as_batch(logits, target, weight, self.label_axis, self.labels)
+        check_first_batch(self, batch)
         table, state = self._tables[0], self.histograms
         # BCEWithLogitsLoss needs no move, so neither does this. A move also undoes a cast.
         if not (table.device == state.device == logits.device and table.dtype == state.dtype):
@@ -134,46 +132,68 @@ class BilevelLoss(WideState):
 
     def _add_tables(self, tables: Any) -> None:
         """Tables are no buffers, so no wrapper sends or casts them."""
-        self._tables = tables._make(torch.tensor(np.ascontiguousarray(each)) for each in tables)
-        self._arrive()
+        self._tables = tables._make(
+            torch.tensor(np.ascontiguousarray(on_host(each))) for each in tables
+        )
+        self._move_tables()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         super()._apply(fn, recurse)
-        self._arrive()
+        self._move_tables()
         return self
 
-    def _arrive(self) -> None:
+    def _move_tables(self) -> None:
         device = self.histograms.device
         with torch.inference_mode(False):
             moved = (table.to(device, wide_dtype(device)) for table in self._tables)
             self._tables = self._tables._make(moved)
-        # Now, and not in the first step, which may be compiled or captured.
+        # The usual variant is checked now, so that a first step need not wait for the device.
         if self.backend == "auto" and self._beyond_kernels() is None:
-            backends.verified(device, self._variant(), self._probe)
+            backends.verified(device, *self._variant((torch.float32, torch.float32, None)))
 
-    def _takes_kernels(self, logits: Tensor, obstacle: str | None = None) -> bool:
-        if self.backend == "torch" or (
-            self.backend == "auto" and not backends.is_nvidia(logits.device)
-        ):
+    def _by_kernels(
+        self, batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan
+    ) -> Any:
+        """What the kernels give; or `FAILED`, if they raise and "auto" lets torch take over."""
+        try:
+            return launch.fused_step(batch, state, tables, plan)
+        except Exception as error:
+            if self.backend != "auto" or isinstance(error, torch.OutOfMemoryError):
+                raise
+            backends.give_up(batch.logits.device, self._variant(_dtypes(batch)), error)
+            return FAILED
+
+    def _takes_kernels(self, batch: Batch, obstacle: str | None = None) -> bool:
+        device = batch.logits.device
+        if self.backend == "torch" or (self.backend == "auto" and not backends.is_nvidia(device)):
             return False
-        if logits.dtype == torch.float64:
+        for other in batch[1:]:  # a kernel would read whatever lies at that address
+            if other is not None and other.device != device:
+                raise RuntimeError(
+                    "Expected all tensors to be on the same device, but found at least two "
+                    f"devices, {device} and {other.device}!"
+                )
+        if batch.logits.dtype == torch.float64:
             obstacle = "the logits are float64, and the kernels work in float32"
         elif is_traced() and not torch.compiler.is_compiling():
             obstacle = "torch.func and torch.jit cannot follow the kernels"
         obstacle = obstacle or self._beyond_kernels()
         if self.backend == "triton":
-            backends.require_kernels(logits.device, obstacle)
+            backends.require_kernels(device, obstacle)
             return True
-        return obstacle is None and backends.verified(logits.device, self._variant(), self._probe)
+        return obstacle is None and backends.verified(device, *self._variant(_dtypes(batch)))
 
     def _beyond_kernels(self) -> str | None:
         """Why the kernels do not serve these settings, if they do not."""
         return None
 
-    def _variant(self) -> Hashable:
-        """The settings for which the kernels are compiled apart."""
+    def _variant(self, dtypes: Any) -> backends.Variant:
+        return backends.variant_of(*self._probe(), dtypes, self.labels or 1)
+
+    def _probe(self) -> tuple[backends.Probe, Hashable]:
+        """The check of the kernels, and the settings for which they are compiled apart."""
         raise NotImplementedError
 
-    def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
-        """The value, gradient and state of a small, fresh loss of this variant after one step."""
-        raise NotImplementedError
+
+def _dtypes(batch: Batch) -> Any:
+    return tuple(None if each is None else each.dtype for each in batch)

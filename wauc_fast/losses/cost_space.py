@@ -8,15 +8,17 @@ import torch
 from scipy.special import logit
 from torch import Tensor
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_count, as_positive_number
 from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.batches import Batch, read_rows, shaped_like
 from wauc_fast.common.ranks import summed, world_size
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses import cost_space_steps as plain
-from wauc_fast.losses.bilevel import Backend, BilevelLoss
+from wauc_fast.losses.bilevel import FAILED, Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import bins_around, make_tables, price_groups, stacked
-from wauc_fast.losses.fused import launch
+from wauc_fast.losses.fused.backend import Probe
+from wauc_fast.losses.fused.plans import MAX_BINS, CostSpacePlan
 from wauc_fast.losses.gradient import untracked, with_gradient
 
 
@@ -90,23 +92,25 @@ class CostSpaceLoss(BilevelLoss):
         self.inner_step_size = _checked_rate(inner_step_size)
         self.soft_targets = bool(soft_targets)
         self._bins = bins_around(self._grid, slope)
-        self._grid_options = {"grid_size": len(self._grid), "grid_limit": limit, "slope": slope}
+        #: The tables are made from these, so assigning to one changes nothing.
+        self.slope, self.temperature, self.bce_weight = slope, temperature, float(bce_weight)
+        self.grid_size, self.grid_limit = len(self._grid), limit
 
         groups = [price_groups(*each) for each in zip(self._laws, self._priors, strict=True)]
         laws = [np.stack([p[:, 0] / p.sum(axis=1), trivial], 1) for p, trivial in groups]
         self._add_setting("costs", stacked(laws), by_label=True)
-        for name, value in self._grid_options.items():
-            self._add_setting(name, value)
+        for name in "grid_size", "grid_limit", "slope":
+            self._add_setting(name, getattr(self, name))
         self._add_state("histograms", np.zeros((len(groups), 2, self._bins.size)))
         shift = logit(self._priors) - logit(self._sampling_priors)
         self._add_state("shift", shift if shift_logits else np.zeros_like(shift))
         self._groups = groups
-        self._shape: Any = {"slope": slope, "temperature": temperature, "bce_weight": bce_weight}
         self._make_tables(shift.tolist() if shift_logits else [0.0] * len(groups))
 
     def _make_tables(self, shifts: list[float]) -> None:
         rates = self._priors, self._sampling_priors
-        tables = make_tables(self._groups, *rates, shifts, self._grid, self._bins, **self._shape)
+        shape = {name: getattr(self, name) for name in ("slope", "temperature", "bce_weight")}
+        tables = make_tables(self._groups, *rates, shifts, self._grid, self._bins, **shape)
         self._shifts, self._shifted = shifts, any(shifts)
         self._rate_per_row = tables.rate_per_row.item() if len(shifts) == 1 else None
         self._add_tables(tables)
@@ -131,13 +135,14 @@ class CostSpaceLoss(BilevelLoss):
 
     _own_steps = inner_step, outer_loss
 
-    # The tables are made from these, so they cannot be assigned.
-    slope = property(lambda self: self._shape["slope"])
-    temperature = property(lambda self: self._shape["temperature"])
-    bce_weight = property(lambda self: self._shape["bce_weight"])
-    grid_size = property(lambda self: self._grid_options["grid_size"])
-    grid_limit = property(lambda self: self._grid_options["grid_limit"])
-    shift_logits = property(lambda self: self._shifted or self.prior == self.sampling_prior)
+    def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+        """In training mode one inner step; then the outer loss. It calls neither method."""
+        return self._loss(logits, target, weight, steps=int(self._learning()))
+
+    @property
+    def shift_logits(self) -> bool:
+        """Whether `shift` corrects for the sampler. A loaded state brings its own."""
+        return self._shifted or self.prior == self.sampling_prior
 
     @property
     def thresholds(self) -> Tensor:
@@ -170,14 +175,25 @@ class CostSpaceLoss(BilevelLoss):
     def _step(self, batch: Batch, steps: int, rate: float | None, world: int, outer: bool) -> Any:
         """`steps` inner steps; then, if `outer`, the value and the gradient."""
         rate, tables = rate or self.inner_step_size, self._tables
-        histograms, soft = self._state("histograms"), self.soft_targets
-        if self._takes_kernels(batch.logits):
-            options = steps, rate or 0.0, world, outer, self.ignore_index, soft
-            plan = launch.CostSpacePlan(*options, *self._bins)
-            found, moved = launch.fused_step(batch, [histograms], [self.shift, *tables], plan)
-            if moved and steps:
-                self._store("histograms", moved[0])
-            return found
+        soft = self.soft_targets
+        if self._takes_kernels(batch):
+            plan = CostSpacePlan(
+                steps=steps,
+                rate=rate or 0.0,
+                world=world,
+                outer=outer,
+                ignore_index=self.ignore_index,
+                soft=soft,
+                bins=self._bins.size,
+                lowest_logit=self._bins.low,
+                highest_logit=self._bins.high,
+                bin_width=self._bins.step,
+            )
+            state = [self._buffer("histograms")]
+            results = self._by_kernels(batch, state, [self.shift, *tables], plan)
+            if results is not FAILED:
+                return results
+        histograms = self._state("histograms")
         with untracked(batch.logits):
             rows = read_rows(batch, self.ignore_index, soft=soft)
             if self._shifted:
@@ -202,39 +218,30 @@ class CostSpaceLoss(BilevelLoss):
             # DistributedDataParallel will divide the gradient by `world`.
             return value, gradient if world == 1 else gradient * world
 
-    @staticmethod
-    def _options_of(old: Any) -> dict[str, Any]:
-        (prices, trivial), pi = price_groups(old.costs, old.prior), old.prior
-        # Two settings were kept only as factors of the tables.
-        of_cost = float(old.prices[0, 0]) * (1 - old.sampling_prior) / (1 - pi) / prices[0, 1]
-        return {
-            "temperature": -prices[0, 1] * (1 - pi) / trivial[0] / float(old.exponents[0, 0]),
-            "bce_weight": min(max(1 - of_cost, 0), 1),
-            "slope": float(old.fitted_slope),
-            "grid_size": int(old.fitted_grid_size),
-            "grid_limit": float(old.fitted_grid_limit),
-        }
+    def _other_settings(self) -> dict[str, Any]:
+        names = "sampling_prior", "temperature", "bce_weight", "soft_targets"
+        return {name: getattr(self, name) for name in (*names, "slope", "grid_size", "grid_limit")}
 
     def _beyond_kernels(self) -> str | None:
-        if self._bins.size > launch.MAX_BINS:
-            return f"this grid needs {self._bins.size} bins, and the kernels hold {launch.MAX_BINS}"
+        if self._bins.size > MAX_BINS:
+            return f"this grid needs {self._bins.size} bins, and the kernels hold {MAX_BINS}"
         return None
 
-    def _variant(self) -> Hashable:
-        return "CostSpaceLoss", self._bins.size, len(self._grid), self.soft_targets
-
-    def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
-        options: dict[str, Any] = self._grid_options | {"soft_targets": self.soft_targets}
-        loss = CostSpaceLoss([0.5, 0.8], 0.3, backend=backend, **options).to(batch.logits.device)
-        return [*loss._step(batch, 2, None, 1, outer=True), loss.histograms]
+    def _probe(self) -> tuple[Probe, Hashable]:
+        return _probe, (self.grid_size, self.grid_limit, self.slope, self.soft_targets)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        if prefix + "histograms" in state_dict:
-            # A state without a shift was learned on unshifted logits, and its model gives those.
-            state_dict = {prefix + "shift": torch.zeros_like(self.shift)} | state_dict
-        super()._load_from_state_dict(state_dict, prefix, *args)
+        super()._load_from_state_dict(
+            legacy.with_shift(state_dict, prefix, self.shift), prefix, *args
+        )
         if not self.shift.is_meta and (shifts := self.shift.flatten().tolist()) != self._shifts:
             self._make_tables(shifts)
+
+
+def _probe(settings: Any, backend: Backend, batch: Batch) -> list[Tensor]:
+    options = dict(zip(("grid_size", "grid_limit", "slope", "soft_targets"), settings, strict=True))
+    loss = CostSpaceLoss([0.5, 0.8], [0.3] * batch.logits.shape[1], backend=backend, **options)
+    return [*loss.to(batch.logits.device)._step(batch, 2, None, 1, outer=True), loss.histograms]
 
 
 def _checked_rate(rate: float | None) -> float | None:

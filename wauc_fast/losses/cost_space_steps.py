@@ -19,7 +19,8 @@ from wauc_fast.losses.histograms import (
     places_of,
 )
 
-#: The moving average forgets no faster than this, unless it is told to.
+#: The moving average forgets no faster than this, unless it is told to. It is our choice: over 20
+#: batches, the thresholds do not fit the very batch that they price.
 MAX_RATE = 0.05
 
 

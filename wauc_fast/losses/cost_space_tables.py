@@ -12,13 +12,13 @@ from scipy.special import entr, expit
 
 from wauc_fast.common.arrays import Array, Floats
 from wauc_fast.costs import Costs
-from wauc_fast.losses.histograms import REMEMBERED_ROWS
+from wauc_fast.losses.histograms import WINDOW_ROWS
 
 MAX_GROUPS = 64
 #: The bins reach this many widths past every sigmoid's middle, where it is within 1e-6 of flat.
 MARGIN = 14
 #: Under a sampler, the most that one row's mistake may weigh, in units of the trivial rule's cost.
-DEAREST_ROW = 8
+MAX_ROW_WEIGHT = 8
 
 
 class Bins(NamedTuple):
@@ -84,14 +84,14 @@ def stacked(by_label: list[Floats], axis: int = 0) -> Floats:
     return np.stack([padded(each) for each in by_label])
 
 
-def steady_share(dearest_row: float, shift: float) -> float:
+def kept_share(dearest_row: float, shift: float) -> float:
     """How much of the loss to keep under a sampler. The sampled rows' cross-entropy is the rest.
 
     Where only a sliver of one class is worth flagging, a batch seldom holds a row near the
     threshold, and one that it does hold would weigh hundreds of times the others and undo their
     work. The second term keeps the whole loss as the sampler's effect vanishes.
     """
-    return max(min(1.0, DEAREST_ROW / dearest_row), math.exp(-abs(shift)))
+    return max(min(1.0, MAX_ROW_WEIGHT / dearest_row), math.exp(-abs(shift)))
 
 
 def make_tables(
@@ -120,7 +120,7 @@ def make_tables(
         flagging = np.stack([cost_fp, -cost_fn])
         to_deployment = np.array([[(1 - pi) / (1 - q)], [pi / q]])
         exponents.append((-flagging * [[1 - pi], [pi]] / (temperature * trivial)).T)
-        kept = steady_share(np.abs(to_deployment * flagging).sum(1).max(), shift)
+        kept = kept_share(np.abs(to_deployment * flagging).sum(1).max(), shift)
         row_prices.append(kept * (1 - bce_weight) * to_deployment * flagging)
         # Each Bayes threshold is shared between its two neighbours on the grid.
         best = np.log(cost_fp / cost_fn).clip(grid[0], grid[-1])
@@ -140,7 +140,7 @@ def make_tables(
         bayes=np.stack(bayes),
         unflagged=np.stack(unflagged),
         tail_slopes=np.stack(tail_slopes),
-        rate_per_row=np.array([[[min(q, 1 - q) / REMEMBERED_ROWS]] for q in sampling_priors]),
+        rate_per_row=np.array([[[min(q, 1 - q) / WINDOW_ROWS]] for q in sampling_priors]),
     )
 
 

@@ -6,8 +6,9 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-#: A running histogram remembers about this many rows of a class.
-REMEMBERED_ROWS = 200
+#: A running histogram remembers about this many rows of a class. It is our choice: a rate measured
+#: on 200 rows has a standard error of at most 0.035, and more would lag the model.
+WINDOW_ROWS = 200
 
 
 class Places(NamedTuple):

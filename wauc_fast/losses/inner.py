@@ -31,10 +31,13 @@ class InnerProblem(Protocol):
     #: The default for `WAUCLoss`: 0 if the problem is convex.
     damping: float
     convex: bool
-    #: Each derivative of a row's terms is at most this many times the last, away from any kink.
-    steepness: float
-    #: For the kernels: which problem it is, and its four constants.
-    constants: tuple[int, float, float, float, float]
+
+    @property
+    def steepness(self) -> float:
+        """Each derivative of a row's terms is at most this many times the last, but at a kink."""
+
+    def for_kernels(self) -> dict[str, Any]:
+        """Its fields of a `WAUCPlan`."""
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor: ...
 
@@ -65,6 +68,7 @@ class PenalizedProblem:
     """
 
     low, high = 0.0, math.inf
+    convex, steepness = False, math.inf
 
     def __init__(self, settings: Penalized | ConvexPenalized, dearest_miss: float) -> None:
         self.gap, self.bound = float(settings.gap_weight), float(settings.bound_weight)
@@ -73,7 +77,6 @@ class PenalizedProblem:
         self.lipschitz = (self.bound + 2 * self.gap) * self.kappa / 4
         self.convex = isinstance(settings, ConvexPenalized)
         self.damping = 0.0 if self.convex else self.lipschitz / 3
-        self.constants = PENALIZED, self.kappa, self.gap, self.bound, self.rho
         #: The z / M above which P or N leaves zero.
         self.least_share = math.exp(-self.kappa) / (1 + math.exp(-self.kappa))
         if self.bound <= self.rho + dearest_miss:
@@ -83,7 +86,12 @@ class PenalizedProblem:
             )
         # logit(z / M) has a pole on either side. Its fourth derivative is 24 / distance^4 of it.
         to_pole = min(self.bound * self.least_share, self.bound - self.rho - dearest_miss)
-        self.steepness = max(self.kappa, 4 * self.rho / to_pole) if self.convex else math.inf
+        if self.convex:
+            self.steepness = max(self.kappa, 4 * self.rho / to_pole)
+
+    def for_kernels(self) -> dict[str, Any]:
+        weights = {"gap_weight": self.gap, "bound_weight": self.bound, "coupling": self.rho}
+        return {"inner": PENALIZED, "sharpness": self.kappa, **weights}
 
     def kinks(self, price: Tensor) -> Tensor:
         """The margin at which a row's P or N leaves zero."""
@@ -119,8 +127,14 @@ class SoftplusProblem:
 
     def __init__(self, settings: Softplus) -> None:
         self.kappa, self.ridge = float(settings.sharpness), float(settings.ridge)
-        self.lipschitz, self.steepness = self.kappa / 4 + self.ridge, self.kappa
-        self.constants = SOFTPLUS, self.kappa, 0.0, self.ridge, 0.0
+        self.lipschitz = self.kappa / 4 + self.ridge
+
+    @property
+    def steepness(self) -> float:
+        return self.kappa
+
+    def for_kernels(self) -> dict[str, Any]:
+        return {"inner": SOFTPLUS, "sharpness": self.kappa, "ridge": self.ridge}
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
         return (margin * (price.sign() * -self.kappa)).sigmoid_().mul_(price)
@@ -141,9 +155,14 @@ class SigmoidProblem:
     def __init__(self, settings: Sigmoid) -> None:
         self.beta = float(settings.slope)
         self.lipschitz = self.beta**2 / math.sqrt(108)
-        self.steepness = 2 * self.beta  # its curvature is already the sigmoid's second derivative
         self.damping = self.lipschitz / 3
-        self.constants = SIGMOID, self.beta, 0.0, 0.0, 0.0
+
+    @property
+    def steepness(self) -> float:
+        return 2 * self.beta  # its curvature is already the sigmoid's second derivative
+
+    def for_kernels(self) -> dict[str, Any]:
+        return {"inner": SIGMOID, "inner_slope": self.beta}
 
     def slopes(self, margin: Tensor, price: Tensor) -> Tensor:
         return self.beta * price * bell(self.beta * margin)

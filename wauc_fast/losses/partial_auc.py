@@ -1,11 +1,13 @@
 """The tight bound of SVMpAUC-tight, as a loss on a batch of scores."""
 
 import math
+from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor, nn
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_fpr_range
 from wauc_fast.common.batches import (
     as_batch,
@@ -18,6 +20,7 @@ from wauc_fast.common.batches import (
 from wauc_fast.common.ranks import summed, world_size
 from wauc_fast.losses.gradient import with_gradient
 from wauc_fast.losses.state import wide_dtype
+from wauc_fast.losses.targets import check_first_batch
 
 
 class PartialAUCLoss(nn.Module):
@@ -36,10 +39,6 @@ class PartialAUCLoss(nn.Module):
     0.75
     """
 
-    # For a loss that the first release pickled.
-    ignore_index: int = -100
-    label_dim: int | None = None
-
     def __init__(
         self,
         fpr_range: tuple[float, float],
@@ -53,6 +52,12 @@ class PartialAUCLoss(nn.Module):
         self.ignore_index = as_integer(ignore_index, "ignore_index")
         self.label_dim = None if label_dim is None else as_integer(label_dim, "label_dim")
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.PARTIAL_AUC_LOSS | state)
+
+    def extra_repr(self) -> str:
+        return f"fpr_range={self.fpr_range}, label_dim={self.label_dim}"
+
     @property
     def label_axis(self) -> int | None:
         """The axis of the logits that holds the labels, or None if there is one label."""
@@ -61,6 +66,7 @@ class PartialAUCLoss(nn.Module):
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         """The loss. `target` has the logits' shape, and `weight` broadcasts against it."""
         batch = as_batch(logits, target, weight, self.label_dim)
+        check_first_batch(self, batch)
         rows, wide = read_rows(batch, self.ignore_index), wide_dtype(logits.device)
         table = [
             each.T.contiguous().to(dtype=wide) for each in (rows.logits, *rows.class_weights())

@@ -1,5 +1,7 @@
 """A module whose state stays whole: when it is cast, moved, compiled, wrapped and loaded."""
 
+import json
+import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
@@ -7,16 +9,33 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from wauc_fast.common.warning import TrainingWarning
+
 
 def wide_dtype(device: torch.device) -> torch.dtype:
     return torch.float32 if device.type == "mps" else torch.float64
+
+
+@torch.library.custom_op(
+    "wauc::snapshot", mutates_args=(), tags=(torch.Tag.nondeterministic_seeded,)
+)
+def snapshot(buffer: Tensor) -> Tensor:
+    """A copy that `torch.compile` cannot see through, and by its tag never makes again.
+
+    Otherwise the compiled backward pass may read the buffer anew, after a step has changed it.
+    """
+    return buffer.clone()
+
+
+snapshot.register_fake(lambda buffer: torch.empty_like(buffer))
 
 
 class WideState(nn.Module):
     """The state is in float64 buffers, since in low precision it would stop moving.
 
     With several `labels` each buffer has a leading axis for them. The settings that the state
-    belongs to are saved beside it as `fitted_...`, and a state for other settings is refused.
+    belongs to are saved beside it as `fitted_...`, and a state for other costs, priors or bins is
+    refused. The `_other_settings` may be changed on purpose, so those only get a warning.
     """
 
     def __init__(self, labels: int | None) -> None:
@@ -29,7 +48,7 @@ class WideState(nn.Module):
     def _add_state(self, name: str, by_label: ArrayLike) -> None:
         state = torch.tensor(by_label, dtype=torch.float64)
         self.register_buffer(name, state[0].clone() if self.labels is None else state)
-        self._remember()
+        self._keep_wide_copies()
 
     def _add_setting(self, name: str, value: ArrayLike, *, by_label: bool = False) -> None:
         """Not a buffer: DistributedDataParallel would broadcast it in every forward pass."""
@@ -37,19 +56,22 @@ class WideState(nn.Module):
         setattr(self, f"fitted_{name}", setting[0] if by_label and self.labels is None else setting)
         self._settings.append(f"fitted_{name}")
 
-    def _state(self, name: str) -> Tensor:
+    def _other_settings(self) -> dict[str, Any]:
+        return {}
+
+    def _buffer(self, name: str) -> Tensor:
         """The buffer itself, with an axis of labels even if there is one."""
         state: Any = self._buffers[name]
         return state.unsqueeze(0) if self.labels is None else state
 
-    def _store(self, name: str, value: Tensor) -> None:
-        if torch.compiler.is_compiling():
-            # Changed in place, a buffer can be read again by the compiled backward pass.
-            setattr(self, name, value.reshape(getattr(self, name).shape))
-        else:
-            getattr(self, name)[...] = value  # a CUDA graph replays into the same memory
+    def _state(self, name: str) -> Tensor:
+        """The buffer, for reading."""
+        return snapshot(self._buffer(name)) if torch.compiler.is_compiling() else self._buffer(name)
 
-    def _remember(self) -> None:
+    def _store(self, name: str, value: Tensor) -> None:
+        self._buffer(name).copy_(value)  # in place, since a CUDA graph replays into the same memory
+
+    def _keep_wide_copies(self) -> None:
         self._uncast = {name: buffer.detach() for name, buffer in self.named_buffers(recurse=False)}
 
     def _undo_casts(self) -> None:
@@ -74,12 +96,15 @@ class WideState(nn.Module):
         with torch.inference_mode(False):  # or a move during validation would freeze the state
             self._undo_casts()
             super()._apply(move, recurse)
-            self._remember()
+            self._keep_wide_copies()
         return self
 
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         self._undo_casts()
         destination.update({prefix + key: getattr(self, key).clone() for key in self._settings})
+        # As bytes, since a state holds only tensors.
+        text = json.dumps(self._described()).encode()
+        destination[prefix + "settings"] = torch.tensor(list(text), dtype=torch.uint8, device="cpu")
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
@@ -89,11 +114,37 @@ class WideState(nn.Module):
                 _require_same(key, getattr(self, key), state_dict[prefix + key])
             elif strict:
                 missing.append(prefix + key)
-        checked = {prefix + key for key in self._settings}
+        if prefix + "settings" in state_dict:
+            self._warn_of_changes(
+                json.loads(bytes(state_dict[prefix + "settings"].byte().tolist()))
+            )
+        checked = {prefix + key for key in (*self._settings, "settings")}
         rest = {key: value for key, value in state_dict.items() if key not in checked}
         self._undo_casts()
         super()._load_from_state_dict(rest, prefix, *args)
-        self._remember()
+        self._keep_wide_copies()
+
+    def _described(self) -> dict[str, Any]:
+        return json.loads(json.dumps(self._other_settings(), default=_as_json))
+
+    def _warn_of_changes(self, saved: dict[str, Any]) -> None:
+        changes = [
+            f"its {name} is {saved[name]}, but this loss has {ours}"
+            for name, ours in self._described().items()
+            if saved.get(name, ours) != ours
+        ]
+        if changes:
+            warnings.warn(
+                f"The saved state is for other settings: {'; '.join(changes)}. It is loaded, but "
+                "the loss will differ from the saved one. Build the loss as it was built then.",
+                TrainingWarning,
+                stacklevel=2,
+            )
+
+
+def _as_json(value: Any) -> Any:
+    """A NumPy number, a tensor, or the settings of an inner problem."""
+    return value.tolist() if hasattr(value, "tolist") else {type(value).__name__: vars(value)}
 
 
 def _require_same(key: str, ours: Tensor, theirs: Tensor) -> None:

@@ -3,14 +3,14 @@
 import math
 from collections.abc import Hashable, Iterator, Sequence
 from itertools import repeat
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
-from wauc_fast.common.arrays import Array, ArrayLike
+from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.batches import (
     Batch,
     Rows,
@@ -23,27 +23,35 @@ from wauc_fast.common.densities import KERNELS
 from wauc_fast.common.ranks import world_size
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses import wauc_steps as plain
-from wauc_fast.losses.bilevel import Backend, BilevelLoss
+from wauc_fast.losses.bilevel import FAILED, Backend, BilevelLoss
 from wauc_fast.losses.cost_space_tables import stacked
-from wauc_fast.losses.fused import launch
+from wauc_fast.losses.fused.backend import Probe
+from wauc_fast.losses.fused.plans import WAUCPlan
 from wauc_fast.losses.gradient import untracked, with_gradient
-from wauc_fast.losses.inner import PenalizedProblem, bell, inner_problem
-from wauc_fast.losses.inner_constants import InnerSettings, Neumann, Penalized, own_settings
+from wauc_fast.losses.inner import (
+    PENALIZED,
+    SIGMOID,
+    SOFTPLUS,
+    PenalizedProblem,
+    bell,
+    inner_problem,
+)
+from wauc_fast.losses.inner_constants import (
+    InnerSettings,
+    Neumann,
+    Penalized,
+    Sigmoid,
+    Softplus,
+    own_settings,
+)
 from wauc_fast.losses.wauc_dense import DenseSample
-from wauc_fast.losses.wauc_grid import LAGRANGE, GridSample, KinkedGridSample, cells_for
+from wauc_fast.losses.wauc_grid import GridSample, KinkedGridSample, cells_for
+from wauc_fast.losses.wauc_steps import Tables
 
 #: With fewer rows than this to a cell, the dense path is as fast as the grid.
 ROWS_PER_CELL = 4
 #: A problem that is not convex takes the grid if its damping is at least L over this.
 LEAST_DAMPING = 10
-
-
-class Tables(NamedTuple):
-    #: (labels, 2, costs): -(1 - c)(1 - pi) for a negative, and c pi for a positive.
-    prices: Array
-    #: (labels, costs): each cost's probability, which is 0 past the end of a shorter law.
-    weights: Array
-    lagrange: Array
 
 
 class WAUCLoss(BilevelLoss):
@@ -113,7 +121,7 @@ class WAUCLoss(BilevelLoss):
         self._add_state("thresholds", np.full(c.shape, 0.5))
         self._add_state("histograms", np.full((len(c), 2, plain.BINS), 1e-9))  # uniform at first
         prices = np.stack([(c - 1) * (1 - pi), c * pi], 1)
-        self._add_tables(Tables(prices, laws[..., 1], LAGRANGE))
+        self._add_tables(Tables(prices, laws[..., 1]))
 
     def inner_step(
         self,
@@ -174,12 +182,13 @@ class WAUCLoss(BilevelLoss):
         """`steps` inner steps; then, if `outer`, the value and the gradient."""
         obstacle = None if neumann is None else "the kernels have no Neumann series"
         # Across ranks the grid has one all-reduce, where the kernels have one for each step.
-        if self._takes_kernels(batch.logits, obstacle) and not (
+        fused = self._takes_kernels(batch, obstacle) and not (
             world > 1 and self._cells(batch, world)
-        ):
-            if steps:
-                self._fused(batch, steps, step_size, world)
-            return self._fused(batch, 0, 0.0, world) if outer else None
+        )
+        if fused and (not steps or self._fused(batch, steps, step_size, world) is not FAILED):
+            steps, results = 0, self._fused(batch, 0, 0.0, world) if outer else None
+            if results is not FAILED:
+                return results
         with untracked(batch.logits):
             rows, sample = self._read(batch, world)
             if steps:
@@ -228,7 +237,7 @@ class WAUCLoss(BilevelLoss):
         if cells is None:
             return rows, DenseSample(*given)
         if not isinstance(self._problem, PenalizedProblem):
-            return rows, GridSample(*given, cells, self._tables.lagrange)
+            return rows, GridSample(*given, cells, self._tables.lagrange.to(rows.logits.device))
         if not all(surely_between(each.sum(), 0) for each in rows.class_weights()):
             return rows, DenseSample(*given)  # a stand-in's bins may lie on a kink too
         kinks = self._problem.kinks
@@ -272,28 +281,35 @@ class WAUCLoss(BilevelLoss):
 
     def _fused(self, batch: Batch, steps: int, step_size: float, world: int) -> Any:
         """`steps` inner steps; or, if there are none, the value and the gradient."""
-        problem, state = self._problem, [self._state("thresholds"), self._state("histograms")]
-        plan = launch.WAUCPlan(
-            *(steps, step_size, world, not steps, self.ignore_index, self.kernel == "gaussian"),
-            *(self.bandwidth, self.sigmoid_slope, float(self.damping), problem.low, problem.high),
-            *problem.constants,
+        plan = WAUCPlan(
+            steps=steps,
+            step_size=step_size,
+            world=world,
+            outer=not steps,
+            ignore_index=self.ignore_index,
+            gaussian=self.kernel == "gaussian",
+            bandwidth=self.bandwidth,
+            sigmoid_slope=self.sigmoid_slope,
+            damping=float(self.damping),
+            lowest_threshold=self._problem.low,
+            highest_threshold=self._problem.high,
+            **self._problem.for_kernels(),
         )
-        found, moved = launch.fused_step(batch, state, list(self._tables), plan)
-        if moved and steps:
-            self._store("thresholds", moved[0])
-            self._store("histograms", moved[1])
-        return found
+        state = [self._buffer("thresholds"), self._buffer("histograms")]
+        return self._by_kernels(batch, state, list(self._tables), plan)
 
-    @staticmethod
-    def _options_of(old: Any) -> dict[str, Any]:
-        names = "inner", "bandwidth", "kernel", "sigmoid_slope", "damping"
-        return {name: getattr(old, name) for name in names}
+    def _other_settings(self) -> dict[str, Any]:
+        names = "bandwidth", "kernel", "sigmoid_slope", "damping", "sampling_prior"
+        return {"inner": own_settings(self.inner), **{name: getattr(self, name) for name in names}}
 
-    def _variant(self) -> Hashable:
-        return "WAUCLoss", self._problem.constants[0], self.kernel
+    def _probe(self) -> tuple[Probe, Hashable]:
+        return _probe, (self._problem.for_kernels()["inner"], self.kernel)
 
-    def _probe(self, backend: Backend, batch: Batch) -> list[Tensor]:
-        inner = type(own_settings(self.inner))()
-        loss = WAUCLoss([0.5, 0.8], 0.3, inner=inner, kernel=self.kernel, backend=backend)
-        results = loss.to(batch.logits.device)._step(batch, 2, loss.inner_step_size, 1, outer=True)
-        return [*results, loss.thresholds, loss.histograms]
+
+def _probe(settings: Any, backend: Backend, batch: Batch) -> list[Tensor]:
+    inner, kernel = settings
+    kind = {PENALIZED: Penalized, SOFTPLUS: Softplus, SIGMOID: Sigmoid}[inner]
+    priors = [0.3] * batch.logits.shape[1]
+    loss = WAUCLoss([0.5, 0.8], priors, inner=kind(), kernel=kernel, backend=backend)
+    results = loss.to(batch.logits.device)._step(batch, 2, loss.inner_step_size, 1, outer=True)
+    return [*results, loss.thresholds, loss.histograms]

@@ -62,7 +62,8 @@ class DenseSample:
     def by_score(self, table: Table, direct: Tensor, implicit: Tensor) -> Tensor:
         direct, implicit = (each.to(dtype=self.scores.dtype) for each in (direct, implicit))
         parts = [direct.bmm(slope.mT).baddbmm(implicit, bend.mT) for _, slope, bend in table]
-        as_negative, as_positive = torch.cat(parts, 2)[..., : len(self.own_scores)].permute(1, 2, 0)
+        own = slice(None if self.members is self.weights else -2 * BINS)
+        as_negative, as_positive = torch.cat(parts, 2)[..., own].permute(1, 2, 0)
         return as_negative.lerp(as_positive, self.rows.positive)
 
     def _blocks(self, terms: Terms, thresholds: Tensor) -> Iterator[list[Tensor]]:

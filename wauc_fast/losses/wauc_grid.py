@@ -9,7 +9,6 @@ import math
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -17,12 +16,9 @@ from wauc_fast.common.batches import Rows, surely_between
 from wauc_fast.common.ranks import summed
 from wauc_fast.losses.wauc_steps import BINS, LAST_PLACE, Terms, scores_of
 
-#: From (1, u, u^2, u^3), for a row u of the way through a cell, to its weights on the nodes at
-#: -1, 0, 1 and 2.
-LAGRANGE = np.linalg.inv(np.vander(np.arange(-1.0, 3), increasing=True))
-#: A cubic errs by (3 / 128) (steepness x cell)^4 of a term. This makes that 1.2e-5, and leaves room
-#: for the product of two means and the division by a third.
-STEEPNESS_PER_CELL = 0.15
+#: A cubic errs by (3 / 128) (steepness x cell)^4 of a term. This makes that 4e-6, and leaves room
+#: for the direct and the implicit term to cancel.
+STEEPNESS_PER_CELL = 0.115
 #: Beyond this, float32 cannot place a score within its cell finely enough.
 MAX_CELLS = 1024
 
@@ -180,7 +176,7 @@ class KinkedGridSample(GridSample):
 
     def _choose_rows(self, thresholds: Tensor) -> None:
         """A row's nodes are within two cells of it, and a third lets the thresholds move."""
-        self.chosen_at, (self.nodes, self.shares) = thresholds, self.grid
+        self.chosen_at, (self.nodes, self.shares) = thresholds.clone(), self.grid
         kink_cells = ((self.kinks + thresholds).view(2, 1, -1) * self.scale).floor()
         reached = (torch.arange(self.cells).unsqueeze(1) - kink_cells).abs().amin(2) <= 3
         self.near = reached.flatten().index_select(0, self.places.cell).nonzero()[:, 0]

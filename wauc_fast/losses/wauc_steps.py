@@ -7,14 +7,16 @@ the negatives first.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from wauc_fast.common.arrays import Array
 from wauc_fast.common.batches import Rows
 from wauc_fast.common.densities import Kernel
-from wauc_fast.losses.histograms import REMEMBERED_ROWS
+from wauc_fast.losses.histograms import WINDOW_ROWS
 from wauc_fast.losses.inner import InnerProblem
 
 #: A class that a batch lacks is replaced by a running histogram of its scores, with this many bins.
@@ -22,6 +24,17 @@ from wauc_fast.losses.inner import InnerProblem
 BINS = 65
 #: Where a score of 1 lies among them: just short of the last, so that it has a bin above it.
 LAST_PLACE = BINS - 1.0001
+
+
+class Tables(NamedTuple):
+    #: (labels, 2, costs): -(1 - c)(1 - pi) for a negative, and c pi for a positive.
+    prices: Array
+    #: (labels, costs): each cost's probability, which is 0 past the end of a shorter law.
+    weights: Array
+    #: For the grid: from (1, u, u^2, u^3), for a row u of the way through a cell, to its weights on
+    #: the nodes at -1, 0, 1 and 2.
+    lagrange: Array = torch.tensor(np.linalg.inv(np.vander([-1.0, 0, 1, 2], increasing=True)))
+
 
 #: From the margin (score - threshold), the price and the class (1 or 0) to some terms. All three
 #: broadcast against each other, with the costs last.
@@ -57,7 +70,7 @@ def scores_of(rows: Rows) -> Tensor:
 
 def updated_histograms(histograms: Tensor, seen: Tensor, sizes: Tensor, steps: int) -> Tensor:
     """The running histograms after `steps` steps on a batch with (labels, 2) `sizes` rows."""
-    kept = (sizes.unsqueeze(2) / -REMEMBERED_ROWS).exp()
+    kept = (sizes.unsqueeze(2) / -WINDOW_ROWS).exp()
     for _ in range(steps):
         histograms = seen.addcmul(histograms, kept)
     return histograms

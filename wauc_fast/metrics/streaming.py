@@ -9,11 +9,12 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_count
 from wauc_fast.common.arrays import ArrayLike, on_host
 from wauc_fast.common.batches import as_batch, as_integer, on_host_now, read_rows
-from wauc_fast.common.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.costs import CostsLike, costs_or_law
+from wauc_fast.costs.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.metrics.by_label import as_table, for_each_label, mean_of_known
 from wauc_fast.metrics.cost import expected_cost
 
@@ -47,6 +48,7 @@ class ExpectedCostMetric(Metric):
     """
 
     is_differentiable, higher_is_better, full_state_update = False, False, False
+    _forward_cache: Any
     rows: list[Tensor]
     #: (labels, slots, 2): each class's weight between neighbouring edges.
     counts: Tensor
@@ -136,18 +138,7 @@ class ExpectedCostMetric(Metric):
         return super()._apply(lambda each: each.to(fn(torch.empty(0, device=each.device)).device))
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        """A persistent state of the first release has one label, and no weights."""
-        if prefix + "faults" not in state_dict:
-            if (bad := state_dict.pop(prefix + "not_finite", None)) is not None:
-                state_dict[prefix + "faults"] = torch.stack([bad, 0 * bad])
-                state_dict[prefix + "counts"] = (
-                    state_dict[prefix + "counts"].double().view(1, -1, 2)
-                )
-            if prefix + "rows" in state_dict:
-                pairs = (each.view(-1, 2).T for each in state_dict[prefix + "rows"])
-                state_dict[prefix + "rows"] = [
-                    torch.stack([z, 1 - y, y], 1).flatten() for y, z in pairs
-                ]
+        legacy.upgrade_metric_state(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
     def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
@@ -178,9 +169,21 @@ class ExpectedCostMetric(Metric):
                 self.device
             )
 
-    def forward(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
-        """Only `update`: one batch often lacks a class, and then has no cost of its own."""
+    def forward(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
+        """`update`, and this batch's own cost, or NaN if it has none. That waits for the device."""
         self.update(scores, target, weight)
+        batch = as_batch(scores, target, weight, self.labels and self.label_dim, self.labels)
+        table = as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
+
+        def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Tensor:
+            cuts = None if self.thresholds is None else self.thresholds[label]
+            options = {"thresholds": cuts, "prior": self._priors[label], "sample_weight": weight}
+            return expected_cost(positive, scores, self._laws[label], **options)
+
+        sound = table.isfinite().all() and (table[..., 1:] >= 0).all()  # or `compute` will say why
+        value = for_each_label(table, cost).nanmean() if sound else table.new_full((), math.nan)
+        self._forward_cache = value  # what Lightning logs for a step
+        return value
 
     def merge_state(self, incoming_state: Any) -> None:
         """Add another metric's rows. One that counts on other bins or thresholds is refused."""

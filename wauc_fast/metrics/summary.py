@@ -6,6 +6,7 @@ scale. When there are too many, neighbours are joined. Which are joined depends 
 seen, so the order of updates and merges does not matter.
 """
 
+import threading
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -16,6 +17,9 @@ from wauc_fast.common.arrays import Floats, float64, on_host
 from wauc_fast.costs import CostsLike
 from wauc_fast.metrics.cost import expected_cost
 from wauc_fast.metrics.ranking import auc
+
+#: Held while a summary changes. It is no attribute, so that summaries can be pickled.
+_CHANGING = threading.Lock()
 
 
 class Cells(NamedTuple):
@@ -42,7 +46,7 @@ class ScoreSummary:
     """Expected cost and AUC of any number of rows, in constant memory and with an error bound.
 
     It keeps at most `cells` cells of 32 bytes, and is exact while there are no more distinct scores
-    than that. It is plain NumPy, and can be pickled.
+    than that. It is plain NumPy, can be pickled, and can be updated from several threads.
 
     >>> first = ScoreSummary().update([0, 1], [0.1, 0.4])
     >>> both = first.merge(ScoreSummary().update([0, 1], [0.6, 0.9]))
@@ -76,7 +80,8 @@ class ScoreSummary:
         rows = np.flatnonzero(weights)
         rows = rows[np.argsort(scores[rows])]
         by_class = np.stack([weights[rows] * ~positive[rows], weights[rows] * positive[rows]], 1)
-        self._absorb(self._joined(Cells(scores[rows], scores[rows], by_class)))
+        with _CHANGING:
+            self._absorb(self._joined(Cells(scores[rows], scores[rows], by_class)))
         return self
 
     def merge(self, other: "ScoreSummary") -> "ScoreSummary":
@@ -84,8 +89,10 @@ class ScoreSummary:
         if not isinstance(other, ScoreSummary):
             raise TypeError(f"other must be a ScoreSummary, but is a {type(other).__name__}.")
         total = ScoreSummary(cells=min(self.cells, other.cells))
-        total._dropped_bits, total._held = max(self._dropped_bits, other._dropped_bits), self._held
-        total._absorb(other._held)
+        with _CHANGING:
+            total._dropped_bits = max(self._dropped_bits, other._dropped_bits)
+            total._held, more = self._held, other._held
+        total._absorb(more)
         return total
 
     __add__ = merge

@@ -1,6 +1,6 @@
 """The gradient of one large batch, from parts that fit in memory."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from wauc_fast.common.batches import as_batch, by_label
 from wauc_fast.losses.protocol import Labelled
-from wauc_fast.training.models import Batch, device_of, rehearsal, scored, unwrapped
+from wauc_fast.training.models import Batch, frozen_buffers, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
 
 
@@ -33,26 +33,42 @@ def accumulate_gradients(
     >>> model.weight.grad.shape
     torch.Size([1, 2])
     """
-    parts, device = list(batches), device_of(model)
+    parts, objective = list(batches), Objective(criterion)
     if not parts:
         raise ValueError("batches is empty.")
-    objective = Objective(criterion)
-    with same_draws(device), rehearsal(model):
-        first = [scored(unwrapped(model), part, objective) for part in parts]
-    leaves = [each._replace(logits=each.logits.detach().requires_grad_()) for each in first]
-    loss = objective.whole_step(joined(leaves, unwrapped(criterion)))
+    loss, leaves = first_pass(model, objective, parts, lambda m, part: scored(m, part, objective))
     (loss if scaler is None else scaler.scale(loss)).backward()
     unsynchronised: Any = getattr(model, "no_sync", nullcontext)
     for number, (part, leaf) in enumerate(zip(parts, leaves, strict=True), 1):
         with nullcontext() if number == len(parts) else unsynchronised():
-            scored(model, part, objective).logits.backward(leaf.logits.grad)
+            scored(model, part, objective).logits.backward(leaf.grad)
     return loss.detach()
 
 
-def same_draws(device: torch.device) -> AbstractContextManager[Any]:
-    """Puts the generators back, since both passes must draw the same dropout masks."""
-    devices = [device] if device.type not in ("cpu", "meta") else []
-    return torch.random.fork_rng(devices, device_type=device.type if devices else "cpu")
+def first_pass(
+    model: nn.Module, objective: Objective, parts: list[Any], score: Callable[..., Scored]
+) -> tuple[Tensor, list[Tensor]]:
+    """The joined batch's loss, and each part's logits as the leaves of its graph."""
+    with same_draws(model), frozen_buffers(model):
+        first = [score(unwrapped(model), part) for part in parts]
+    wide = torch.promote_types(first[0].logits.dtype, torch.float32)
+    leaves = [
+        each._replace(logits=each.logits.detach().to(wide).requires_grad_()) for each in first
+    ]
+    loss = objective.whole_step(joined(leaves, unwrapped(objective.criterion)))
+    return loss, [each.logits for each in leaves]
+
+
+def same_draws(model: nn.Module) -> AbstractContextManager[Any]:
+    """Puts back the generator of each device that the model runs on, for the same dropout masks."""
+    devices = {each.device for each in model.parameters()}
+    kind = next((each.type for each in devices if each.type not in ("cpu", "meta")), "cpu")
+    for module in model.modules():
+        if isinstance(module, nn.DataParallel) and module.device_ids:
+            kind = module.src_device_obj.type
+            devices |= {torch.device(kind, index) for index in module.device_ids}
+    own = [each for each in devices if each.type == kind != "cpu"]
+    return torch.random.fork_rng(own, device_type=kind)
 
 
 def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
@@ -61,11 +77,7 @@ def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
     read = [as_batch(*part, axis) for part in parts]
 
     def join(columns: list[Tensor]) -> Tensor:
-        rows = torch.cat(columns)
-        if axis is None:
-            return rows.flatten()
-        # Axes of size 1 put the labels where the loss looks for them.
-        return rows.T[(None,) * axis] if axis >= 0 else rows[(...,) + (None,) * (-1 - axis)]
+        return on_label_axis(torch.cat(columns), criterion)
 
     weights = [
         torch.ones_like(each.logits) if each.weight is None else each.weight for each in read
@@ -75,3 +87,11 @@ def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
         join([each.target for each in read]),
         join(weights) if any(each.weight is not None for each in read) else None,
     )
+
+
+def on_label_axis(rows: Tensor, criterion: nn.Module) -> Tensor:
+    """From (rows, labels). Axes of size 1 put the labels where the loss looks for them."""
+    axis = criterion.label_axis if isinstance(criterion, Labelled) else None
+    if axis is None:
+        return rows.flatten()
+    return rows.T[(None,) * axis] if axis >= 0 else rows[(...,) + (None,) * (-1 - axis)]

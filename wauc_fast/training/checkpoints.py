@@ -10,12 +10,15 @@ import numpy as np
 import torch
 from torch import nn
 
+from wauc_fast.common import legacy
 from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.ranks import from_every_rank, own_rank
 from wauc_fast.common.trees import mapped
 from wauc_fast.training import shards
 
 FORMAT = 1
+#: MS-DOS's bit for a directory, in a ZIP entry's attributes.
+FOLDER = 0x10
 
 
 def require_known_format(state: Any) -> None:
@@ -64,16 +67,17 @@ def typed_like(live: Any, saved: Any) -> Any:
 
 def save(state: dict[str, Any], path: FilePath, model: nn.Module, world: int) -> None:
     if not shards.is_sharded(model):
-        _on_first_rank(lambda: _write(state, Path(path)), world)
+        _on_first_rank(lambda: write(state, Path(path)), world)
         return
     folder = Path(path) / from_every_rank(shards.PREFIX + uuid.uuid4().hex[:8], world)[0]
+    folder.parent.mkdir(exist_ok=True)
     marked, tensors = shards.split(state, model)
     shards.write(tensors, folder)
     marked = mapped(lambda each: each.cpu() if isinstance(each, torch.Tensor) else each, marked)
     # Ranks may differ in what is not sharded, such as BatchNorm's statistics.
     ranks = from_every_rank((marked, shards.checksums(folder, own_rank(world))), world)
     index = {"wauc_checkpoint": FORMAT, "shards": folder.name, "ranks": ranks}
-    _on_first_rank(lambda: _write(index, folder.with_name(shards.INDEX)), world)
+    _on_first_rank(lambda: write(index, folder.with_name(shards.INDEX)), world)
     shards.remove_others(folder)
 
 
@@ -85,7 +89,11 @@ def load(path: FilePath, model: nn.Module, world: int) -> dict[str, Any] | None:
         if given.exists() and given.is_dir() != sharded:
             wanted = "a folder, for a model under fully_shard" if sharded else "a file"
             raise ValueError(f"it should be {wanted}")
-        return _read(given / shards.INDEX if sharded else given)
+        file = given / shards.INDEX if sharded else given
+        if not file.exists():
+            return None
+        require_known_format(state := read(file))
+        return state
 
     try:
         found = _on_first_rank(first, world)
@@ -118,23 +126,24 @@ def _on_first_rank(work: Callable[[], Any], world: int) -> Any:
     return found
 
 
-def _write(state: dict[str, Any], path: Path) -> None:
+def write(state: dict[str, Any], path: Path) -> None:
     with atomic_write(path) as stream:
-        torch.save(state, stream)
+        try:
+            torch.save(state, stream)
+        except RuntimeError as error:  # torch fails to close the archive, which hides a full disk
+            if isinstance(error.__context__, OSError):
+                raise error.__context__ from None
+            raise
 
 
-def _read(path: Path) -> dict[str, Any] | None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    if not path.exists():
-        return None
+def read(path: Path) -> Any:
     if zipfile.is_zipfile(path):
         with zipfile.ZipFile(path) as archive:  # torch writes checksums, and never reads them
-            if any(each.CRC for each in archive.infolist()) and (bad := archive.testzip()):
+            entries = archive.infolist()
+            if any(each.CRC for each in entries) and (bad := archive.testzip()):
                 raise ValueError(f"it is damaged: {bad} does not match its checksum")
-    # The first release saved a learning rate as it came, even as a NumPy number.
-    kinds = [type(np.dtype(each)) for each in ("f2", "f4", "f8", "i4", "i8", "?")]
-    numbers: Any = [np.float64(0).__reduce__()[0], np.dtype, *kinds]
-    with torch.serialization.safe_globals(numbers):
-        found = torch.load(path, map_location="cpu", weights_only=True)
-    require_known_format(found)
-    return found
+            # torch reads nothing for such an entry, and leaves its tensor uninitialised.
+            if folders := [e.filename for e in entries if e.file_size and e.external_attr & FOLDER]:
+                raise ValueError(f"it is damaged: {folders[0]} is marked as a folder")
+    with torch.serialization.safe_globals(legacy.numpy_numbers()):
+        return torch.load(path, map_location="cpu", weights_only=True)

@@ -2,8 +2,11 @@
 
 import copy
 import math
-from collections.abc import Callable, Iterable, Sized
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
+from pathlib import Path
 from typing import Any, Literal, Protocol
 
 import torch
@@ -13,16 +16,31 @@ from tqdm.auto import tqdm
 from wauc_fast.common.arguments import as_count
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.common.ranks import from_every_rank, own_rank, world_size
+from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.training import checkpoints, loaders
+from wauc_fast.training.health import Health
 from wauc_fast.training.models import Batch, device_of, evaluating, scored, unwrapped
-from wauc_fast.training.objective import Objective
+from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.shards import is_sharded
-from wauc_fast.training.validation import judge_for, validation_cost
+from wauc_fast.training.validation import Judge
 
 Record = dict[str, float]
 
 # Reading the loss waits for the device, so it is done only this often.
 STEPS_BETWEEN_READS = 50
+
+
+class History(list[Record]):
+    """A record for each epoch."""
+
+    stop_reason: Literal["epochs", "patience", "callback"] = "epochs"
+
+
+class Watched:
+    """What a step leaves for the loop, on its device."""
+
+    batch: Scored | None = None
+    unclipped_norm: Tensor | None = None
 
 
 class Stepper(Protocol):
@@ -35,6 +53,7 @@ class Stepper(Protocol):
     scaler: torch.amp.GradScaler | None
     autocast: torch.dtype | None
     epoch: int
+    watched: Watched | None
 
     def step(self, batch: Batch, *, inner_batches: Any, neumann: int | None) -> Tensor: ...
 
@@ -50,6 +69,7 @@ class Tally:
     steps: int = 0
     counted: int = 0
     total: float = 0.0
+    gradient_norm: float = 0.0
 
 
 def _diverged(what: str, epoch: int) -> RuntimeError:
@@ -60,23 +80,37 @@ def _diverged(what: str, epoch: int) -> RuntimeError:
     )
 
 
+def _stops(callback: Callable[[Record], object] | None, record: Record) -> bool:
+    try:
+        if callback is not None:
+            callback(dict(record))
+    except StopIteration:
+        return True
+    return False
+
+
 class Run:
     def __init__(
         self,
         trainer: Stepper,
         loader: Iterable[Batch],
         validation: Iterable[Batch] | None,
+        judge: Judge | None,
         patience: int | None,
         checkpoint: FilePath | None,
         checkpoint_every: int | None,
+        resume: bool | str,
     ) -> None:
         self.trainer, self.loader, self.validation = trainer, loader, validation
         self.model, self.criterion = unwrapped(trainer.model), unwrapped(trainer.criterion)
         self.patience = None if patience is None else as_count(patience, "patience")
         if patience is not None and validation is None:
             raise ValueError("patience needs validation batches to judge the epochs by.")
-        if validation is not None:
-            judge_for(self.criterion)  # refuse a loss that cannot be judged now, not an epoch later
+        if resume not in ("auto", True, False):
+            raise ValueError(f'resume must be "auto", True or False, but is {resume!r}.')
+        if resume is True and checkpoint is None:
+            raise ValueError("resume=True needs a checkpoint to resume from.")
+        self.judge, self.resume = judge, resume
         if checkpoint_every is not None and checkpoint is None:
             raise ValueError("checkpoint_every needs a checkpoint to save to.")
         self.path, self.every = checkpoint, checkpoint_every
@@ -85,7 +119,7 @@ class Run:
         self.world = world_size(
             getattr(self.criterion, "distributed", True) or is_sharded(self.model)
         )
-        self.history: list[Record] = []
+        self.history = History()
         self.best: dict[str, Any] | None = None
         #: Steps of all this run's epochs.
         self.steps = 0
@@ -99,12 +133,47 @@ class Run:
         neumann: int | None,
         callback: Callable[[Record], object] | None,
         progress: bool,
-    ) -> list[Record]:
-        self._resume()
+    ) -> History:
+        device = device_of(self.model)
+        # NCCL gathers objects through the current GPU, which the caller may not have set.
+        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+            self._resume()
+            earlier = len(self.history)
+            if earlier >= epochs or self._out_of_patience():
+                warnings.warn(
+                    f"Nothing was left to train: {self.path} holds a finished run of {earlier} "
+                    "epochs, whose weights are now loaded. To train afresh, pass resume=False or "
+                    "another checkpoint; to go on, raise epochs and any patience.",
+                    TrainingWarning,
+                    stacklevel=3,
+                )
+            self.health = Health(self.model, self.criterion, self.world)
+            self._epochs(epochs, fresh_batches, neumann, callback, progress)
+            returned = self.history[-1]
+            restores = self.best is not None and self.patience is not None
+            if restores:
+                returned = self.history[-1 - self._epochs_since_best()]
+            losses = [record["loss"] for record in self.history[earlier:]]
+            try:
+                self.health.end_run(losses, returned.get("auc"))
+            finally:  # a warning may have been made an error
+                if restores and self.best is not None:
+                    self.model.load_state_dict(self.best["model"])
+                    self.criterion.load_state_dict(self.best["criterion"])
+        return self.history
+
+    def _epochs(
+        self,
+        epochs: int,
+        fresh_batches: bool,
+        neumann: int | None,
+        callback: Callable[[Record], object] | None,
+        progress: bool,
+    ) -> None:
         for module in self.trainer.model, self.trainer.criterion:
             if not module.training:  # a model already in training mode may have frozen layers
                 module.train()
-        per_epoch = len(self.loader) if isinstance(self.loader, Sized) else 0
+        per_epoch = loaders.length(self.loader)
         with tqdm(
             total=per_epoch * epochs or None,
             initial=per_epoch * min(len(self.history), epochs),
@@ -112,18 +181,18 @@ class Run:
             unit="step",
             disable=not progress or own_rank(self.world) > 0,
         ) as bar:
-            while len(self.history) < epochs and not self._out_of_patience():
+            while len(self.history) < epochs:
+                if self._out_of_patience():
+                    self.history.stop_reason = "patience"
+                    return
                 record = self._finish_epoch(self._epoch(fresh_batches, neumann, bar))
-                bar.set_postfix(record, refresh=False)
-                if callback is not None:
-                    callback(dict(record))
-        if self.best is not None and self.patience is not None:
-            self.model.load_state_dict(self.best["model"])
-            self.criterion.load_state_dict(self.best["criterion"])
-        return self.history
+                shown = {key: value for key, value in record.items() if key != "gradient_norm"}
+                bar.set_postfix(shown, refresh=False)
+                if any(from_every_rank(_stops(callback, record), self.world)):
+                    self.history.stop_reason = "callback"
+                    return
 
-    def _epoch(self, fresh_batches: bool, neumann: int | None, bar: Any) -> float:
-        """The mean loss."""
+    def _epoch(self, fresh_batches: bool, neumann: int | None, bar: Any) -> Tally:
         loaders.set_epoch(self.loader, self.trainer.epoch)
         outer, inner = loaders.Passes(self.loader), loaders.Passes(self.loader, endless=True)
         tally, pending = self._caught_up(outer, inner), []
@@ -131,6 +200,7 @@ class Run:
         for batch in outer:
             fresh = inner if fresh_batches else None
             pending.append(self.trainer.step(batch, inner_batches=fresh, neumann=neumann))
+            self.health.see(self._watched.batch)
             self.steps += 1
             bar.update()
             due = self.every is not None and self.steps % self.every == 0
@@ -148,7 +218,7 @@ class Run:
         if not tally.counted:
             raise _diverged("the loss is", len(self.history) + 1)
         self._require_finite_weights()
-        return tally.total / tally.counted
+        return tally
 
     def _read(self, pending: list[Tensor], tally: Tally) -> None:
         for loss in torch.stack(pending).tolist() if pending else []:
@@ -157,18 +227,36 @@ class Run:
                 tally.counted, tally.total = tally.counted + 1, tally.total + loss
             elif self.trainer.scaler is None:
                 raise _diverged("the loss is", len(self.history) + 1)
+        if pending:
+            tally.gradient_norm = self._gradient_norm()
         pending.clear()
+
+    @property
+    def _watched(self) -> Watched:
+        assert self.trainer.watched is not None
+        return self.trainer.watched
+
+    def _gradient_norm(self) -> float:
+        """Of the last step. Taking it at every step would slow a small model."""
+        norm: Any = self._watched.unclipped_norm
+        if norm is None:
+            gradients = (each.grad for each in self.model.parameters() if each.grad is not None)
+            dense = [each.coalesce().values() if each.is_sparse else each for each in gradients]
+            norm = nn.utils.get_total_norm(dense)
+        return float(norm.full_tensor() if hasattr(norm, "full_tensor") else norm)
 
     def _require_finite_weights(self) -> None:
         finite = all(weights.isfinite().all() for weights in list(self.model.parameters()))
         if not all(from_every_rank(finite, self.world)):
             raise _diverged("the weights are", len(self.history) + 1)
+        self.health.require_finite_buffers()
 
-    def _finish_epoch(self, loss: float) -> Record:
-        trainer = self.trainer
+    def _finish_epoch(self, tally: Tally) -> Record:
+        trainer, loss = self.trainer, tally.total / tally.counted
         record = {"epoch": len(self.history) + 1, "loss": loss}
-        if self.validation is not None:
-            record["validation_cost"] = self._validate(self.validation)
+        if self.validation is not None and self.judge is not None:
+            record |= self._validate(self.validation, self.judge)
+        record["gradient_norm"] = tally.gradient_norm
         self.history.append(record)
         if self.patience is not None and self._epochs_since_best() == 0:
             self.best = copy.deepcopy(
@@ -179,17 +267,15 @@ class Run:
             trainer.scheduler.step(*([record.get("validation_cost", loss)] if plateau else []))
         trainer.epoch += 1
         self._save(None)
+        self.health.end_epoch()
         return record
 
-    def _validate(self, batches: Iterable[Batch]) -> float:
+    def _validate(self, batches: Iterable[Batch], judge: Judge) -> Record:
         objective, epoch = Objective(self.criterion), len(self.history) + 1
         with evaluating(self.model):
-            found = (scored(self.model, each, objective, self.trainer.autocast) for each in batches)
-            return validation_cost(
-                found,
-                self.criterion,
-                self.world,
-                lambda: _diverged("the validation logits are", epoch),
+            parts = (scored(self.model, each, objective, self.trainer.autocast) for each in batches)
+            return judge.figures(
+                parts, self.world, lambda: _diverged("the validation logits are", epoch)
             )
 
     def _epochs_since_best(self) -> int:
@@ -205,7 +291,7 @@ class Run:
         if self.path is None:
             return
         drawn = loaders.random_state(self.loader, device_of(self.model))
-        run = {"history": self.history, "best": self.best, "steps": self.steps}
+        run = {"history": list(self.history), "best": self.best, "steps": self.steps}
         run["random"] = from_every_rank(drawn, self.world)
         if under_way is not None:
             run["under_way"] = from_every_rank(under_way, self.world)
@@ -214,7 +300,12 @@ class Run:
         )
 
     def _resume(self) -> None:
-        saved = None if self.path is None else checkpoints.load(self.path, self.model, self.world)
+        if self.path is None:
+            return
+        Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        saved = checkpoints.load(self.path, self.model, self.world) if self.resume else None
+        if saved is None and self.resume is True:
+            raise FileNotFoundError(f"resume=True, but there is no checkpoint at {self.path}.")
         if saved is None:
             return
         if "run" in saved:
@@ -223,7 +314,11 @@ class Run:
         if "run" not in saved:
             return
         run, rank = saved["run"], own_rank(self.world) % len(saved["run"]["random"])
-        self.history, self.best, self.steps = run["history"], run["best"], run.get("steps", 0)
+        self.history, self.best, self.steps = (
+            History(run["history"]),
+            run["best"],
+            run.get("steps", 0),
+        )
         if self.history:
             for each in self.loader, self.validation:
                 loaders.start_workers(each)

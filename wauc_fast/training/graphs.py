@@ -16,6 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.nn.utils.rnn import PackedSequence
 
 from wauc_fast.common.trees import leaves, mapped
 from wauc_fast.training.models import device_of, moved
@@ -26,8 +27,10 @@ EAGER_STEPS = 3
 MAX_GRAPHS = 16
 _PLAIN = bool, int, float, str, type(None)
 
-#: From the batches and the settings to the loss, leaving each parameter's `.grad` filled.
-Work = Callable[[Any, Any], Tensor]
+#: The loss, and the outer batch as it was scored.
+Outcome = tuple[Tensor, Any]
+#: From the batches and the settings to their outcome, leaving each parameter's `.grad` filled.
+Work = Callable[[Any, Any], Outcome]
 
 
 class CaptureError(RuntimeError):
@@ -69,7 +72,7 @@ class Cuda:
             with warnings.catch_warnings(action="ignore"):
                 torch.cuda.set_sync_debug_mode(before)
 
-    def capture(self, work: Callable[[], Tensor]) -> tuple[Callable[[], None], Tensor]:
+    def capture(self, work: Callable[[], Outcome]) -> tuple[Callable[[], None], Outcome]:
         graph = torch.cuda.CUDAGraph()
         # A loader's other threads may go on using the device.
         capturing = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
@@ -77,15 +80,20 @@ class Cuda:
         dtype, enabled = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
         uncached = torch.autocast("cuda", dtype, enabled, cache_enabled=False)
         torch.clear_autocast_cache()
-        with torch.cuda.device(self.device), uncached, capturing:
-            loss = work()
-        return graph.replay, loss
+        with torch.cuda.device(self.device), uncached:
+            main = torch.cuda.current_stream(self.device)
+            try:
+                with capturing:
+                    outcome = work()
+            finally:
+                torch.cuda.set_stream(main)  # torch does not, if ending the capture raises
+        return graph.replay, outcome
 
 
 class Captured(NamedTuple):
     replay: Callable[[], None]
     inputs: list[Tensor]
-    loss: Tensor
+    outcome: Outcome
     gradients: list[Tensor | None]
 
 
@@ -98,34 +106,40 @@ class Graphs:
         self._condition: Any = None
         self._cuda: Cuda | None = None
         self._seen: Counter[Hashable] = Counter()
+        self._slots: dict[Hashable, Any] = {}
         self._captured: dict[Hashable, Captured] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graphs, ()  # a copy captures anew
 
-    def run(self, work: Work, batches: Any, settings: Hashable, parts: tuple[Any, ...]) -> Tensor:
+    def run(self, work: Work, batches: Any, settings: Hashable, parts: tuple[Any, ...]) -> Outcome:
         """`parts` are the model, the loss, the optimiser, and whatever else `work` depends on."""
         device = device_of(parts[0])
         if not Cuda.serves(device):
             return work(batches, settings)
-        cuda, key = self._prepared(parts, device), (_shapes(batches), settings)
+        batches = moved(batches, device)
+        cuda, key = self._prepared(parts, device), (_shapes(batches, device), settings)
         if key not in self._captured:
             if len(self._captured) == MAX_GRAPHS:
                 return work(batches, settings)
-            batches = moved(batches, device)
             if self._seen[key] < EAGER_STEPS:
+                # On copies, as the graph will run: Triton compiles anew for another alignment.
+                slots = mapped(lambda x: x.clone() if isinstance(x, Tensor) else x, batches)
                 with cuda.aside():
-                    loss = self._eager(cuda, lambda: work(batches, settings), self._seen[key])
+                    outcome = self._eager(lambda: work(slots, settings), self._seen[key])
                 self._seen[key] += 1
-                return loss
-            self._captured[key] = self._capture(cuda, work, batches, settings)
+                if self._seen[key] == EAGER_STEPS:
+                    self._slots[key] = slots
+                return outcome
+            self._captured[key] = self._capture(cuda, work, self._slots[key], settings)
         captured = self._captured[key]
         for slot, given in zip(captured.inputs, _tensors(batches), strict=True):
             slot.copy_(given, non_blocking=True)
         captured.replay()
         for parameter, gradient in zip(self._parameters, captured.gradients, strict=True):
             parameter.grad = gradient  # a step of another shape may have replaced it
-        return captured.loss.clone()
+        loss, outer = captured.outcome
+        return loss.clone(), outer
 
     def _prepared(self, parts: tuple[Any, ...], device: torch.device) -> Cuda:
         """Forget the graphs if something that they hold fixed has changed."""
@@ -143,26 +157,16 @@ class Graphs:
                 raise CaptureError("the model is spread over several processes.")
             self._parameters = list(dict.fromkeys([*model.parameters(), *optimised]))
             self._parts, self._condition = parts, _fixed(self._modules)
-            self._seen, self._captured = Counter(), {}
+            self._seen, self._slots, self._captured = Counter(), {}, {}
         return self._cuda
 
-    def _eager(self, cuda: Cuda, work: Callable[[], Tensor], earlier: int) -> Tensor:
-        """The last one looks for what a graph would refuse or, worse, would freeze."""
+    def _eager(self, work: Callable[[], Outcome], earlier: int) -> Outcome:
+        """The last one looks for what a graph would freeze."""
         if earlier < EAGER_STEPS - 1:
-            loss = work()
+            outcome = work()
             self._condition = _fixed(self._modules)  # the first steps may set things up
-            return loss
-        draws = _host_draws()
-        try:
-            with cuda.refusing_to_wait():
-                loss = work()
-        except RuntimeError as error:
-            if "synchroniz" not in str(error):
-                raise
-            raise CaptureError(
-                "it waits for the GPU, as .item(), a mask as an index or a copy to it does. "
-                "The traceback above shows where."
-            ) from error
+            return outcome
+        draws, outcome = _host_draws(), work()
         if _host_draws() != draws:
             raise CaptureError("it draws random numbers on the CPU, which a graph would repeat.")
         for module, before, after in zip(
@@ -173,15 +177,24 @@ class Graphs:
                     f"it assigns to {type(module).__name__}.{min(changed)}, which a graph would "
                     "not do again. A buffer that is updated in place can hold such a value."
                 )
-        return loss
+        return outcome
 
-    def _capture(self, cuda: Cuda, work: Work, batches: Any, settings: Hashable) -> Captured:
-        slots = mapped(lambda each: each.clone() if isinstance(each, Tensor) else each, batches)
+    def _capture(self, cuda: Cuda, work: Work, slots: Any, settings: Hashable) -> Captured:
+        def impatient() -> Outcome:
+            # Not in the eager steps: some models, as in Transformers, skip a wait while capturing.
+            with cuda.refusing_to_wait():
+                return work(slots, settings)
+
         try:
-            replay, loss = cuda.capture(lambda: work(slots, settings))
+            replay, outcome = cuda.capture(impatient)
         except RuntimeError as error:
+            if "synchroniz" in f"{error} {error.__context__}":
+                raise CaptureError(
+                    "it waits for the GPU, as .item(), a mask as an index or a copy to it does. "
+                    "The traceback above shows where."
+                ) from error
             raise CaptureError(f"CUDA says: {str(error).splitlines()[0]}") from error
-        return Captured(replay, _tensors(slots), loss, [each.grad for each in self._parameters])
+        return Captured(replay, _tensors(slots), outcome, [each.grad for each in self._parameters])
 
 
 def _fixed(modules: list[nn.Module]) -> list[list[tuple[Any, Any]]]:
@@ -192,6 +205,8 @@ def _fixed(modules: list[nn.Module]) -> list[list[tuple[Any, Any]]]:
         for name, value in vars(module).items():
             if isinstance(value, _PLAIN):
                 own.append((name, repr(value) if value != value else value))
+            elif isinstance(value, tuple):  # such as a loss's tables
+                own += [(name, each.data_ptr()) for each in value if isinstance(each, Tensor)]
             elif isinstance(value, dict) and value:  # its parameters, buffers, layers and hooks
                 for key, item in value.items():
                     if isinstance(item, Tensor):
@@ -206,16 +221,19 @@ def _tensors(batches: Any) -> list[Tensor]:
     return [each for each in leaves(batches) if isinstance(each, Tensor)]
 
 
-def _shapes(value: Any) -> Hashable:
-    """All of a batch that a graph holds fixed."""
+def _shapes(value: Any, device: torch.device) -> Hashable:
+    """All of a batch that a graph holds fixed. That includes the values of tensors on the host."""
+    if isinstance(value, PackedSequence):
+        return _shapes(tuple(value), device), tuple(value.batch_sizes.tolist())
     if isinstance(value, Tensor):
         if value.requires_grad:
             raise CaptureError("a tensor in the batch needs a gradient.")
-        return value.shape, value.dtype
+        on_host = () if value.device == device else tuple(value.flatten().tolist())
+        return value.shape, value.dtype, on_host
     if isinstance(value, Mapping):
-        return tuple((key, _shapes(item)) for key, item in value.items())
+        return tuple((key, _shapes(item, device)) for key, item in value.items())
     if isinstance(value, list | tuple):
-        return tuple(map(_shapes, value))
+        return tuple(_shapes(item, device) for item in value)
     if isinstance(value, _PLAIN):
         return value
     raise CaptureError(

@@ -2,24 +2,29 @@
 
 import copy
 import math
+import warnings
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from wauc_fast.common.atomic import atomic_write
-from wauc_fast.common.outputs import logits_of
+from wauc_fast.common.outputs import log_odds_of, logits_of
+from wauc_fast.common.ranks import world_size
+from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.losses.gradient import with_gradient
 from wauc_fast.losses.protocol import Labelled
 from wauc_fast.metrics.by_label import for_each_label, mean_of_known
-from wauc_fast.training.accumulation import joined, same_draws
-from wauc_fast.training.models import moved, rehearsal, unwrapped
+from wauc_fast.training import checkpoints
+from wauc_fast.training.accumulation import first_pass, on_label_axis
+from wauc_fast.training.health import Health
+from wauc_fast.training.models import moved, unwrapped
 from wauc_fast.training.objective import Objective, Scored
-from wauc_fast.training.validation import ForCosts, judge_for, table_of
+from wauc_fast.training.validation import ForCosts, Judge
 
 try:
     import transformers
+    from packaging.version import Version
     from transformers.trainer_utils import get_last_checkpoint
 except ImportError as error:
     raise ImportError(
@@ -39,6 +44,7 @@ class CostTrainer(transformers.Trainer):
     With gradient accumulation, a step has the loss and the gradient of the joined batch, at the
     price of a second forward pass. Evaluation leaves the loss's state alone, and reports
     `eval_expected_cost` (`eval_partial_auc` for `PartialAUCLoss`). Checkpoints hold that state.
+    A run that has gone wrong says so, as in `SACCL.fit`.
 
     `criterion` is one of the three losses. The other arguments are those of `transformers.Trainer`.
 
@@ -61,7 +67,12 @@ class CostTrainer(transformers.Trainer):
         if str(getattr(args, "metric_for_best_model", "")).endswith("expected_cost"):
             args = copy.copy(args)
             args.greater_is_better = False  # it defaults to True for any name that is not "loss"
-        self.criterion, self._judge = criterion, judge_for(unwrapped(criterion))
+        if getattr(args, "gradient_accumulation_steps", 1) > 1 and _shrinks_the_gradient():
+            raise ImportError(
+                f"Transformers {transformers.__version__} divides an accumulated gradient twice. "
+                "Install 5.5.4 or later."
+            )
+        self.criterion, self._judge = criterion, Judge(unwrapped(criterion))
         # With a loss function given, Trainer does not divide the loss by the accumulation steps.
         options["compute_loss_func"] = criterion
         super().__init__(model, args, *more, **options)
@@ -69,6 +80,9 @@ class CostTrainer(transformers.Trainer):
         self._parts: list[Any] = []
         self._shares: list[tuple[Tensor, Tensor]] = []
         self._tables: list[Tensor] | None = None
+        self._first_state = copy.deepcopy(unwrapped(criterion).state_dict())
+        self.add_callback(watcher := _Watcher(unwrapped(criterion)))
+        self._watcher = watcher
 
     def get_batch_samples(self, *arguments: Any, **options: Any) -> Any:
         found = super().get_batch_samples(*arguments, **options)
@@ -94,12 +108,14 @@ class CostTrainer(transformers.Trainer):
             loss = Objective(self.criterion).whole_step(batch)
         if self._tables is not None:
             self._keep(batch)
+        elif model.training and self._watcher.health is not None:
+            self._watcher.health.see(batch)
         if not return_outputs:
             return loss
         return loss, output if isinstance(output, dict) else {"logits": logits_of(output)}
 
     def _scored(self, model: nn.Module, inputs: Any) -> tuple[Any, Scored]:
-        keywords = moved(inputs, self.args.device)
+        keywords = moved(dict(inputs), self.args.device)
         if "labels" not in keywords:
             raise ValueError(f'A batch needs "labels", but has only {list(keywords)}.')
         target, weight = keywords.pop("labels"), keywords.pop("weight", None)
@@ -114,13 +130,9 @@ class CostTrainer(transformers.Trainer):
 
     def _first_pass(self, model: nn.Module, parts: list[Any]) -> list[tuple[Tensor, Tensor]]:
         """For each part: its share of the joined batch's loss, and its logits' gradient."""
-        with same_draws(self.args.device), rehearsal(model):
-            first = [self._scored(unwrapped(model), part)[1] for part in parts]
-        wide = torch.promote_types(first[0].logits.dtype, torch.float32)
-        leaves = [each._replace(logits=each.logits.to(wide).requires_grad_()) for each in first]
-        loss = Objective(self.criterion).whole_step(joined(leaves, unwrapped(self.criterion)))
-        gradients = torch.autograd.grad(loss, [each.logits for each in leaves])
-        return [(loss.detach() / len(parts), each) for each in gradients]
+        objective = Objective(self.criterion)
+        loss, leaves = first_pass(model, objective, parts, lambda *given: self._scored(*given)[1])
+        return [(loss.detach() / len(parts), each) for each in torch.autograd.grad(loss, leaves)]
 
     def prediction_step(self, model: nn.Module, inputs: Any, *more: Any, **options: Any) -> Any:
         names, self.label_names = self.label_names, ["labels"]
@@ -131,7 +143,7 @@ class CostTrainer(transformers.Trainer):
 
     def _keep(self, batch: Scored) -> None:
         assert self._tables is not None
-        table = table_of(batch, unwrapped(self.criterion)).cpu()
+        table = self._judge.table(batch)
         if self.accelerator.num_processes == 1:
             self._tables.append(table)
             return
@@ -149,20 +161,41 @@ class CostTrainer(transformers.Trainer):
         if tables:
             table = torch.cat(tables)
             finite = table[..., 0].isfinite().all()
-            cost = float(mean_of_known(for_each_label(table, self._judge))) if finite else math.nan
+            cost = (
+                float(mean_of_known(for_each_label(table, self._judge.metric)))
+                if finite
+                else math.nan
+            )
+            found.metrics[f"{metric_key_prefix}_loss"] = self._loss_of_all(table)
             if isinstance(unwrapped(self.criterion), ForCosts):
                 found.metrics[f"{metric_key_prefix}_expected_cost"] = cost
             else:
                 found.metrics[f"{metric_key_prefix}_partial_auc"] = 1 - cost
         return found
 
+    def _loss_of_all(self, table: Tensor) -> float:
+        """The loss is no mean over rows, so that of the batches would depend on their order."""
+        logits, negative, positive = table.to(self.args.device).unbind(2)
+        weight, loss = negative + positive, unwrapped(self.criterion)
+        parts = logits, (positive / weight).nan_to_num(), weight
+        objective, rows = (
+            Objective(self.criterion),
+            Scored(*(on_label_axis(p, loss) for p in parts)),
+        )
+        with torch.no_grad():
+            return float(
+                objective.whole_step(rows if objective.takes_weight else rows._replace(weight=None))
+            )
+
     def save_model(self, output_dir: str | None = None, *more: Any, **options: Any) -> None:
         super().save_model(output_dir, *more, **options)
         if self.args.should_save:
-            with atomic_write(Path(output_dir or str(self.args.output_dir), STATE_FILE)) as stream:
-                torch.save(unwrapped(self.criterion).state_dict(), stream)
+            path = Path(output_dir or str(self.args.output_dir), STATE_FILE)
+            checkpoints.write(unwrapped(self.criterion).state_dict(), path)
 
     def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> Any:
+        if self.model_init is not None:  # a new model, as in each trial of a search
+            unwrapped(self.criterion).load_state_dict(self._first_state)
         folder = resume_from_checkpoint
         if folder is True:
             folder = get_last_checkpoint(self.args.output_dir)
@@ -179,16 +212,45 @@ class CostTrainer(transformers.Trainer):
                 f"{folder} has no {STATE_FILE}, so CostTrainer did not write it. To start from its "
                 "weights, load them into the model, and train without resume_from_checkpoint."
             )
-        state = torch.load(folder / STATE_FILE, map_location="cpu", weights_only=True)
-        unwrapped(self.criterion).load_state_dict(state)
+        unwrapped(self.criterion).load_state_dict(checkpoints.read(folder / STATE_FILE))
+
+
+class _Watcher(transformers.TrainerCallback):
+    """Gives `CostTrainer` the warnings of `SACCL.fit`."""
+
+    def __init__(self, loss: nn.Module) -> None:
+        self.loss = loss
+        self.health: Health | None = None
+
+    def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
+        self.health = Health(unwrapped(given["model"]), self.loss, world_size(True))
+        if state.global_step >= state.max_steps:
+            warnings.warn(
+                f"Nothing was left to train: the checkpoint holds a finished run of "
+                f"{state.global_step} steps. Train without it, or for more steps.",
+                TrainingWarning,
+                stacklevel=2,
+            )
+
+    def on_epoch_end(self, *_: Any, **__: Any) -> None:
+        assert self.health is not None
+        self.health.require_finite_buffers()
+        self.health.end_epoch()
+
+    def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        health, self.health = self.health, None
+        assert health is not None
+        losses = [each["train_loss"] for each in state.log_history[-1:] if "train_loss" in each]
+        health.end_run(losses if health.steps else [], None)
+
+
+def _shrinks_the_gradient() -> bool:
+    return Version("5.2") <= Version(transformers.__version__) < Version("5.5.4")
 
 
 def _one_logit(logits: Tensor, target: Tensor) -> Tensor:
     """The log-odds of class 1, from a head with one output or two."""
     for axis in (-1, 1) if logits.ndim > 1 and logits.shape != target.shape else ():
         if logits.shape[axis] <= 2 and logits.select(axis, 0).shape == target.shape:
-            if logits.shape[axis] == 1:
-                return logits.squeeze(axis)
-            wide = logits.to(torch.promote_types(logits.dtype, torch.float32))
-            return wide.select(axis, 1) - wide.select(axis, 0)
+            return logits.squeeze(axis) if logits.shape[axis] == 1 else log_odds_of(logits, axis)
     return logits

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.utils.data import IterableDataset
 
 from wauc_fast.common.torch_internals import with_own_workers
 from wauc_fast.training.models import Batch
@@ -21,8 +22,18 @@ def _samplers(owner: Any) -> list[Any]:
     ]
 
 
+def length(loader: Any) -> int:
+    """0 if it is not known."""
+    try:
+        return len(loader)
+    except TypeError:
+        return 0
+
+
 def set_epoch(loader: Iterable[Batch], epoch: int) -> None:
-    for each in {id(each): each for each in _samplers(loader)}.values():
+    dataset: Any = getattr(loader, "dataset", None)  # an iterable one is its own sampler
+    owners = [*_samplers(loader), *[dataset] * isinstance(dataset, IterableDataset)]
+    for each in {id(each): each for each in owners}.values():
         if hasattr(each, "set_epoch"):
             each.set_epoch(epoch)
 

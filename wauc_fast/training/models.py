@@ -11,6 +11,7 @@ from torch.nn.parallel import DistributedDataParallel
 
 from wauc_fast.common.outputs import logits_of
 from wauc_fast.common.torch_internals import compiled_original
+from wauc_fast.common.trees import mapped
 from wauc_fast.training.objective import Objective, Scored
 
 #: The model's arguments, then the target or (target, weight). Or a mapping of the model's keyword
@@ -32,15 +33,12 @@ def device_of(model: nn.Module) -> torch.device:
 
 
 def moved(value: Any, device: torch.device) -> Any:
-    if isinstance(value, Tensor):
-        return value.to(device, non_blocking=device.type == "cuda")
-    if isinstance(value, Mapping):
-        return {key: moved(item, device) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(moved(item, device) for item in value)
-    if isinstance(value, tuple) and hasattr(value, "_make") and not hasattr(value, "to"):
-        return value._make(moved(item, device) for item in value)
-    return value.to(device) if hasattr(value, "to") else value
+    def move(item: Any) -> Any:
+        if isinstance(item, Tensor):
+            return item.to(device, non_blocking=device.type == "cuda")
+        return item.to(device) if hasattr(item, "to") else item
+
+    return mapped(move, value, whole="to")  # a PackedSequence knows what must stay on the CPU
 
 
 def scored(
@@ -49,7 +47,7 @@ def scored(
     """The batch's logits, target and weight, on the model's device."""
     device, inputs, keywords, weight = device_of(model), [], {}, None
     if isinstance(batch, Mapping) and "labels" in batch:
-        keywords = moved(batch, device)
+        keywords = moved(dict(batch), device)
         target, weight = keywords.pop("labels"), keywords.pop("weight", None)
     elif isinstance(batch, list | tuple) and len(batch) >= 2:
         *inputs, target = moved(tuple(batch), device)
@@ -69,7 +67,7 @@ def scored(
 
 
 @contextmanager
-def rehearsal(model: nn.Module) -> Iterator[None]:
+def frozen_buffers(model: nn.Module) -> Iterator[None]:
     """For extra forward passes: no graph is built, and BatchNorm's statistics are put back."""
     saved = {name: buffer.clone() for name, buffer in model.named_buffers()}
     with torch.no_grad():

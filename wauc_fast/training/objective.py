@@ -24,13 +24,13 @@ def _takes(function: Callable[..., Any], name: str) -> bool:
 class Objective:
     """It passes a loss only the arguments that the loss has."""
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        Objective.__init__(self, state["criterion"])  # all else follows from it
+
     def __init__(self, criterion: nn.Module) -> None:
         self.criterion, original = criterion, compiled_original(criterion) or criterion
         self.bilevel: Bilevel | None = original if isinstance(original, Bilevel) else None
         self._takes_steps = self.bilevel is not None and _takes(self.bilevel.inner_step, "steps")
-        self._reads_once = hasattr(self.bilevel, "stepped_loss") and not (
-            isinstance(original, BilevelLoss) and overrides_steps(original)
-        )
         called = original.forward if isinstance(original, nn.Module) else original
         self.takes_weight = _takes(self.bilevel.outer_loss if self.bilevel else called, "weight")
         #: A loss of the user's own may want the model's whole output, and a tuple as its target.
@@ -47,16 +47,28 @@ class Objective:
 
     def stepped_loss(self, batch: Scored, steps: int, **options: Any) -> Tensor:
         """The inner steps, then the outer loss with these `options`."""
-        if self._reads_once and not options:
+        # By its class, since a wrapper may pass on unknown attributes to the loss inside it.
+        reads_once = hasattr(type(self.bilevel), "stepped_loss") and not options
+        if reads_once and not (
+            isinstance(self.bilevel, BilevelLoss) and overrides_steps(self.bilevel)
+        ):
             both = self.bilevel.stepped_loss  # type: ignore[union-attr]
             return both(batch.logits, batch.target, steps=steps, **self._weight(batch))
         self.inner_steps(batch, steps)
         loss = self.criterion if self.bilevel is None else self.bilevel.outer_loss
-        return loss(batch.logits, batch.target, **self._weight(batch), **options)
+        return loss(batch.logits, self._target(batch), **self._weight(batch), **options)
 
     def whole_step(self, batch: Scored) -> Tensor:
         """The loss as a plain training loop calls it."""
-        return self.criterion(batch.logits, batch.target, **self._weight(batch))
+        return self.criterion(batch.logits, self._target(batch), **self._weight(batch))
+
+    def _target(self, batch: Scored) -> Any:
+        """Cross-entropy gets the batches that our losses take, so that one loop serves both."""
+        if type(self.criterion) is not nn.BCEWithLogitsLoss:
+            return batch.target
+        target = batch.target if batch.target.is_floating_point() else batch.target.float()
+        column = batch.logits.shape in ((len(target),), (len(target), 1))
+        return target.reshape(batch.logits.shape) if column and target.ndim <= 2 else target
 
     def _weight(self, batch: Scored) -> dict[str, Any]:
         if batch.weight is None:

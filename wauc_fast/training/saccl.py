@@ -1,7 +1,7 @@
 """Algorithm 1: some steps on the inner problem, then one on the model."""
 
 import inspect
-from collections.abc import Callable, Iterable, Sized
+from collections.abc import Callable, Iterable, Sequence, Sized
 from copy import deepcopy
 from dataclasses import is_dataclass, replace
 from itertools import islice
@@ -11,15 +11,18 @@ import torch
 from torch import Tensor, nn
 
 from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
+from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.atomic import FilePath
+from wauc_fast.costs import CostsLike
 from wauc_fast.losses.inner_constants import Neumann
 from wauc_fast.losses.partial_auc import PartialAUCLoss
 from wauc_fast.losses.wauc import WAUCLoss
 from wauc_fast.training import checkpoints
-from wauc_fast.training.epochs import Record, Run
-from wauc_fast.training.graphs import Graphs
-from wauc_fast.training.models import Batch, rehearsal, scored, unwrapped
+from wauc_fast.training.epochs import History, Record, Run, Watched
+from wauc_fast.training.graphs import Graphs, Outcome
+from wauc_fast.training.models import Batch, frozen_buffers, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
+from wauc_fast.training.validation import Judge
 
 
 class SACCL:
@@ -42,6 +45,9 @@ class SACCL:
     >>> len(trainer.fit([(X, X[:, 0] > 1)], epochs=3, progress=False))
     3
     """
+
+    #: While `fit` runs: the last step's logits, and its gradient's norm before any clipping.
+    watched: Watched | None = None
 
     def __init__(
         self,
@@ -102,15 +108,21 @@ class SACCL:
             batches = batch, fresh, None if series is None else series.batches
             settings = reused, None if series is None else replace(series, batches=None)
             if self._graphs is None:
-                loss = self._gradient(batches, settings)
+                loss, outer = self._gradient(batches, settings)
             else:
-                loss = self._graphs.run(self._gradient, batches, settings, self._captured_parts())
+                parts = self._captured_parts()
+                loss, outer = self._graphs.run(self._gradient, batches, settings, parts)
+            if self.watched is not None:
+                self.watched.batch = outer
             reused, fresh = 0, []  # L-BFGS evaluates the loss several times in one step
             self._clip()
             return loss
 
+        if self.scheduler is None or self.schedule_every != "step":
+            return self._descend(gradient)
+        scale = 1.0 if self.scaler is None else self.scaler.get_scale()
         loss = self._descend(gradient)
-        if self.scheduler is not None and self.schedule_every == "step":
+        if self.scaler is None or self.scaler.get_scale() >= scale:  # it falls after a skipped step
             self.scheduler.step()
         return loss
 
@@ -127,17 +139,35 @@ class SACCL:
         checkpoint: FilePath | None = None,
         checkpoint_every: int | None = None,
         progress: bool = True,
-    ) -> list[Record]:
-        """Train, and return one record an epoch: `epoch`, `loss` and `validation_cost`.
+        resume: bool | Literal["auto"] = "auto",
+        costs: CostsLike | Sequence[CostsLike] | None = None,
+        prior: ArrayLike | None = None,
+    ) -> History:
+        """Train, and return a list of each epoch's record. Its `stop_reason` says why it ends.
+
+        A record has `epoch`, the mean `loss`, and the last step's `gradient_norm`. With
+        `validation` it also has `validation_cost`, the `trivial_cost` of using no model, and `auc`.
+        Those are at the loss's own `costs` and `prior`, unless others are given, as
+        `BCEWithLogitsLoss` needs. A run that has gone wrong raises, or gives a `TrainingWarning`.
 
         `fresh_batches` draws the inner steps' own batches from `loader`, as Algorithm 1 does.
         With `patience`, training stops after that many epochs without a lower validation cost, and
-        the best weights are restored. `callback` receives each record. `checkpoint` is saved after
-        each epoch, and every `checkpoint_every` steps; if it exists the run resumes from it, and
-        `epochs` counts the earlier ones too. For a model under `fully_shard` it is a folder.
+        the best weights are restored; without it the last weights stay. `callback` receives each
+        record, and may raise `StopIteration`.
+
+        `checkpoint` is saved after each epoch, and every `checkpoint_every` steps. For a model
+        under `fully_shard` it is a folder. `resume` is True to require it, False to replace it, or
+        "auto". In a resumed run `epochs` counts the earlier ones too.
         """
-        run = Run(self, loader, validation, patience, checkpoint, checkpoint_every)
-        return run.train(as_count(epochs, "epochs"), fresh_batches, neumann, callback, progress)
+        if validation is None and not (costs is None and prior is None):
+            raise ValueError("costs and prior are for validation, but there is none.")
+        judge = None if validation is None else Judge(unwrapped(self.criterion), costs, prior)
+        run = Run(self, loader, validation, judge, patience, checkpoint, checkpoint_every, resume)
+        self.watched = Watched()
+        try:
+            return run.train(as_count(epochs, "epochs"), fresh_batches, neumann, callback, progress)
+        finally:
+            del self.watched
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of all that a step depends on, which loads with `weights_only=True`."""
@@ -203,34 +233,37 @@ class SACCL:
             return neumann
         return Neumann(terms, depth=int(torch.randint(terms, (), generator=self._draws)))
 
-    def _gradient(self, batches: Any, settings: tuple[int, Neumann | None]) -> Tensor:
+    def _gradient(self, batches: Any, settings: tuple[int, Neumann | None]) -> Outcome:
         """The part of a step that a graph replays: from the batches to each parameter's `.grad`."""
         (batch, fresh, factors), (reused, series), objective = batches, settings, self._objective
-        for each in self._rehearsed(fresh):
+        for each in self._scored_aside(fresh):
             objective.inner_steps(each, 1)
         if series is not None and factors is not None:
-            series = replace(series, batches=self._rehearsed(factors))
+            series = replace(series, batches=self._scored_aside(factors))
         self.optimizer.zero_grad()
         outer = scored(self.model, batch, objective, self.autocast)
         options = {} if series is None else {"neumann": series}
         loss = objective.stepped_loss(outer, reused, **options)
         (loss if self.scaler is None else self.scaler.scale(loss)).backward()
-        return loss.detach()
+        readable = isinstance(outer.logits, Tensor)
+        return loss.detach(), outer._replace(logits=outer.logits.detach()) if readable else None
 
     def _captured_parts(self) -> tuple[Any, ...]:
         return self.model, self.criterion, self.optimizer, self.scaler, self.autocast
 
-    def _rehearsed(self, batches: list[Batch]) -> list[Scored]:
+    def _scored_aside(self, batches: list[Batch]) -> list[Scored]:
         if not batches:
             return []
-        with rehearsal(model := unwrapped(self.model)):
+        with frozen_buffers(model := unwrapped(self.model)):
             return [scored(model, batch, self._objective, self.autocast) for batch in batches]
 
     def _clip(self) -> None:
         if self.max_grad_norm is not None:
             if self.scaler is not None:
                 self.scaler.unscale_(self.optimizer)
-            nn.utils.clip_grad_norm_(self.model.parameters(), self.max_grad_norm)
+            norm = nn.utils.clip_grad_norm_(self.model.parameters(), self.max_grad_norm)
+            if self.watched is not None:
+                self.watched.unclipped_norm = norm
 
     def _descend(self, gradient: Callable[[], Any]) -> Any:
         if self._needs_closure:

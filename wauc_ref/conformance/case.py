@@ -101,7 +101,8 @@ class Case:
     def features(self) -> set[str]:
         """What an implementation needs for it: its arguments' names, "law" and "refusals"."""
         law = is_law_spec(self.arguments.get("costs"))
-        return {*self.arguments, *["law"] * law, *["refusals"] * self.refused}
+        of_batches = (name for batch in self.arguments.get("batches", []) for name in batch)
+        return {*self.arguments, *of_batches, *["law"] * law, *["refusals"] * self.refused}
 
     @property
     def inner_kind(self) -> str | None:

@@ -26,7 +26,7 @@ def _cases(implementation: object, selection: Selection) -> list[Case]:
         for case in selection.pool()
         if selection.operations is not None or case.operation in offered
     ]
-    for name in selection.idle(cases):
+    for name in selection.drop_idle(cases):
         warnings.warn(name, stacklevel=3)
     return selection.narrowed(cases)
 

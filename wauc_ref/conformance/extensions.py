@@ -89,7 +89,8 @@ def _shift_logits() -> Built:
 def _convex() -> Built:
     for operation in PAPER:
         given = _small(operation) | {"inner": THEOREM[0]}
-        lifted = {"logits": [4.5, 1.5, -1.25, 5]} | ({"state": [0.125]} if "state" in given else {})
+        lifted = {"logits": [4.5, 1.5, -1.25, 5], "costs": 0.9}
+        lifted |= {"state": [0.0625]} if "state" in given else {}
         yield operation, "the basic formula", given, False
         yield operation, "P and N never leave zero", given | lifted, False
         broken = {"inner": THEOREM[0] | {"gap_weight": 1.7}}
@@ -180,6 +181,8 @@ def _large() -> Built:
     for operation in (*SCALARS, "roc_hull", "optimal_thresholds"):
         given = own.get(operation, scored | {"costs": [0.57, 0.83]})
         yield operation, "a long sum loses precision", given, False
+        unweighted = {name: value for name, value in given.items() if name != "sample_weight"}
+        yield operation, "a long sum loses precision", unweighted, False
 
 
 EXTENSIONS: dict[str, Callable[[], Built]] = {

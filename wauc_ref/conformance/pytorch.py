@@ -95,6 +95,10 @@ def check_loss(
     >>> check_loss(wauc_fast.WAUCLoss([0.5, 0.9], prior=0.3)).ok
     True
     """
+    if not isinstance(loss, nn.Module):
+        raise TypeError(f"loss must be an instance of a torch module, not {loss!r}.")
+    if problem is None and not (hasattr(loss, "sampling_prior") or hasattr(loss, "fpr_range")):
+        raise TypeError(f"Pass the problem that {type(loss).__name__} implements.")
     given: Any = twin(loss) if problem is None else problem
     if isinstance(given, PartialAUCProblem) and getattr(loss, "label_dim", None) is not None:
         given = [given] * 3  # it takes any number of labels
@@ -114,6 +118,8 @@ def check_loss(
             ours, right = (np.ravel(getattr(each, part)) for each in (found, expected))
             error, size = np.linalg.norm(ours - right), np.linalg.norm(right)
             if not error <= allowance.relative * size + DERIVED[dtype].absolute:
-                return RunReport(steps, dtype, count, f"the {part}", evidence(part, ours, right))
+                size_used = oracle.inner_step_size or "wauc_fast's default"
+                lines = *evidence(part, ours, right), f"The oracle's inner_step_size: {size_used}."
+                return RunReport(steps, dtype, count, f"the {part}", lines)
             allowance.note(float(error), float(size))
     return RunReport(steps, dtype)

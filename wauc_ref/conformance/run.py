@@ -53,9 +53,9 @@ class RunReport:
         if self.step is None:
             return f"PASS: {self.steps} steps agree with the oracle ({self.dtype})"
         head = f"FAIL at step {self.step} of {self.steps}, in {self.part} ({self.dtype})"
-        later = ["Earlier steps agree, so look at what one step hands to the next."] * (
-            self.step > 1
-        )
+        later = [
+            "Earlier steps agree: suspect what a step hands on, or a branch that they did not take."
+        ] * (self.step > 1)
         return "\n  ".join([head, *self.evidence, *later])
 
     __repr__ = __str__

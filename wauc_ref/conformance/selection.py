@@ -75,15 +75,13 @@ class Selection:
         kept = [c for c in self._named(cases) if c.inner_kind in kinds]
         return covered([c for c in kept if c.features.isdisjoint(self.without)], self.conventions)
 
-    def idle(self, cases: list[Case]) -> list[str]:
-        """A warning for each name of `without` that removes none of these cases."""
+    def drop_idle(self, cases: list[Case]) -> list[str]:
+        """Drop each name of `without` that removes none of these cases, and word a warning."""
         used = set().union(*(case.features for case in self._named(cases)))
-        return [
-            f"without={name!r} removes no case here."
-            + " To choose among the inner problems, use inners." * ("inner" in used)
-            for name in self.without
-            if name not in used
-        ]
+        hint = " To choose among the inner problems, use inners." * ("inner" in used)
+        idle = [name for name in self.without if name not in used]
+        self.without = [name for name in self.without if name in used]
+        return [f"without={name!r} removes no case here.{hint}" for name in idle]
 
     def _named(self, cases: list[Case]) -> list[Case]:
         return [c for c in cases if self.operations is None or c.operation in self.operations]

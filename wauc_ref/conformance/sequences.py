@@ -46,7 +46,7 @@ def _series(
     for operation in operations:
         drawing = seeded(f"{name} {operation}")
         for number in range(count):
-            batches = [_batch(drawing, drawing.labels(), number % 3 == 2) for _ in range(5)]
+            batches = [_batch(drawing, drawing.labels(), number % 4 == 1) for _ in range(5)]
             given = _settings(drawing, operation, number) | {"batches": batches}
             yield operation, name.replace("_", " "), change(drawing, given), False
 

@@ -21,7 +21,7 @@ from wauc_ref.kernels import logistic
 from wauc_ref.problems.results import Hypergradient, InnerSolution, Loss
 
 #: In units of the trivial rule's cost.
-DEAREST_ROW = 8
+MAX_ROW_WEIGHT = 8
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class CostSpaceProblem:
     and 1 - t of a negative.
 
     With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit, and where a
-    row's mistake would weigh more than `DEAREST_ROW`, part of the loss gives way to the sampled
+    row's mistake would weigh more than `MAX_ROW_WEIGHT`, part of the loss gives way to the sampled
     rows' cross-entropy. That is the default of `CostSpaceLoss`; here it is off, as in protocol 1.
 
     The other arguments are those of `CostSpaceLoss`. Logits and targets are (n,).
@@ -191,7 +191,7 @@ class CostSpaceProblem:
         dearest = max(
             self._weights @ self._fn * pi / q, self._weights @ self._fp * (1 - pi) / (1 - q)
         )
-        bounded = min(1, DEAREST_ROW * (self._weights @ self._trivial) / dearest)
+        bounded = min(1, MAX_ROW_WEIGHT * (self._weights @ self._trivial) / dearest)
         return float(max(bounded, np.exp(-abs(self.shift))))
 
     def _sampled_entropy(self, batch: Batch) -> tuple[float, Floats]:

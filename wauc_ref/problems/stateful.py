@@ -16,7 +16,7 @@ from wauc_ref.problems.wauc import WAUCProblem
 AnyProblem = WAUCProblem | CostSpaceProblem | PartialAUCProblem
 UNKNOWN_TARGET = -100
 #: The protocol fixes these: see "Series" in docs/protocol.md.
-BINS, LAST_PLACE, REMEMBERED_ROWS, FASTEST_RATE = 65, 63.9999, 200, 0.05
+BINS, LAST_PLACE, WINDOW_ROWS, FASTEST_RATE = 65, 63.9999, 200, 0.05
 #: Each class's settings, which its torch loss holds as attributes of the same names.
 SETTINGS: dict[type, str] = {
     WAUCProblem: "inner bandwidth kernel sigmoid_slope damping",
@@ -103,7 +103,7 @@ class StatefulLoss:
         for side, own in enumerate((y == 0, y == 1)):
             if own.any() and training:
                 hats = np.maximum(0, 1 - abs(expit(z[:rows][own, None]) * LAST_PLACE - range(BINS)))
-                kept = np.exp(-own.sum() / REMEMBERED_ROWS)
+                kept = np.exp(-own.sum() / WINDOW_ROWS)
                 histograms[side] = kept * histograms[side] + w[:rows][own] @ hats
             elif not own.any():  # the bins of its running histogram stand in for it
                 z = np.append(z, logit(np.linspace(0, 1, BINS)).clip(-700, 700))
@@ -119,7 +119,7 @@ class StatefulLoss:
     ) -> Loss:
         state: Any = self.states[label]
         rarer = min(problem.sampling_prior, 1 - problem.sampling_prior)
-        rate = self.inner_step_size or min(FASTEST_RATE, len(z) * rarer / REMEMBERED_ROWS)
+        rate = self.inner_step_size or min(FASTEST_RATE, len(z) * rarer / WINDOW_ROWS)
         if training and len(z):
             state = self.states[label] = problem.inner_step(z, y, state, step_size=rate, weight=w)
         elif training:

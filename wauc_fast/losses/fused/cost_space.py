@@ -13,7 +13,8 @@ from torch import Tensor
 
 from wauc_fast.common.batches import Batch
 from wauc_fast.losses import cost_space_steps
-from wauc_fast.losses.fused.launch import CostSpacePlan
+from wauc_fast.losses.cost_space_tables import Tables
+from wauc_fast.losses.fused.plans import CostSpacePlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
     Value,
@@ -34,30 +35,58 @@ MAX_RATE = tl.constexpr(cost_space_steps.MAX_RATE)
 def run(
     batch: Batch, state: Sequence[Tensor], tables: Sequence[Tensor], plan: CostSpacePlan
 ) -> tuple[Tensor, Tensor] | None:
+    """`tables` is the logits' shift, and then the fields of `Tables`."""
     (rows, labels), new = batch.logits.shape, batch.logits.new_empty
-    shift, flagged, _, exponents, *_, tail_slopes, _ = tables
-    grid, groups, tile = flagged.shape[1], exponents.shape[1], tile_rows(plan.bins)
-    reading = *batch, float(plan.ignore_index), shift, rows, labels, plan.low, plan.high, plan.step
+    (histograms,), named = state, Tables._make(tables[1:])
+    grid, tile = named.flagged.shape[1], tile_rows(plan.bins)
+    common = {
+        "logits": batch.logits,
+        "targets": batch.target,
+        "weights": batch.weight,
+        "ignore_index": float(plan.ignore_index),
+        "shift": tables[0],
+        "rows": rows,
+        "labels": labels,
+        "low": plan.lowest_logit,
+        "high": plan.highest_logit,
+        "step": plan.bin_width,
+        "SOFT": plan.soft,
+        "BINS": plan.bins,
+    }
     alone = rows <= ONE_LAUNCH_ROWS and plan.world == 1
     parts = 1 if alone else part_count(rows, 256, MAX_PROGRAMS // labels)
     census = new((parts, labels, 2 * plan.bins + 3), dtype=torch.float32)
     if not alone:
-        census_kernel[labels, parts](census, tail_slopes, *reading, plan.soft, plan.bins, tile)
+        census_kernel[labels, parts](
+            census=census, tail_slopes=named.tail_slopes, TILE=tile, **common
+        )
         census = total_of(census, plan.world)
     slopes = new((labels, 2, plan.bins), dtype=torch.float32)
     values = new((labels,) if labels > 1 else (), dtype=torch.float32)
-    scratch = new((labels, 2, grid), dtype=torch.float64)
     solve_kernel[(labels,)](
-        *(census, *reading, *state, *tables[1:], scratch, slopes, values),
-        *(groups, plan.steps, plan.rate, plan.world / labels),
-        *(alone, plan.outer, plan.soft, plan.bins, grid, tile, triton.next_power_of_2(plan.bins)),
+        census=census,
+        state=histograms,
+        scratch=new((labels, 2, grid), dtype=torch.float64),
+        slopes=slopes,
+        values=values,
+        groups=named.exponents.shape[1],
+        steps=plan.steps,
+        rate=plan.rate,
+        scale=plan.world / labels,
+        COUNT=alone,
+        OUTER=plan.outer,
+        GRID=grid,
+        TILE=tile,
+        PAD=triton.next_power_of_2(plan.bins),
         num_warps=8,
+        **named._asdict(),
+        **common,
     )
     if not plan.outer:
         return None
     gradient = new((rows, labels), dtype=torch.float32)
     blocks = max(1, triton.cdiv(rows * labels, GRADIENT_BLOCK))
-    gradient_kernel[(blocks,)](gradient, slopes, *reading, plan.soft, plan.bins, GRADIENT_BLOCK)
+    gradient_kernel[(blocks,)](gradient=gradient, slopes=slopes, BLOCK=GRADIENT_BLOCK, **common)
     return values.mean() if labels > 1 else values, gradient
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,62 +10,23 @@ from torch import Tensor
 from torch.types import Number
 
 from wauc_fast.common.batches import Batch
-
-#: The most bins of `CostSpaceLoss` that one program holds in its registers.
-MAX_BINS = 480
-
-
-class CostSpacePlan(NamedTuple):
-    steps: int
-    #: Of the moving average. 0 lets it suit the batch.
-    rate: float
-    world: int
-    #: Whether the value and gradient are wanted.
-    outer: bool
-    ignore_index: int
-    soft: bool
-    bins: int
-    low: float
-    high: float
-    step: float
+from wauc_fast.losses.fused.plans import CostSpacePlan, Plan, WAUCPlan
+from wauc_fast.losses.state import snapshot
 
 
-class WAUCPlan(NamedTuple):
-    steps: int
-    step_size: float
-    world: int
-    outer: bool
-    ignore_index: int
-    gaussian: bool
-    bandwidth: float
-    beta: float
-    damping: float
-    low: float
-    high: float
-    inner: int
-    kappa: float
-    gap: float
-    #: Eq. (12)'s M, or the ridge of `Softplus`.
-    bound: float
-    rho: float
+def fused_step(batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan) -> Any:
+    """The value and the gradient, if the plan asks for them. It moves `state` in place.
 
-
-Plan = CostSpacePlan | WAUCPlan
-
-
-def fused_step(
-    batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan
-) -> tuple[Any, list[Tensor]]:
-    """The value and the gradient, if the plan asks for them; and any new state to be stored.
-
-    Eagerly the kernels change `state` in place, as a CUDA graph needs. Under `torch.compile` that
-    would give wrong gradients, so there they work on a copy.
+    Under `torch.compile` the kernels work on a copy, which is then written back.
     """
     if not torch.compiler.is_compiling():
-        return _launch(batch, state, tables, plan), []
-    paper = isinstance(plan, WAUCPlan)
-    value, gradient, *moved = _operator(*batch, state, tables, list(plan), paper)
-    return (value, gradient), moved
+        return _launch(batch, state, tables, plan)
+    paper, copies = isinstance(plan, WAUCPlan), [snapshot(each) for each in state]
+    value, gradient, *moved = _operator(*batch, copies, tables, list(plan), paper)
+    if plan.steps:
+        for buffer, new in zip(state, moved, strict=True):
+            buffer.copy_(new)
+    return value, gradient
 
 
 @cache
@@ -75,9 +36,16 @@ def _kernels(paper: bool) -> Callable[..., Any]:
     return wauc.run if paper else cost_space.run
 
 
+def _aligned(values: Tensor) -> Tensor:
+    """Kernels take raw pointers, so they would read a strided view wrongly. And Triton would
+    compile them again, unchecked, for a slice that does not start at a multiple of 16 bytes."""
+    if values.is_contiguous() and values.data_ptr() % 16 == 0:
+        return values
+    return values.clone(memory_format=torch.contiguous_format)
+
+
 def _launch(batch: Batch, state: list[Tensor], tables: Sequence[Tensor], plan: Plan) -> Any:
-    # Kernels take raw pointers, and would read a strided view wrongly.
-    batch = Batch._make(each if each is None else each.contiguous() for each in batch)
+    batch = Batch._make(each if each is None else _aligned(each) for each in batch)
     run, device = _kernels(isinstance(plan, WAUCPlan)), batch.logits.device
     # The interpreter is NumPy, which warns of the overflows that a GPU takes in silence.
     with np.errstate(all="ignore") if device.type == "cpu" else torch.cuda.device(device):

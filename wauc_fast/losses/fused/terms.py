@@ -1,6 +1,6 @@
 """The formulas of `inner.py` and of Eq. (9), for one row and one cost inside a kernel.
 
-`problem` is (kappa, gap, bound, rho), as each inner problem's `constants` gives them.
+`problem` is the six constants of a `WAUCPlan`, in its order. Each inner problem uses some.
 """
 
 import triton
@@ -22,7 +22,7 @@ def bell(x: Value) -> Value:
 @triton.jit
 def row_derivatives(margin: Value, price: Value, problem: Value, INNER: tl.constexpr) -> Value:
     """A row's part of the inner problem's slope and curvature. `PENALIZED` is Eq. (12)."""
-    kappa, gap, bound, rho = problem
+    kappa, gap, bound, rho, _, beta = problem
     if INNER == PENALIZED:
         share = (price + rho * margin) / bound
         lifted = share > 1 / (1 + tl.exp(kappa))
@@ -35,20 +35,20 @@ def row_derivatives(margin: Value, price: Value, problem: Value, INNER: tl.const
         slope = price * tl.sigmoid(tl.where(price > 0, -kappa, kappa) * margin)
         curvature = tl.abs(price) * kappa * bell(kappa * margin)
     else:
-        slope = price * kappa * bell(kappa * margin)
-        curvature = slope * kappa * (2 * tl.sigmoid(kappa * margin) - 1)
+        slope = price * beta * bell(beta * margin)
+        curvature = slope * beta * (2 * tl.sigmoid(beta * margin) - 1)
     return slope, curvature
 
 
 @triton.jit
 def own_derivatives(threshold: Value, problem: Value, INNER: tl.constexpr) -> Value:
     """The same for the term in the threshold alone."""
-    kappa, _, bound, _ = problem
+    kappa, _, bound, _, ridge, _ = problem
     if INNER == PENALIZED:
         slope = bound / (1 + tl.exp(kappa * (1 - threshold)))
         curvature = bound * kappa * bell(kappa * (threshold - 1))
     elif INNER == SOFTPLUS:
-        slope, curvature = bound * (threshold - 0.5), bound + 0 * threshold
+        slope, curvature = ridge * (threshold - 0.5), ridge + 0 * threshold
     else:
         slope, curvature = 0 * threshold, 0 * threshold
     return slope, curvature

@@ -14,8 +14,8 @@ import triton.language as tl
 from torch import Tensor
 
 from wauc_fast.common.batches import Batch
-from wauc_fast.losses import histograms, wauc_steps
-from wauc_fast.losses.fused.launch import WAUCPlan
+from wauc_fast.losses import wauc_steps
+from wauc_fast.losses.fused.plans import WAUCPlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
     Value,
@@ -30,23 +30,44 @@ from wauc_fast.losses.fused.terms import bell, factors, own_derivatives, row_der
 #: Up to here one program walks a label's rows by itself. It is also the least size of a part.
 ONE_LAUNCH_ROWS = 4096
 MAX_PROGRAMS = 16384
-BINS, REMEMBERED_ROWS = tl.constexpr(wauc_steps.BINS), tl.constexpr(histograms.REMEMBERED_ROWS)
+BINS, WINDOW_ROWS = tl.constexpr(wauc_steps.BINS), tl.constexpr(wauc_steps.WINDOW_ROWS)
 #: Both histograms of a batch, then how many rows each class has.
 CENSUS = tl.constexpr(2 * wauc_steps.BINS + 2)
 BLOCK, GRADIENT_ROWS, GRADIENT_COSTS = tl.constexpr(512), tl.constexpr(64), tl.constexpr(8)
+#: The fields of a plan that every kernel takes under the same name.
+CONSTANTS = (
+    *("sharpness", "gap_weight", "bound_weight", "coupling", "ridge", "inner_slope"),
+    *("bandwidth", "sigmoid_slope"),
+)
 
 
 def run(
     batch: Batch, state: Sequence[Tensor], tables: Sequence[Tensor], plan: WAUCPlan
 ) -> tuple[Tensor, Tensor] | None:
-    (rows, labels), (prices, weights) = batch.logits.shape, tables[:2]
-    costs, alone = weights.shape[1], rows <= ONE_LAUNCH_ROWS and plan.world == 1
-    common = (
-        *(*batch, float(plan.ignore_index), rows, labels, costs, state[0], prices),
-        *(plan.kappa, plan.gap, plan.bound, plan.rho, plan.bandwidth, plan.beta),
-        *(plan.inner, plan.gaussian),
-    )
-    domain = max(plan.low, -1e30), min(plan.high, 1e30)
+    (rows, labels), (thresholds, histograms) = batch.logits.shape, state
+    named = wauc_steps.Tables._make(tables)
+    costs, alone = named.weights.shape[1], rows <= ONE_LAUNCH_ROWS and plan.world == 1
+    common = {
+        "logits": batch.logits,
+        "targets": batch.target,
+        "weights": batch.weight,
+        "ignore_index": float(plan.ignore_index),
+        "rows": rows,
+        "labels": labels,
+        "costs": costs,
+        "thresholds": thresholds,
+        "prices": named.prices,
+        **{name: getattr(plan, name) for name in CONSTANTS},
+        "INNER": plan.inner,
+        "GAUSSIAN": plan.gaussian,
+    }
+    moving = common | {
+        "histograms": histograms,
+        "low": max(plan.lowest_threshold, -1e30),
+        "high": min(plan.highest_threshold, 1e30),
+        "ALONE": alone,
+        "num_warps": 8,
+    }
     # An inner step has one more program for each label, which counts the histograms.
     programs = labels * (costs + (not plan.outer))
     size = 6 * costs + 2 if plan.outer else 2 * costs + CENSUS.value
@@ -58,24 +79,26 @@ def run(
         if alone:
             return new(labels, size)
         parts = new(part_count(rows, ONE_LAUNCH_ROWS, MAX_PROGRAMS // programs), labels, size)
-        sums_kernel[programs, len(parts)](parts, *common, plan.outer, num_warps=8)
+        sums_kernel[programs, len(parts)](parts=parts, OUTER=plan.outer, num_warps=8, **common)
         return total_of(parts, plan.world)
 
     if not plan.outer:
         launches, steps = (1, plan.steps) if alone else (plan.steps, 1)
         for _ in range(launches):
-            inner_kernel[(programs,)](
-                sums(), state[1], steps, plan.step_size, *domain, *common, alone, num_warps=8
-            )
+            inner_kernel[(programs,)](sums=sums(), steps=steps, step_size=plan.step_size, **moving)
         return None
     values, by_row, gradient = new(labels, costs), new(labels, 4, costs), new(rows, labels)
     outer_kernel[(programs,)](
-        *(values, by_row, sums(), state[1], weights, plan.damping, float(plan.world), *domain),
-        *(*common, alone),
-        num_warps=8,
+        values=values,
+        by_row=by_row,
+        sums=sums(),
+        probabilities=named.weights,
+        damping=plan.damping,
+        world=float(plan.world),
+        **moving,
     )
     blocks = max(1, triton.cdiv(rows, GRADIENT_ROWS.value))
-    gradient_kernel[(blocks * labels,)](gradient, by_row, *common)
+    gradient_kernel[(blocks * labels,)](gradient=gradient, by_row=by_row, **common)
     return values.sum(), gradient
 
 
@@ -86,11 +109,11 @@ def _terms(
 ) -> Value:  # fmt: skip
     """Eq. (9)'s factor, its slope and the inner curvature; or, thrice, the inner slope."""
     threshold, alarm, miss = cost
-    problem, m, beta = formula
+    problem, bandwidth, sigmoid_slope = formula
     margin = score - threshold.to(tl.float32)
     slope, curvature = row_derivatives(margin, tl.where(positive, miss, alarm), problem, INNER)
     if OUTER:
-        value, value_slope = factors(margin, positive, m, beta, GAUSSIAN)
+        value, value_slope = factors(margin, positive, bandwidth, sigmoid_slope, GAUSSIAN)
         return value, value_slope, curvature
     else:
         return slope, slope, slope
@@ -165,7 +188,8 @@ def _cost(thresholds: Value, prices: Value, costs: Value, label: Value, k: Value
 def sums_kernel(
     parts: Value, logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    kappa: Value, gap: Value, bound: Value, rho: Value, m: Value, beta: Value,
+    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
+    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
     INNER: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
 ) -> None:  # fmt: skip
     """One part's sums: (terms, 2, costs), and then the classes' weights or the `CENSUS`."""
@@ -175,7 +199,8 @@ def sums_kernel(
     out, kind = parts + (tl.program_id(1) * labels + label) * size, tl.arange(0, 2)
     if k < costs:
         cost = _cost(thresholds, prices, costs, label, k)
-        formula = (kappa, gap, bound, rho), m, beta
+        problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
+        formula = problem, bandwidth, sigmoid_slope
         mass, first, second, third = _class_sums(column, cost, formula, INNER, GAUSSIAN, OUTER)
         tl.store(out + kind * costs + k, first)
         if OUTER:
@@ -188,10 +213,11 @@ def sums_kernel(
 
 @triton.jit(do_not_specialize=["rows", "costs", "steps"])
 def inner_kernel(
-    sums: Value, state: Value, steps: Value, step_size: Value, low: Value, high: Value,
+    sums: Value, histograms: Value, steps: Value, step_size: Value, low: Value, high: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    kappa: Value, gap: Value, bound: Value, rho: Value, m: Value, beta: Value,
+    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
+    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
     INNER: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """`steps` projected gradient steps for one threshold, or updates of one label's histograms.
@@ -202,21 +228,21 @@ def inner_kernel(
     label, k = tl.program_id(0) // (costs + 1), tl.program_id(0) % (costs + 1)
     column = (logits, targets, weights, ignore_index), rows, labels, label
     sums += label * (2 * costs + CENSUS)
-    census, held = sums + 2 * costs, state + label * 2 * BINS
+    census, held = sums + 2 * costs, histograms + label * 2 * BINS
     b, kind = tl.arange(0, 128)[:, None], tl.arange(0, 2)
     at = kind[None, :] * BINS + b
     if k < costs:
         threshold, alarm, miss = _cost(thresholds, prices, costs, label, k)
-        problem = kappa, gap, bound, rho
-        formula = problem, m, beta
+        problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
+        formula = problem, bandwidth, sigmoid_slope
         for _ in range(steps):
             cost = threshold, alarm, miss
             if ALONE:
-                found = _class_sums(column, cost, formula, INNER, GAUSSIAN, False)
+                totals = _class_sums(column, cost, formula, INNER, GAUSSIAN, False)
             else:
                 own = tl.load(sums + kind * costs + k)
-                found = tl.sum(tl.load(census + at, b < BINS, 0), 0), own, own, own
-            mean = _class_means(found, held, cost, formula, INNER, GAUSSIAN, False)[0]
+                totals = tl.sum(tl.load(census + at, b < BINS, 0), 0), own, own, own
+            mean = _class_means(totals, held, cost, formula, INNER, GAUSSIAN, False)[0]
             slope = tl.sum(mean) + own_derivatives(threshold, problem, INNER)[0]
             moved = tl.minimum(tl.maximum(threshold - step_size * slope, low), high)
             threshold = tl.where(slope == slope, moved, threshold)
@@ -230,35 +256,37 @@ def inner_kernel(
         size = tl.load(census + 2 * BINS + kind).to(tl.float64)[None, :]
         counts, total = tl.load(held + at, b < BINS, 0), tl.sum(seen)
         for _ in range(steps):
-            counts = seen + counts * tl.exp(size / -REMEMBERED_ROWS)
+            counts = seen + counts * tl.exp(size / -WINDOW_ROWS)
         tl.debug_barrier()
         tl.store(held + at, counts, (b < BINS) & (size + 0 * total > 0))
 
 
 @triton.jit(do_not_specialize=["rows", "costs"])
 def outer_kernel(
-    values: Value, by_row: Value, sums: Value, state: Value, probabilities: Value,
+    values: Value, by_row: Value, sums: Value, histograms: Value, probabilities: Value,
     damping: Value, world: Value, low: Value, high: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    kappa: Value, gap: Value, bound: Value, rho: Value, m: Value, beta: Value,
+    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
+    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
     INNER: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """One cost's part of Eq. (9), and each class's weights of its direct and implicit terms."""
     label, k, kind = tl.program_id(0) // costs, tl.program_id(0) % costs, tl.arange(0, 2)
-    cost, problem = _cost(thresholds, prices, costs, label, k), (kappa, gap, bound, rho)
-    formula, threshold = (problem, m, beta), cost[0]
+    cost = _cost(thresholds, prices, costs, label, k)
+    problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
+    formula, threshold = (problem, bandwidth, sigmoid_slope), cost[0]
     if ALONE:
         column = (logits, targets, weights, ignore_index), rows, labels, label
-        found = _class_sums(column, cost, formula, INNER, GAUSSIAN, True)
+        totals = _class_sums(column, cost, formula, INNER, GAUSSIAN, True)
     else:
         sums += label * (6 * costs + 2)
         own = sums + kind * costs + k
         terms = tl.load(own), tl.load(own + 2 * costs), tl.load(own + 4 * costs)
-        found = tl.load(sums + 6 * costs + kind), terms[0], terms[1], terms[2]
-    held = state + label * 2 * BINS
+        totals = tl.load(sums + 6 * costs + kind), terms[0], terms[1], terms[2]
+    held = histograms + label * 2 * BINS
     mean, mean_slope, mean_curvature = _class_means(
-        found, held, cost, formula, INNER, GAUSSIAN, True
+        totals, held, cost, formula, INNER, GAUSSIAN, True
     )
     density = tl.sum(tl.where(kind == 0, mean, 0.0))
     true_positive_rate = tl.sum(tl.where(kind == 1, mean, 0.0))
@@ -272,7 +300,7 @@ def outer_kernel(
     free = tl.minimum(threshold - low, high - threshold) > 0
     implicit = tl.where(free, -tl.sum(direct * mean_slope) * inverse, 0.0)
     # DistributedDataParallel will divide the gradient by `world`.
-    share = tl.where(found[0] == 0, 0.0, world / found[0])
+    share = tl.where(totals[0] == 0, 0.0, world / totals[0])
     tl.store(by_row + (label * 4 + kind) * costs + k, direct * share)
     tl.store(by_row + (label * 4 + 2 + kind) * costs + k, implicit * share)
 
@@ -282,7 +310,8 @@ def gradient_kernel(
     gradient: Value, by_row: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    kappa: Value, gap: Value, bound: Value, rho: Value, m: Value, beta: Value,
+    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
+    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
     INNER: tl.constexpr, GAUSSIAN: tl.constexpr,
 ) -> None:  # fmt: skip
     label = tl.program_id(0) % labels
@@ -290,7 +319,8 @@ def gradient_kernel(
     at, batch = row.to(tl.int64) * labels + label, (logits, targets, weights, ignore_index)
     logit, negative, positive = read_rows(batch, at, row < rows, False)
     score, is_positive = tl.sigmoid(logit)[:, None], positive[:, None] > 0
-    formula = (kappa, gap, bound, rho), m, beta
+    problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
+    formula = problem, bandwidth, sigmoid_slope
     by_score = tl.zeros((GRADIENT_ROWS, GRADIENT_COSTS), tl.float32)
     for start in range(0, costs, GRADIENT_COSTS):
         k = start + tl.arange(0, GRADIENT_COSTS)[None, :]

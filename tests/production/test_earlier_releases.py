@@ -1,17 +1,18 @@
-"""Whole objects that the first release pickled, and habits that it allowed."""
+"""Whole objects that earlier releases pickled, and habits that they allowed."""
 
 import pickle
 from pathlib import Path
 
 import pytest
 import torch
+from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression
 from torch import nn
 
 import wauc_fast
 from tests.backends import stepped
-from tests.tolerances import SHARP, assert_close
-from tests.training import COSTS, dataset, value_and_gradient
+from tests.tolerances import GRID, SHARP, SINGLE, assert_close
+from tests.training import dataset, value_and_gradient
 
 #: Written by release 0.1.0: objects by name, each beside what it gave on the stored batch.
 STORED = Path(__file__).parents[1] / "stored" / "pickles_1.pt"
@@ -58,8 +59,8 @@ def test_the_logits_may_change_before_the_backward_pass(make_loss):
 
 
 @pytest.mark.filterwarnings("ignore")
-def test_traced_losses_and_models():
-    (X, y), loss = dataset().tensors, wauc_fast.CostSpaceLoss(COSTS, 0.3).eval()
+def test_traced_losses_and_models(make_bilevel):
+    (X, y), loss = dataset().tensors, make_bilevel().eval()
     traced = torch.jit.trace(loss, (X[:9, 0], y[:9]))
     assert_close(traced(30 * X[:, 0], y), loss(30 * X[:, 0], y))
     model, rule = nn.Linear(3, 1).double(), wauc_fast.DecisionRule().fit(y, X[:, 0])
@@ -91,3 +92,36 @@ def test_a_pickled_scorer_and_comparison():
     X, y = (each.numpy() for each in dataset().tensors)
     model = LogisticRegression().fit(X, y)
     assert scorer(model, X, y) == wauc_fast.cost_scorer(0.9)(model, X, y)
+
+
+@pytest.fixture(scope="module")
+def second():
+    """The same from the second release of 0.1."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("warnings.warn", lambda *_, **__: None)
+        return torch.load(STORED.with_name("pickles_2.pt"), weights_only=False)
+
+
+@pytest.mark.parametrize("name", ["cost_space", "wauc", "softplus", "sigmoid", "partial_auc"])
+def test_a_loss_of_the_second_release(second, name):
+    loss, expected = second[name]
+    gradient = value_and_gradient(loss, second["X"][:, 1], second["y"])[1]
+    assert_close(gradient, expected, GRID, floor=0)
+    loss.load_state_dict(loss.state_dict())
+    assert name.replace("_", "") in repr(loss).lower()
+
+
+def test_the_other_objects_of_the_second_release(second):
+    X, y = second["X"], second["y"]
+    trainer, value = second["trainer"]
+    assert_close(trainer.step((X, y)), value, SINGLE)
+    assert len(trainer.fit([(X, y)], progress=False)) == 1
+    (rule, cut), (module, flags), (summary, area) = (
+        second[k] for k in ("rule", "module", "summary")
+    )
+    assert rule.threshold(0.7) == cut and summary.auc() == area
+    assert torch.equal(module(X[:, 0], torch.tensor(0.7)), flags)
+    for model, chances, decisions in second["classifier"], second["wrapper"]:
+        assert_close(model.predict_proba(X[:20].numpy()), chances)
+        assert (model.predict(X[:20].numpy()) == decisions).all() and clone(model).get_params()
+    assert str(second["comparison"][0]) == second["comparison"][1]
