@@ -235,3 +235,35 @@ def test_a_checkpoint_that_hits_a_size_limit_names_its_path(tmp_path):
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         signal.signal(signal.SIGXFSZ, handler)
     assert not list(tmp_path.iterdir())
+
+
+def test_sound_runs_of_unusual_models_and_losses_are_left_alone():
+    class TwoLogits(CostSpaceLoss):
+        def forward(self, logits, target):
+            return super().forward(logits[:, 1] - logits[:, 0], target)
+
+    model = nn.Sequential(nn.Linear(X.shape[1], 2))
+    model.codes = nn.Parameter(torch.ones(3, dtype=torch.int8), requires_grad=False)
+    model.register_forward_pre_hook(
+        lambda own, _: own.register_buffer("mask", torch.full((2,), -torch.inf))
+    )
+    assert said(trainer_for(TwoLogits(COSTS, 0.3), model=model.to(X.dtype))) == []
+
+
+def test_stray_targets_are_found_in_validation_and_under_cross_entropy():
+    stray = Y.where(torch.arange(len(Y)) % 9 > 0, 255)
+    trainer = trainer_for(LOSSES["cost_space"]())
+    assert "0, 1, 255" in said(trainer, validation=[(X, stray)])[0]
+    assert "outside 0 to 1" in said(trainer_for(nn.BCEWithLogitsLoss()), [(X, stray)], 1)[0]
+
+
+def test_a_run_is_judged_by_how_it_ends():
+    batches = BATCHES * 6 + [(x, y.roll(1)) for x, y in BATCHES] * 2
+    assert "Nothing was learnt" in said(trainer_for(LOSSES["cost_space"]()), batches, 1)[0]
+
+
+def test_states_can_be_averaged():
+    states = [LOSSES["wauc"]().state_dict() for _ in range(3)]
+    mean = {key: sum(each[key] for each in states) / 3 for key in states[0]}
+    with warnings.catch_warnings(action="error"):
+        assert not LOSSES["wauc"]().load_state_dict(mean).missing_keys

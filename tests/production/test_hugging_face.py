@@ -178,3 +178,10 @@ if __name__ == "__main__":  # on two ranks
     assert_evaluates(sys.argv[1], model_for(2), examples(21))
     print("checked")
     torch.distributed.destroy_process_group()  # or a rank can abort while it exits
+
+
+def test_weights_that_are_not_finite_stop_the_run(tmp_path):
+    trainer = trainer_for(tmp_path, model_for(1), LOSSES["cost_space"](), examples(16))
+    trainer.model.classifier.weight.data[0, 0] = torch.nan
+    with pytest.raises(RuntimeError, match="the weights are not finite"):
+        trainer.train()

@@ -11,6 +11,7 @@ import wauc_fast
 from tests.samples import binormal, cost_sets, logit_batches
 from tests.tolerances import ROUNDING, SINGLE, assert_close
 from tests.training import COSTS, dataset, labelled_batch, tensors
+from wauc_fast.common.outputs import in_eval_mode
 
 
 @pytest.fixture(scope="module")
@@ -216,3 +217,20 @@ def test_calling_the_metric_gives_the_batchs_cost_for_lightning(streamed):
     assert value is metric._forward_cache
     assert_close(value, wauc_fast.expected_cost(y[30:], z[30:], COSTS))
     assert_close(metric.compute(), wauc_fast.expected_cost(y, z, COSTS))
+
+
+def test_a_model_stays_in_eval_mode_until_its_last_caller_is_done():
+    model = torch.nn.Dropout()
+    first, second = in_eval_mode(model), in_eval_mode(model)
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert not model.training
+    second.__exit__(None, None, None)
+    assert model.training
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_frozen_model_is_served():
+    model, rule = torch.nn.Linear(1, 1).eval(), wauc_fast.DecisionRule().fit(*binormal(200))
+    x, c = torch.linspace(-9, 9, 20)[:, None], torch.tensor(0.9)
+    served = wauc_fast.DecisionModule(torch.jit.freeze(torch.jit.script(model)), rule)
+    assert served(x, c).equal(wauc_fast.DecisionModule(model, rule)(x, c))

@@ -219,7 +219,7 @@ class CostSpaceLoss(BilevelLoss):
             return value, gradient if world == 1 else gradient * world
 
     def _other_settings(self) -> dict[str, Any]:
-        names = "sampling_prior", "temperature", "bce_weight", "soft_targets"
+        names = "sampling_prior", "temperature", "bce_weight", "soft_targets", "ignore_index"
         return {name: getattr(self, name) for name in (*names, "slope", "grid_size", "grid_limit")}
 
     def _beyond_kernels(self) -> str | None:

@@ -102,9 +102,11 @@ class WideState(nn.Module):
     def _save_to_state_dict(self, destination: Any, prefix: str, keep_vars: bool) -> None:
         self._undo_casts()
         destination.update({prefix + key: getattr(self, key).clone() for key in self._settings})
-        # As bytes, since a state holds only tensors.
+        # A state holds only tensors. These bytes are floats, so that states can be averaged.
         text = json.dumps(self._described()).encode()
-        destination[prefix + "settings"] = torch.tensor(list(text), dtype=torch.uint8, device="cpu")
+        destination[prefix + "settings"] = torch.tensor(
+            list(text), dtype=torch.float32, device="cpu"
+        )
         super()._save_to_state_dict(destination, prefix, keep_vars)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
@@ -116,7 +118,7 @@ class WideState(nn.Module):
                 missing.append(prefix + key)
         if prefix + "settings" in state_dict:
             self._warn_of_changes(
-                json.loads(bytes(state_dict[prefix + "settings"].byte().tolist()))
+                json.loads(bytes(state_dict[prefix + "settings"].round().byte().tolist()))
             )
         checked = {prefix + key for key in (*self._settings, "settings")}
         rest = {key: value for key, value in state_dict.items() if key not in checked}

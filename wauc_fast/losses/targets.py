@@ -4,7 +4,7 @@ import warnings
 from typing import Any
 from weakref import WeakSet
 
-from torch import Tensor, nn
+from torch import nn
 
 from wauc_fast.common.batches import ONE_LABEL_EACH, Batch, on_host_now
 from wauc_fast.common.warning import TrainingWarning
@@ -17,13 +17,11 @@ def check_first_batch(loss: nn.Module, batch: Batch) -> None:
     """Only on a CPU, where looking is free. The trainers look on any device, after an epoch."""
     if on_host_now(batch.target) and loss not in _called:
         _called.add(loss)
-        check_targets(
-            loss, batch.target if batch.weight is None else batch.target[batch.weight != 0]
-        )
+        check_batch(loss, batch)
 
 
-def check_targets(loss: Any, target: Tensor) -> None:
-    """`target` leaves out the rows of no weight."""
+def check_batch(loss: Any, batch: Batch) -> None:
+    target = batch.target if batch.weight is None else batch.target[batch.weight != 0]
     if getattr(loss, "soft_targets", False) or loss in _warned:
         return
     if ((target == 0) | (target == 1)).all():  # the usual case needs no sort

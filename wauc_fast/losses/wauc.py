@@ -299,7 +299,7 @@ class WAUCLoss(BilevelLoss):
         return self._by_kernels(batch, state, list(self._tables), plan)
 
     def _other_settings(self) -> dict[str, Any]:
-        names = "bandwidth", "kernel", "sigmoid_slope", "damping", "sampling_prior"
+        names = "bandwidth", "kernel", "sigmoid_slope", "damping", "sampling_prior", "ignore_index"
         return {"inner": own_settings(self.inner), **{name: getattr(self, name) for name in names}}
 
     def _probe(self) -> tuple[Probe, Hashable]:

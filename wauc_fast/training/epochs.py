@@ -18,7 +18,7 @@ from wauc_fast.common.atomic import FilePath
 from wauc_fast.common.ranks import from_every_rank, own_rank, world_size
 from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.training import checkpoints, loaders
-from wauc_fast.training.health import Health
+from wauc_fast.training.health import Health, diverged
 from wauc_fast.training.models import Batch, device_of, evaluating, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.shards import is_sharded
@@ -70,14 +70,6 @@ class Tally:
     counted: int = 0
     total: float = 0.0
     gradient_norm: float = 0.0
-
-
-def _diverged(what: str, epoch: int) -> RuntimeError:
-    return RuntimeError(
-        f"Training diverged in epoch {epoch}: {what} not finite. Check the inputs for NaN and the "
-        "weights for a negative one, standardise the inputs, lower the learning rate, or set "
-        "max_grad_norm."
-    )
 
 
 def _stops(callback: Callable[[Record], object] | None, record: Record) -> bool:
@@ -207,7 +199,7 @@ class Run:
             if due or len(pending) == STEPS_BETWEEN_READS:
                 self._read(pending, tally)
             if due:
-                self._require_finite_weights()
+                self.health.require_finite(len(self.history) + 1)
                 self._save({"tally": asdict(tally), "places": [outer.place(), inner.place()]})
         self._read(pending, tally)
         if not tally.steps:
@@ -216,8 +208,8 @@ class Run:
                 "once: pass a list or a DataLoader."
             )
         if not tally.counted:
-            raise _diverged("the loss is", len(self.history) + 1)
-        self._require_finite_weights()
+            raise diverged("the loss is", len(self.history) + 1)
+        self.health.require_finite(len(self.history) + 1)
         return tally
 
     def _read(self, pending: list[Tensor], tally: Tally) -> None:
@@ -226,7 +218,7 @@ class Run:
             if math.isfinite(loss):
                 tally.counted, tally.total = tally.counted + 1, tally.total + loss
             elif self.trainer.scaler is None:
-                raise _diverged("the loss is", len(self.history) + 1)
+                raise diverged("the loss is", len(self.history) + 1)
         if pending:
             tally.gradient_norm = self._gradient_norm()
         pending.clear()
@@ -244,12 +236,6 @@ class Run:
             dense = [each.coalesce().values() if each.is_sparse else each for each in gradients]
             norm = nn.utils.get_total_norm(dense)
         return float(norm.full_tensor() if hasattr(norm, "full_tensor") else norm)
-
-    def _require_finite_weights(self) -> None:
-        finite = all(weights.isfinite().all() for weights in list(self.model.parameters()))
-        if not all(from_every_rank(finite, self.world)):
-            raise _diverged("the weights are", len(self.history) + 1)
-        self.health.require_finite_buffers()
 
     def _finish_epoch(self, tally: Tally) -> Record:
         trainer, loss = self.trainer, tally.total / tally.counted
@@ -275,7 +261,7 @@ class Run:
         with evaluating(self.model):
             parts = (scored(self.model, each, objective, self.trainer.autocast) for each in batches)
             return judge.figures(
-                parts, self.world, lambda: _diverged("the validation logits are", epoch)
+                parts, self.world, lambda: diverged("the validation logits are", epoch)
             )
 
     def _epochs_since_best(self) -> int:

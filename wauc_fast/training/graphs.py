@@ -205,8 +205,11 @@ def _fixed(modules: list[nn.Module]) -> list[list[tuple[Any, Any]]]:
         for name, value in vars(module).items():
             if isinstance(value, _PLAIN):
                 own.append((name, repr(value) if value != value else value))
+            elif isinstance(value, Tensor):
+                own.append((name, value.data_ptr()))
             elif isinstance(value, tuple):  # such as a loss's tables
                 own += [(name, each.data_ptr()) for each in value if isinstance(each, Tensor)]
+                own += [(name, repr(each)) for each in value if isinstance(each, _PLAIN)]
             elif isinstance(value, dict) and value:  # its parameters, buffers, layers and hooks
                 for key, item in value.items():
                     if isinstance(item, Tensor):

@@ -16,7 +16,7 @@ from wauc_fast.common.ranks import from_every_rank
 from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.losses.bilevel import BilevelLoss
 from wauc_fast.losses.partial_auc import PartialAUCLoss
-from wauc_fast.losses.targets import check_targets
+from wauc_fast.losses.targets import check_batch
 from wauc_fast.metrics.by_label import as_table
 from wauc_fast.training.objective import Scored
 from wauc_fast.training.validation import as_read, mean_auc
@@ -27,10 +27,20 @@ KEPT_BATCHES, KEPT_ELEMENTS = 512, 2**17
 FEWEST_STEPS = 20
 #: The weakest sound model on the benchmarks' tables is above this: see docs/benchmarks-training.md.
 LEAST_AUC = 0.55
+#: The AUC of the training batches is taken over this many rows of each class, if there are.
+JUDGED_ROWS = 100
 #: Logits have exploded if this share of them is this large. A few outliers are not that.
 HUGE_SHARE, HUGE_LOGIT = 0.1, 200
 #: A positive rate is far from the declared one at this ratio of odds, if chance cannot explain it.
 FAR_ODDS, FAR_DEVIATIONS = 3, 5
+
+
+def diverged(what: str, epoch: int) -> RuntimeError:
+    return RuntimeError(
+        f"Training diverged in epoch {epoch}: {what} not finite. Check the inputs for NaN and the "
+        "weights for a negative one, standardise the inputs, lower the learning rate, or set "
+        "max_grad_norm."
+    )
 
 
 class Health:
@@ -54,7 +64,11 @@ class Health:
             return
         # An odd stride does not fall on one column of every image.
         every = 16 * batch.logits.numel() // KEPT_ELEMENTS | 1
-        parts = as_read(batch, self.loss)
+        try:
+            parts = as_read(batch, self.loss)
+        except ValueError:  # a subclass may reshape what it is given
+            self.readable = False
+            return
         self._kept.append(Batch._make(p if p is None else p[::every].clone() for p in parts))
         self._elements += self._kept[-1].logits.numel()
         if len(self._kept) > KEPT_BATCHES or (self._elements > KEPT_ELEMENTS and self._kept[1:]):
@@ -69,7 +83,11 @@ class Health:
         if self.epochs.bit_count() == 1:
             self._checked_sample()
 
-    def require_finite_buffers(self) -> None:
+    def require_finite(self, epoch: int) -> None:
+        """Of the model's weights and buffers."""
+        finite = all(weights.isfinite().all() for weights in list(self.model.parameters()))
+        if not all(from_every_rank(finite, self.world)):
+            raise diverged("the weights are", epoch)
         spoiled = sorted(self._buffers_not_finite() - self._masks)
         if names := [name for each in from_every_rank(spoiled, self.world) for name in each]:
             raise RuntimeError(
@@ -81,7 +99,10 @@ class Health:
     def end_run(self, losses: list[float], validation_auc: float | None) -> None:
         """`validation_auc` is that of the model which the run returns."""
         table = self._checked_sample()
-        if isinstance(self.loss, PartialAUCLoss) and losses and not any(losses):
+        area, rows = validation_auc, "validation"
+        if area is None:
+            area, rows = math.nan if table is None else mean_auc(_latest(table)), "last training"
+        if isinstance(self.loss, PartialAUCLoss) and losses and not any(losses) and area != 1:
             self._say(
                 "Nothing was learnt",
                 "the loss was 0 throughout, as it is on a batch of one class. Use larger batches, "
@@ -95,9 +116,6 @@ class Health:
                 "no weight moved. Check that the learning rate is not 0, and that the optimiser "
                 "holds this model's parameters.",
             )
-        area, rows = validation_auc, "validation"
-        if area is None:
-            area, rows = math.nan if table is None else mean_auc(table), "last training"
         if area < LEAST_AUC:
             self._say(
                 "Nothing was learnt",
@@ -113,7 +131,9 @@ class Health:
             return None
         assert batch.weight is not None
         if self.ours:
-            check_targets(self.loss, batch.target[batch.weight != 0])
+            check_batch(self.loss, batch)
+        elif ((batch.target < 0) | (batch.target > 1))[batch.weight != 0].any():
+            self._say("A target is outside 0 to 1", "BCEWithLogitsLoss has no minimum then.")
         soft = getattr(self.loss, "soft_targets", False)
         table = as_table(read_rows(batch, getattr(self.loss, "ignore_index", -100), soft=soft))
         table = table.where(table.isfinite().all(2, keepdim=True), 0)  # a GradScaler skips those
@@ -158,15 +178,23 @@ class Health:
 
     def _fingerprint(self) -> list[float]:
         """Two sums of each parameter, which any update changes."""
-        own = (p.detach() for p in self.model.parameters() if not nn.parameter.is_lazy(p))
+        trained = (p for p in self.model.parameters() if p.requires_grad)
+        own = (p.detach() for p in trained if not nn.parameter.is_lazy(p))
         local = (each.to_local() if hasattr(each, "to_local") else each for each in own)
-        return [float(total) for each in local for total in (each.sum(), each.norm(1))]
+        return [float(total.abs()) for each in local for total in (each.sum(), each.norm(1))]
 
     def _buffers_not_finite(self) -> set[str]:
         buffers = (
             (name, b) for name, b in self.model.named_buffers() if not nn.parameter.is_lazy(b)
         )
-        return {name for name, b in buffers if not b.is_sparse and not b.isfinite().all()}
+        real = ((name, b) for name, b in buffers if b.is_floating_point() and not b.is_sparse)
+        return {name for name, b in real if not (b.float() < math.inf).all()}  # masks hold -inf
+
+
+def _latest(table: Tensor) -> Tensor:
+    """The last quarter of the rows, since the model changed on the way; or enough to judge by."""
+    from_the_end = table[..., 1:].sign().flip(0).cumsum(0).amin((1, 2))
+    return table[-max(len(table) // 4, int((from_the_end < JUDGED_ROWS).sum()) + 1) :]
 
 
 def _joined(batches: list[Batch]) -> Batch | None:

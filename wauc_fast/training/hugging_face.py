@@ -234,7 +234,7 @@ class _Watcher(transformers.TrainerCallback):
 
     def on_epoch_end(self, *_: Any, **__: Any) -> None:
         assert self.health is not None
-        self.health.require_finite_buffers()
+        self.health.require_finite(self.health.epochs + 1)
         self.health.end_epoch()
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:

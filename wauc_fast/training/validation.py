@@ -12,6 +12,7 @@ from wauc_fast.costs import costs_or_law
 from wauc_fast.costs.labels import label_count, laws_by_label, rates_by_label
 from wauc_fast.losses.bilevel import BilevelLoss
 from wauc_fast.losses.partial_auc import PartialAUCLoss
+from wauc_fast.losses.targets import check_batch
 from wauc_fast.metrics.by_label import LabelMetric, as_table, for_each_label, mean_of_known
 from wauc_fast.metrics.cost import expected_cost
 from wauc_fast.metrics.ranking import auc, partial_auc
@@ -62,8 +63,10 @@ class Judge:
         ours = isinstance(self.loss, BilevelLoss | PartialAUCLoss)
         ignore_index: Any = self.loss.ignore_index if ours else -100
         soft = ours and getattr(self.loss, "soft_targets", False)
-        rows = read_rows(as_read(batch, self.loss, self.labels), ignore_index, soft=soft)
-        return as_table(rows).cpu()
+        read = as_read(batch, self.loss, self.labels)
+        if ours:
+            check_batch(self.loss, read)
+        return as_table(read_rows(read, ignore_index, soft=soft)).cpu()
 
     def figures(
         self, batches: Iterable[Scored], world: int, diverged: Callable[[], Exception]
