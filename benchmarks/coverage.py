@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from scipy.optimize import brentq
 from scipy.special import expit
 from scipy.stats import norm, sem
 
@@ -14,6 +15,9 @@ COSTS = Costs.from_ratio_range(5, 20)
 #: Rows, prior, and the rows in a group: 0 for no groups, or "uneven".
 SETTINGS = [(500, 0.1, 0), (2000, 0.1, 0), (10_000, 0.02, 0)]
 SETTINGS += [(2000, 0.1, 1), (10_000, 0.1, 10), (10_000, 0.1, "uneven")]
+#: Few events: rows, prior, and the gap between the classes' scores. Wide gaps miss next to none.
+SCARCE = [(800, 0.05, 3.7), (200, 0.06, 1.8), (200, 0.06, 3.7), (2000, 0.02, 4.5), (400, 0.3, 2.5)]
+DEAR, CAPACITY, LEAST_POSITIVES = Costs.from_ratio_range(20, 100), 0.1, 10
 SAVED_TOGETHER = 250
 
 
@@ -74,6 +78,59 @@ def trial(rows: int, prior: float, seed: int, group_size: Any = 0) -> Row:
     }
 
 
+def scarce_trial(rows: int, prior: float, gap: float, seed: int) -> Row:
+    """Two models at fixed cut-offs, in two segments. Each entry says if its interval covers."""
+    rng, gaps, cut = np.random.default_rng(seed), {"good": gap, "worse": gap - 0.6}, 0.46 * gap
+    while (y := rng.random(rows) < prior).sum() < LEAST_POSITIVES:
+        pass
+    noise = 0.8 * rng.normal(size=rows) + 0.6 * rng.normal(size=(2, rows))
+    scores = {name: own + gaps[name] * y for name, own in zip(gaps, noise, strict=True)}
+    options: Any = {"cuts": cut, "capacity": CAPACITY, "segments": rng.random(rows) < 0.4}
+    found = compare(y, scores, DEAR, random_state=seed, **options)
+
+    def cost(name: str, at: Any) -> float:
+        missed = DEAR.cost_fn * prior * norm.cdf(at - gaps[name])
+        return float(np.mean(missed + (1 - prior) * norm.sf(at)))
+
+    def flagged(name: str, at: float) -> float:
+        return float(prior * norm.sf(at - gaps[name]) + (1 - prior) * norm.sf(at))
+
+    best = {k: g / 2 + np.log((1 - prior) / (DEAR.cost_fn * prior)) / g for k, g in gaps.items()}
+    top = {k: brentq(lambda at, k=k: flagged(k, at) - CAPACITY, -9, 19) for k in gaps}
+    caught, recall = {k: norm.sf(top[k] - gaps[k]) for k in gaps}, norm.sf(cut - gap)
+    good: Any = found.models["good"]
+    part = good.segments[-1]
+    pairs = {
+        "cost": (good.interval, cost("good", best["good"])),
+        "difference": (
+            found.differences[0].interval,
+            cost("good", best["good"]) - cost("worse", best["worse"]),
+        ),
+        "AUC": (good.auc_interval, norm.cdf(gap / 2**0.5)),
+        "deployed": (good.deployed.interval, cost("good", cut)),
+        "deployed difference": (
+            found.deployed_differences[0].interval,
+            cost("good", cut) - cost("worse", cut),
+        ),
+        "saving": (good.deployed.saving_interval, cost("good", cut) - cost("good", best["good"])),
+        "capacity cost": (good.at_capacity.interval, cost("good", top["good"])),
+        "caught": (good.at_capacity.caught_interval, caught["good"]),
+        "caught difference": (
+            found.caught_differences[0].interval,
+            caught["good"] - caught["worse"],
+        ),
+        "segment cost": (part.interval, cost("good", cut)),
+    }
+    truths = [flagged("good", cut), recall, norm.sf(cut), prior * recall / flagged("good", cut)]
+    for (name, rate), truth in zip(part.rates().items(), truths, strict=False):
+        pairs |= {f"segment {name}": (rate.interval, truth)} if rate else {}
+    return {name: low <= truth <= high for name, ((low, high), truth) in pairs.items()}
+
+
+def scarce_trials(rows: int, prior: float, gap: float, seeds: range) -> list[Row]:
+    return [scarce_trial(rows, prior, gap, seed) for seed in seeds]
+
+
 def trials(rows: int, prior: float, seeds: range, group_size: Any) -> list[Row]:
     return [trial(rows, prior, seed, group_size) for seed in seeds]
 
@@ -81,7 +138,17 @@ def trials(rows: int, prior: float, seeds: range, group_size: Any) -> list[Row]:
 def main(arguments: list[str] | None = None) -> None:
     made = parser(__doc__, seeds=3000)
     made.add_argument("--grouped", action="store_true", help="only the settings with groups")
+    made.add_argument("--scarce", action="store_true", help="only the settings with few events")
     options = made.parse_args(arguments)
+    if not options.grouped:
+        results = Results("scarce_coverage", options)
+        for rows, prior, gap in SCARCE:
+            key = {"rows": rows, "prior": prior, "gap": gap, "seeds": options.seeds}
+            results.run(key, scarce_trials, rows, prior, gap, range(options.seeds))
+        covered = results.frame().drop(columns="seeds").groupby(["rows", "prior", "gap"]).mean()
+        show("With few events, the share of trials", covered.T)
+    if options.scarce:
+        return
     results = Results("coverage", options)
     for rows, prior, size in SETTINGS[3 * options.grouped :]:
         for first in range(0, options.seeds, SAVED_TOGETHER):

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 
 from benchmarks.memory import peak_array_bytes
 from tests.samples import binormal
-from wauc_fast import Costs, CostSpaceClassifier, compare
+from wauc_fast import Costs, CostSpaceClassifier, compare, guaranteed_threshold
 
 COSTS = Costs.from_ratio_range(5, 20)
 
@@ -50,3 +51,22 @@ def test_a_hundred_million_rows_on_dask(benchmark, note, tmp_path):
     command = [sys.executable, example, tmp_path / "scores", str(10**8)]
     printed = benchmark.pedantic(subprocess.check_output, [command], {"text": True})
     note(float(re.search(r"(\d+) MB", printed)[1]), f"MB a worker; {printed.splitlines()[1]}", 1000)
+
+
+@pytest.mark.parametrize("rate", ["recall", "false_positive_rate", "precision"])
+def test_a_guarantee_on_ten_million_rows(race, rate):
+    y, z = binormal(10**7, 0.2)
+    race(
+        lambda: guaranteed_threshold(y, z, **{rate: 0.5}),
+        lambda: np.sort(z),
+        "one sort",
+        2,
+        rounds=3,
+    )
+
+
+def test_explaining_ten_times_the_columns(race):
+    X = np.random.default_rng(0).normal(size=(1000, 140))
+    model, y = CostSpaceClassifier(COSTS, model="network", random_state=0), X[:, :5].sum(1) > 2
+    wide, narrow = clone(model).fit(X, y), clone(model).fit(X[:, :14], y)
+    race(lambda: wide.explain(X), lambda: narrow.explain(X[:, :14]), "14 columns", 12, rounds=3)

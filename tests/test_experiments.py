@@ -17,6 +17,8 @@ EXPERIMENTS = {
     "svm_tables": "struct",
     "classifier_tables": "auto / boosting",
     "coverage": "no difference",
+    "promises": "other mistakes",
+    "health": "runs gave a warning",
     "money": "auto, one threshold",
     "peer_losses": "CostSpaceLoss",
     "images.table_2": "paper's cost",

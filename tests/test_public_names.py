@@ -83,4 +83,4 @@ def test_imports_as_written_against_the_first_release():
     from wauc_fast.costs import Costs, as_costs
 
     assert (Costs, Softplus) == (wauc_fast.Costs, wauc_fast.Softplus)
-    assert isinstance(as_costs(0.5), Costs) and Scorecard._fields == ("weights",)
+    assert isinstance(as_costs(0.5), Costs) and Scorecard(np.ones(2)).logits(np.ones(1)) == 2

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from wauc_fast.decision.plots import plot_decision_curve as plot_decision_curve
     from wauc_fast.decision.plots import plot_history as plot_history
     from wauc_fast.decision.plots import plot_roc_hull as plot_roc_hull
+    from wauc_fast.decision.promise import guaranteed_threshold as guaranteed_threshold
     from wauc_fast.decision.rule import DecisionRule as DecisionRule
     from wauc_fast.estimators.classifier import CostSpaceClassifier as CostSpaceClassifier
     from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
@@ -63,6 +64,7 @@ _HOMES = {
     "plot_decision_curve": "decision.plots",
     "plot_history": "decision.plots",
     "plot_roc_hull": "decision.plots",
+    "guaranteed_threshold": "decision.promise",
     "DecisionRule": "decision.rule",
     "CostSpaceClassifier": "estimators.classifier",
     "cost_scorer": "estimators.scoring",

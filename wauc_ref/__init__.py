@@ -16,6 +16,7 @@ from wauc_ref.inner.softplus import Softplus
 from wauc_ref.metrics.benefit import net_benefit
 from wauc_ref.metrics.cost import expected_cost, h_measure, optimal_thresholds, realised_cost, wauc
 from wauc_ref.metrics.hull import roc_hull
+from wauc_ref.metrics.promise import guaranteed_threshold
 from wauc_ref.metrics.ranking import auc, partial_auc, weighted_auc
 from wauc_ref.neumann import Neumann
 from wauc_ref.problems.cost_space import CostSpaceProblem
@@ -48,6 +49,7 @@ __all__ = [
     "convergence",
     "convex",
     "expected_cost",
+    "guaranteed_threshold",
     "h_measure",
     "most_violated_constraint",
     "net_benefit",

@@ -239,8 +239,11 @@ def test_a_checkpoint_that_hits_a_size_limit_names_its_path(tmp_path):
 
 def test_sound_runs_of_unusual_models_and_losses_are_left_alone():
     class TwoLogits(CostSpaceLoss):
-        def forward(self, logits, target):
-            return super().forward(logits[:, 1] - logits[:, 0], target)
+        def inner_step(self, logits, target, **options):
+            return super().inner_step(logits.diff()[:, 0], target, **options)
+
+        def outer_loss(self, logits, target, **options):
+            return super().outer_loss(logits.diff()[:, 0], target, **options)
 
     model = nn.Sequential(nn.Linear(X.shape[1], 2))
     model.codes = nn.Parameter(torch.ones(3, dtype=torch.int8), requires_grad=False)

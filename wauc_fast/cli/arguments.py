@@ -18,6 +18,17 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See {self.prog} --help.")
 
+    def parse_known_args(self, *given: Any, **options: Any) -> Any:
+        found, rest = super().parse_known_args(*given, **options)
+        if getattr(found, "file", []) is None and self.get_default("module") == "evaluate":
+            if not found.low_is_positive:
+                self.error("the following arguments are required: FILE")
+            found.file, found.low_is_positive = (
+                found.low_is_positive,
+                [],
+            )  # it took them for columns
+        return found, rest
+
 
 def _checked(read: Callable[[str], Any], fine: Callable[[Any], bool], what: str) -> Any:
     def convert(text: str) -> Any:
@@ -37,6 +48,7 @@ def _share(text: str) -> float:
 
 RATE = _checked(_share, lambda x: 0 < x < 1, "between 0 and 1")
 HOLDOUT = _checked(_share, lambda x: 0 <= x < 1, "from 0 to under 1")
+SHARE = _checked(_share, lambda x: 0 <= x <= 1, "a probability")
 CUT = _checked(_share, lambda x: x == x, "a number")
 POSITIVE = _checked(float, lambda x: 0 < x < float("inf"), "a positive number")
 COUNT = _checked(int, lambda n: 0 <= n < 2**32, "a whole number from 0")
@@ -53,13 +65,14 @@ SEPARATOR = _checked(
 
 
 def _reading(command: argparse.ArgumentParser, *, several: bool = True) -> None:
-    command.add_argument(
+    files = command.add_argument(
         "file",
         nargs="+" if several else 1,
         metavar="FILE",
         help="CSV, TSV, Parquet or a workbook, gzipped or not; - is standard input"
         + "; or a folder, or several files" * several,
     )
+    files.required = command.get_default("module") != "evaluate"  # `_Parser` sees to that one
     add = command.add_argument_group("reading the file, where that cannot be detected").add_argument
     add("--sep", type=SEPARATOR, help="the separator")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
@@ -71,6 +84,7 @@ def _reading(command: argparse.ArgumentParser, *, several: bool = True) -> None:
     add = command.add_argument_group("each row's own costs: a column, or one number").add_argument
     add("--cost-fn", metavar="COL", help="of missing it, if it is positive")
     add("--cost-fp", metavar="COL", help="of flagging it, if it is negative")
+    add("--review-cost", metavar="COL", help="of a review, which finds the truth: a third action")
 
 
 def _judging(command: argparse.ArgumentParser, *, several: bool = True) -> None:
@@ -80,7 +94,7 @@ def _judging(command: argparse.ArgumentParser, *, several: bool = True) -> None:
     add("--costs", metavar="SPEC", help=f"{COSTS}. Not needed with --cost-fn and --cost-fp")
     add("--group", metavar="COL", help="rows of one customer or patient, which stay together")
     add("--weight", metavar="COL", help="each row's weight; in intervals it is still one row")
-    add("--by", metavar="COL", help="also show the cost within each of its values")
+    add("--by", metavar="COL", help="also show the cost and the rates within each of its values")
     add("--capacity", type=RATE, metavar="SHARE", help="of rows that can be reviewed, such as 2%%")
     add("--positive", metavar="VALUE", help="the positive label, unless it is 1, yes or true")
     add("--skip-bad-labels", action="store_true", help="leave out rows with neither label")
@@ -94,6 +108,12 @@ def _judging(command: argparse.ArgumentParser, *, several: bool = True) -> None:
     add("--seed", type=COUNT, default=0, help="of all random choices (0)")
     add("--json", action="store_true", help="print one JSON object")
     add("--report", metavar="FILE.html", help="write a page for a manager")
+    promise = command.add_argument_group("a promise about new rows, such as --recall 95%")
+    add = promise.add_mutually_exclusive_group().add_argument
+    add("--recall", type=RATE, metavar="SHARE", help="of the positives is flagged, at least")
+    add("--false-positive-rate", type=RATE, metavar="SHARE", help="of the negatives is, at most")
+    add("--precision", type=RATE, metavar="SHARE", help="of the flagged is positive, at least")
+    promise.add_argument("--confidence", type=RATE, default=0.95, help="that it holds (95%%)")
 
 
 def parser() -> argparse.ArgumentParser:
@@ -160,9 +180,7 @@ def parser() -> argparse.ArgumentParser:
     )
     add("--time", metavar="COL", help="hold out the latest rows, by this date or number")
     add("--test", metavar="FILE", help="judge it on this file, and hold out nothing")
-    train.set_defaults(
-        prior=None, intervals=True, cut=None, probability=True, low_is_positive=False
-    )
+    train.set_defaults(prior=None, intervals=True, cut=None, probability=True, low_is_positive=None)
 
     predict = command("predict", "predict", "add a probability and a decision to each row")
     predict.add_argument("model_file", metavar="MODEL", help="from wauc train")
@@ -170,7 +188,13 @@ def parser() -> argparse.ArgumentParser:
     add = predict.add_argument
     add("--cost", metavar="SPEC", help="c, such as 0.9, or ratio:10 (the mean costs of training)")
     add("--prior", type=RATE, help="the positive rate now, if it is not that of training")
-    add("--capacity", type=RATE, metavar="SHARE", help="flag this share of the rows, such as 2%%")
+    add("--capacity", type=RATE, metavar="SHARE", help="flag, or review, this share of the rows")
+    add(
+        "--cut",
+        type=SHARE,
+        metavar="P",
+        help="flag the probabilities above this, whatever the costs",
+    )
     add(
         "--reasons", type=COUNT, default=0, metavar="N", help="add the N columns that raise it most"
     )
@@ -204,7 +228,13 @@ def parser() -> argparse.ArgumentParser:
             action="store_true",
             help="the scores are probabilities: judge their calibration and their Bayes cut-offs",
         )
-        add("--low-is-positive", action="store_true", help="a lower score is more likely positive")
+        add(
+            "--low-is-positive",
+            action="extend",
+            nargs="*",
+            metavar="COL",
+            help="a lower score is more likely positive: in these columns, or in all",
+        )
         add("--skip-unscored", action="store_true", help="leave out rows that lack a score")
         add(
             "--no-intervals",

@@ -1,23 +1,33 @@
 """Every figure that the commands report about scores."""
 
 from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from decimal import ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from wauc_fast import auc, expected_cost, h_measure, partial_auc, wauc
+from wauc_fast.cli import policies
 from wauc_fast.cli.cases import Cases
 from wauc_fast.cli.cost_spec import Law
 from wauc_fast.cli.messages import BadInput, Warnings, quoted
+from wauc_fast.cli.policies import Decider
+from wauc_fast.cli.segments import segments_of
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.comparison import compare
 from wauc_fast.decision.judging import operating_point
-from wauc_fast.decision.pricing import RowPrices, law_prices
+from wauc_fast.decision.pricing import Prices, RowPrices, law_prices
+from wauc_fast.decision.promise import read_promise
 from wauc_fast.decision.results import Comparison, OperatingPoint
 from wauc_fast.metrics.core import rank
 
 OWN_PRICES = "Each row has its own price for a miss and for a false alarm."
+#: Probabilities are worth a warning if they are surely off, and seem so by this factor.
+MISCALIBRATED = 1.1
+#: So is a cut-off that costs this share more than no model.
+LOSING = 0.005
 
 
 class Source(NamedTuple):
@@ -40,19 +50,23 @@ class Assessment:
     scores: dict[str, Floats]
     prior: float
     fpr_range: tuple[float, float]
-    warnings: list[str]
+    warnings: Warnings
     #: For each model, its figures by their keys in the JSON.
     figures: dict[str, dict[str, Any]] = field(default_factory=dict)
     #: Under `law`, and by the rows' own prices. With no --costs they are one and the same.
     comparison: Comparison | None = None
     money: Comparison | None = None
     points: dict[str, list[OperatingPoint]] = field(default_factory=dict)
-    #: A cut-off on `scores` is `offset - cutoff` on the user's, if `flipped`.
-    flipped: bool = False
+    #: For the `flipped` names, a cut-off on `scores` is `offset - cutoff` on the user's.
+    flipped: Sequence[str] = ()
     offset: float = 0.0
     #: For `train`: the ratio at which `predict` decides unless it is told another; and the model.
     default_ratio: float | None = None
     model: Any = None
+    #: For `train`: how the model that was judged decides.
+    decider: Decider | None = None
+    #: The order in which to show the segments, if they have one.
+    segment_order: list[str] | None = None
     #: The cut-offs in use and the columns with a role, in words, each under its title.
     settings: dict[str, str] = field(default_factory=dict)
 
@@ -60,8 +74,13 @@ class Assessment:
     def headline(self) -> Comparison | None:
         return self.money or self.comparison
 
-    def users_cutoff(self, cutoff: float) -> float:
-        return float(f"{self.offset - cutoff:.15g}") if self.flipped else cutoff
+    def users_cutoff(self, name: str, cutoff: float) -> float:
+        return float(f"{self.offset - cutoff:.15g}") if name in self.flipped else cutoff
+
+    def prices(self) -> Prices:
+        return (
+            RowPrices(**self.cases.prices) if self.cases.prices else law_prices(self.law.costs, 0)
+        )
 
 
 def assess(
@@ -71,19 +90,27 @@ def assess(
     source: Source,
     warnings: Warnings,
     options: Namespace,
+    flipped: Sequence[str] = (),
+    decider: Decider | None = None,
+    model: Any = None,
 ) -> Assessment:
     y, weight, prior = cases.positive, cases.weight, options.prior
-    flipped, offset = options.low_is_positive, float(options.probability)
+    offset = float(options.probability)
     if options.command != "train":
         _check_scale(given, warnings, options)
-    scores = {name: offset - values for name, values in given.items()} if flipped else given
+    scores = {name: offset - v if name in flipped else v for name, v in given.items()}
     weighted = y if weight is None else y[weight > 0]
     if not 0 < weighted.sum() < len(weighted):
         raise BadInput("Only one class has any weight. Check --weight.")
     rate = prior or float(np.average(y, weights=weight))
     shown = law or Law(RowPrices(**cases.prices).law(weight), OWN_PRICES)
     found = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
-    found.flipped, found.offset, found.settings = flipped, offset, _settings(options)
+    found.flipped, found.offset, found.settings = (
+        flipped,
+        offset,
+        _settings(options, list(given), flipped),
+    )
+    found.decider, found.model = decider, model
     if min(weighted.sum(), (~weighted).sum()) < 2:
         warnings.add(
             "One class has a single row, which is too few for intervals, cut-offs or money."
@@ -93,10 +120,14 @@ def assess(
             _compare(found, law, options)
     for name, values in scores.items():
         found.figures[name] = figures = _figures(found, name, values, prior)
+        figures |= _policy_figures(found, name, options)
+        if model is not None:
+            _as_the_model_decides(found, name, model)
+        _warn_of_poor_decisions(found, name)
         if figures["auc"] >= 0.45:
             continue
         if options.command != "train":
-            hint = "leave out --low-is-positive" if flipped else "or use --low-is-positive"
+            hint = "leave out --low-is-positive" if name in flipped else "or use --low-is-positive"
             warnings.add(f"{name} ranks positives the wrong way. Check --positive, {hint}.")
         elif figures.get("auc_interval", (0, 1))[1] < 0.5:
             warnings.add("The model ranks the held-out rows worse than chance would.")
@@ -115,10 +146,12 @@ def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespac
             warnings.add(f"{span}, so the cut-off {cut:g} treats every row alike.")
 
 
-def _settings(options: Namespace) -> dict[str, str]:
-    side, found = "below" if options.low_is_positive else "above", {}
+def _settings(options: Namespace, names: list[str], flipped: Sequence[str]) -> dict[str, str]:
+    found = {}
     if options.cut:
-        found["In use"] = f"flag a row {side} {', '.join(f'{cut:.15g}' for cut in options.cut)}"
+        cuts = zip(names, np.resize(options.cut, len(names)), strict=True)
+        rules = (f"{'below' if name in flipped else 'above'} {cut:.15g}" for name, cut in cuts)
+        found["In use"] = f"flag a row {', '.join(rules)}"
     if options.cost_fn is not None:
         found["Prices"] = f"a miss costs {options.cost_fn}, and a false alarm {options.cost_fp}"
     if options.group:
@@ -136,11 +169,13 @@ def _compare(found: Assessment, law: Law | None, options: Namespace) -> None:
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
     if options.cut:
-        cuts = np.resize(options.cut, len(names))
-        common["cuts"] = dict(
-            zip(names, found.offset - cuts if found.flipped else cuts, strict=True)
-        )
-    extras = {"capacity": options.capacity, "segments": cases.by}
+        cuts = zip(names, np.resize(options.cut, len(names)), strict=True)
+        common["cuts"] = {n: found.offset - cut if n in found.flipped else cut for n, cut in cuts}
+    if found.decider and found.decider.policy.guarantee:
+        common["cuts"] = found.decider.policy
+    extras: dict[str, Any] = {"capacity": options.capacity if cases.review_cost is None else None}
+    if cases.by is not None:
+        extras["segments"], found.segment_order = segments_of(cases.by)
     if cases.prices:
         found.money = compare(cases.positive, found.scores, **cases.prices, **common, **extras)
     if options.intervals and law is None:
@@ -195,25 +230,79 @@ def _figures(found: Assessment, name: str, values: Floats, prior: float | None) 
     return figures
 
 
-def as_the_model_decides(found: Assessment, model: Any) -> None:
-    """The saved model flags a probability above 1 - c. Report that rule, not one fitted here."""
-    ((name, chance),), cases = found.scores.items(), found.cases
-    figures, costs = found.figures[name], model.costs_
+def _policy_figures(found: Assessment, name: str, options: Namespace) -> dict[str, Any]:
+    cases, figures = found.cases, {}
+    if read_promise(options) is None and cases.review_cost is None:
+        return {}
+    decider = found.decider or policies.of_scores(cases, found.scores[name], options)
+    shares, prices = policies.shares_of(cases, found.prior), found.prices()
+    if decider.policy.guarantee:
+        figures["promise"] = policies.promise_figures(
+            decider.policy, cases.positive, shares, prices
+        )
+        cut = figures["promise"]["cutoff"]
+        cut = float(decider.chance(cut)) if found.decider and np.isfinite(cut) else cut
+        if options.recall:  # it lies just under a score, which must outlast a spreadsheet's digits
+            cut = float(
+                Context(12, ROUND_FLOOR).create_decimal_from_float(np.nextafter(cut, -np.inf))
+            )
+        figures["promise"]["cutoff"] = found.users_cutoff(name, cut)
+        if cases.weight is not None and np.ptp(cases.weight[cases.weight > 0]):
+            found.warnings.add("The promise counts rows, and not their weights.")
+        if options.prior and options.precision:
+            found.warnings.add(
+                "The precision is promised at the file's positive rate, not --prior."
+            )
+    if cases.review_cost is not None:
+        figures["review"] = policies.review_figures(
+            decider, cases, shares, prices, options.capacity
+        )
+    return figures
+
+
+def _warn_of_poor_decisions(found: Assessment, name: str) -> None:
+    if not found.headline:
+        return
+    model, subject = found.headline.models[name], "The model" if found.decider else quoted(name)
+    if rate := model.calibration:
+        ratio, (low, high) = rate.observed_over_expected, rate.interval
+        if not low <= 1 <= high and not 1 / MISCALIBRATED < ratio < MISCALIBRATED:
+            found.warnings.add(
+                f"{subject} {'under' if ratio > 1 else 'over'}states the risk: these rows have "
+                f"{ratio:.3g} times the positives that it expects ({low:.3g} to {high:.3g})."
+            )
+    if model.deployed and model.deployed.cost > (1 + LOSING) * found.headline.trivial:
+        found.warnings.add(f"{subject}, as deployed, costs more on these rows than no model.")
+    if losing := [f"{p.ratio:.4g}" for p in found.points.get(name, []) if p.saving < -LOSING]:
+        found.warnings.add(
+            f"{subject} costs more on these rows than no model, at FN:FP of {', '.join(losing)}. "
+            "There, flagging everybody or nobody is cheaper than the cut-off shown."
+        )
+
+
+def _as_the_model_decides(found: Assessment, name: str, model: Any) -> None:
+    """Report the model's own cut-offs, and not ones that are fitted here."""
+    assert found.decider is not None
+    (policy, chance), cases, figures = found.decider, found.cases, found.figures[name]
     if found.law.words != OWN_PRICES:
+        cuts = policy.cuts(model.costs_.values)
         figures["own_thresholds_cost"] = expected_cost(
-            cases.positive, chance, costs, thresholds=1 - costs.values, sample_weight=cases.weight
+            cases.positive, policy.scores, model.costs_, thresholds=cuts, sample_weight=cases.weight
         )
     if found.money:
         figures["realised_cost"] = figures["deployed_cost"]
         figures["realised_interval"] = figures["deployed_interval"]
-    c, ranking = model.default_cost_, rank(cases.positive, chance, cases.weight, None, False)
-    prices = RowPrices(**cases.prices) if cases.prices else law_prices(found.law.costs, 0)
-    paid = prices.paid(cases.positive, chance > 1 - c)
+    c, ranking = model.default_cost_, rank(cases.positive, policy.scores, cases.weight, None, False)
+    paid = found.prices().paid(cases.positive, policy.scores > policy.cuts(c))
     figures["default_cutoff_cost"] = float(np.average(paid, weights=cases.weight))
     found.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
+
+    def point(ratio: float) -> OperatingPoint:
+        own = np.array([ratio / (1 + ratio)])
+        (cut,), (cheapest,) = policy.cuts(own), policy.cheapest(own)
+        shown = 1 / (1 + ratio) if cut == cheapest else float(chance(cut))
+        return operating_point(ranking, ratio, cut, found.prior)._replace(cutoff=shown)
+
     if found.points:
-        ratios = {point.ratio for point in found.points[name]} | {found.default_ratio}
-        found.points[name] = [
-            operating_point(ranking, ratio, 1 / (1 + ratio), found.prior)
-            for ratio in sorted(each for each in ratios if each)
-        ]
+        ratios = {each.ratio for each in found.points[name]} | {found.default_ratio}
+        found.points[name] = [point(ratio) for ratio in sorted(filter(None, ratios))]

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from wauc_fast.cli.cost_spec import Law, read_costs
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.prices import Prices, price_names
+from wauc_fast.cli.segments import MISSING
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.table import Table
@@ -28,6 +29,7 @@ class Cases:
     by: np.ndarray | None = None
     cost_fn: Floats | None = None
     cost_fp: Floats | None = None
+    review_cost: Floats | None = None
 
     @classmethod
     def joined(cls, positive: np.ndarray, parts: list[dict[str, Any]], kept: np.ndarray) -> Self:
@@ -45,7 +47,7 @@ class Cases:
 
 
 def role_names(options: Namespace) -> list[str]:
-    named = (getattr(options, role) for role in ROLES)
+    named = (getattr(options, role) for role in (*ROLES, "review_cost"))
     return [options.label, *(name for name in named if name), *price_names(options)]
 
 
@@ -65,21 +67,19 @@ class CaseReader:
 
     def read(self, batch: Batch) -> dict[str, Any]:
         table = self.table
-        found: dict[str, Any] = dict(
-            zip(("cost_fn", "cost_fp"), self.prices.read(batch), strict=False)
-        )
+        found: dict[str, Any] = self.prices.read(batch)
         for role, k in self.places.items():
             if role == "weight":
                 found[role] = table.numbers(batch, k)
                 table.refuse(batch, k, found[role] < 0, "is a negative weight.")
                 continue
-            text: pa.Array = cells.tidy(table.text(batch, k))
+            text: pa.Array = cells.tidy(table.text(batch, k), worded=role == "by")
             if role == "group":
                 table.refuse(
                     batch, k, np.asarray(text.is_null()), "is no group, and every row needs one."
                 )
             # One file may write 7 where another writes 7.0.
             text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")
-            coded = text.fill_null("(missing)").dictionary_encode()
+            coded = text.fill_null(MISSING).dictionary_encode()
             found[role] = np.array(coded.dictionary.to_pylist(), object)[np.asarray(coded.indices)]
         return found

@@ -10,7 +10,7 @@ import numpy as np
 from wauc_fast.cli.assessment import Assessment, Source, assess
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.folders import files_in
-from wauc_fast.cli.messages import BadInput, Warnings, some
+from wauc_fast.cli.messages import BadInput, Warnings, quoted, some
 from wauc_fast.cli.printing import as_json, as_text
 from wauc_fast.cli.tables.labels import LabelReader
 from wauc_fast.cli.tables.options import ReadOptions
@@ -43,7 +43,10 @@ class _Joined:
         return table.fault(rows[own == own[0]] - start, column, problem)
 
 
-def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floats], Source]:
+def _read(
+    options: Namespace, warnings: Warnings
+) -> tuple[Cases, dict[str, Floats], list[str], Source]:
+    """The rows, their scores, the names of those on which low is positive, and their source."""
     files, reader = files_in(options.file), None
     names: list[str] = []
     joined, last = _Joined(some(options.file, 3)), 0
@@ -63,6 +66,16 @@ def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floa
                 raise BadInput("evaluate takes one --score. For several, use wauc compare.")
             twins = (f" ({k + 1})" * (table.names.count(table.names[k]) > 1) for k in used)
             names = names or [table.names[k] + twin for k, twin in zip(used, twins, strict=True)]
+            low = table.find_all(options.low_is_positive or [], "--low-is-positive")
+            if stray := [quoted(table.names[k]) for k in low if k not in used]:
+                raise BadInput(
+                    f"--low-is-positive: {some(stray)} is not among the --score columns."
+                )
+            flipped = [
+                n
+                for n, k in zip(names, used, strict=True)
+                if k in low or options.low_is_positive == []
+            ]
             for batch in table.held(len(used) + 2):
                 last = start + int(batch.rows[-1])
                 if options.skip_unscored:
@@ -94,6 +107,7 @@ def _read(options: Namespace, warnings: Warnings) -> tuple[Cases, dict[str, Floa
     return (
         Cases.joined(labels.positive, parts, labels.kept),
         dict(zip(names, columns, strict=True)),
+        flipped,
         source,
     )
 
@@ -115,5 +129,5 @@ def run(options: Namespace) -> None:
         if getattr(options, flag) and not options.intervals:
             raise BadInput(f"--{flag} shows intervals, so it cannot go with --no-intervals.")
     law, warnings = law_of(options), Warnings()
-    cases, scores, source = _read(options, warnings)
-    present(assess(cases, scores, law, source, warnings, options), options)
+    cases, scores, flipped, source = _read(options, warnings)
+    present(assess(cases, scores, law, source, warnings, options, flipped), options)

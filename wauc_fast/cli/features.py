@@ -22,7 +22,7 @@ ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[
 
 
 def _category(table: Table, batch: Batch, k: int) -> pd.Series:
-    codes, found = cells.levels(table.text(batch, k))
+    codes, found = cells.levels(table.text(batch, k), worded=True)
     key = words.code_key if words.are_codes(found) else words.level_key
     keys = np.array([*map(key, found), None], object)
     return pd.Series(keys[codes], dtype="category")

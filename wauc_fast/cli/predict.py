@@ -23,11 +23,10 @@ from wauc_fast.cli.tables.table import Table
 from wauc_fast.cli.tables.writing import format_of, write_table
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import single_cost
-from wauc_fast.decision.pricing import RowPrices
+from wauc_fast.decision import review
+from wauc_fast.decision.pricing import RowPrices, law_prices
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
-#: The logits are counted in this many steps, from which the positive rate is estimated.
-DRIFT_STEPS = 1024
 #: A rate is far from the one in use if its whole interval is off by this factor in the odds.
 DRIFT_FACTOR, DRIFT_ROWS = 1.5, 100
 
@@ -37,16 +36,23 @@ class Scored(NamedTuple):
     logits: Floats
     chance: Floats
     flagged: np.ndarray
-    #: What flagging each row is expected to save, or anything in the same order.
+    #: What flagging each row, or reviewing it, is expected to save; or anything in that order.
     urgency: Floats
     reasons: list[pa.Array]
+    #: Indices into `review.ACTIONS`, if a review has a price.
+    actions: np.ndarray | None
+
+
+def _mean_prices(model: CostSpaceClassifier, spec: str | None) -> RowPrices:
+    """A range of costs whose value is never known is decided at its mean prices."""
+    return law_prices(model.costs_ if spec is None else read_costs(spec, "--cost").costs, 0).mean
 
 
 def _one_cost(model: CostSpaceClassifier, spec: str | None) -> float:
-    """A range of costs whose value is never known is decided at its mean prices."""
     c = model.default_cost_ if spec is None else single_cost(read_costs(spec, "--cost").costs)
     ratio = f" (FN:FP = {c / (1 - c):.4g}:1)" if c < 1 else ""
-    notice(f"Deciding at c = {c:.4g}{ratio}: a probability above {1 - c:.4g} is flagged.")
+    rule = f": a probability above {1 - c:.4g} is flagged" * (model.guarantee_ is None)
+    notice(f"Deciding at c = {c:.4g}{ratio}{rule}.")
     return c
 
 
@@ -73,18 +79,28 @@ class _Scorer:
 
     def __init__(self, model: CostSpaceClassifier, options: Namespace) -> None:
         self.model, self.options, self.inputs = model, options, ModelInputs(model)
-        by_cost = not (price_names(options) or options.capacity)
+        #: Whether --cut or --capacity takes the place of the cheapest cut-off.
+        self.overruled = options.cut is not None or (options.capacity and not options.review_cost)
+        by_cost = not (price_names(options) or self.overruled)
         self.cost = _one_cost(model, options.cost) if by_cost else model.default_cost_
+        self.prices = _mean_prices(model, options.cost) if options.review_cost else None
         if model.priced_ and by_cost and options.cost is None:
             notice(
                 "Warning: this model was trained and judged on each row's own prices. One cut-off "
                 "for all rows may lose far more. Give --cost-fn and --cost-fp."
             )
+        if model.guarantee_ and not self.overruled:
+            notice(f"The decisions keep {model.guarantee_.promise}.")
+            if options.prior and model.precision:
+                notice(
+                    "Warning: that was promised at training's positive rate, and not at --prior."
+                )
         self.first: Table | None = None
+        # The logits are counted between the rule's knots, which are dense where the rows were.
         knots = model.rule_.curve().logits
-        self._steps = np.linspace(knots[0], knots[-1], DRIFT_STEPS)
+        self._steps = np.interp(np.arange(4 * len(knots) - 3) / 4, np.arange(len(knots)), knots)
         #: For each step, how many logits fell in it, and their sum.
-        self._counts = np.zeros((2, DRIFT_STEPS + 1))
+        self._counts = np.zeros((2, len(self._steps) + 1))
 
     def batches(self) -> Iterator[Scored]:
         for path in files_in(self.options.file):
@@ -94,41 +110,58 @@ class _Scorer:
                 order, prices = _order_like(self.first, table), Prices(table, self.options)
                 for batch in table:
                     kept = passed_through(table, batch, self.options.output)
-                    X, own = self.inputs.read(table, batch), prices.read(batch)
-                    yield self._scored(
-                        [kept[k] for k in order], X, RowPrices(*own) if own else None
-                    )
+                    X = self.inputs.read(table, batch)
+                    yield self._scored([kept[k] for k in order], X, prices.read(batch))
 
-    def _scored(self, kept: list[Any], X: Any, prices: RowPrices | None) -> Scored:
+    def _scored(self, kept: list[Any], X: Any, own: dict[str, Floats]) -> Scored:
         model, prior, reasons = self.model, self.options.prior, []
         with Warnings().catching(UnlikeTrainingWarning):  # `inputs` says so once, at the end
             logits = model.logits(X)
             if self.options.reasons:
                 reasons = _reasons(model.explain(X), self.options.reasons)
         step = np.searchsorted(self._steps, logits)
-        self._counts += [np.bincount(step, each, DRIFT_STEPS + 1) for each in (None, logits)]
+        self._counts += [np.bincount(step, each, len(self._steps) + 1) for each in (None, logits)]
         chance = model.rule_.probability(logits, prior=prior)
-        flagged = model.rule_.predict(logits, prices.shares if prices else self.cost, prior=prior)
-        urgency = prices.saving(chance) if prices else logits
-        return Scored(kept, logits, chance, flagged, urgency, reasons)
+        prices = RowPrices(own["cost_fn"], own["cost_fp"]) if "cost_fn" in own else None
+        # A precision needs one cut-off for all the rows of all the batches.
+        c = prices.shares if prices and not model.precision else np.array([self.cost])
+        cuts = model.rule_.threshold(c, prior=prior)
+        flagged = logits > (model.guarantee_.keeping(cuts) if model.guarantee_ else cuts)
+        if self.options.cut is not None:
+            flagged = chance > self.options.cut
+        urgency, actions = prices.saving(chance) if prices else logits, None
+        if self.prices:
+            urgency = review.review_saving(
+                chance, flagged, prices or self.prices, own["review_cost"]
+            )
+            actions = review.actions(urgency, flagged, None)
+        return Scored(kept, logits, chance, flagged, urgency, reasons, actions)
 
-    def drift(self) -> list[str]:
+    def drift(self) -> str | None:
         rule, (rows, sums) = self.model.rule_, self._counts[:, self._counts[0] > 0]
         if rows.sum() < DRIFT_ROWS:
-            return []
-        found, used = (
-            rule.estimate_prior(sums / rows, sample_weight=rows),
-            self.options.prior or rule.prior_,
-        )
+            return None
+        with Warnings().catching(UserWarning):  # they are worded for a command below
+            found = rule.estimate_prior(sums / rows, sample_weight=rows)
+        used = self.options.prior or rule.prior_
         (low, high), odds = found.interval, used / (1 - used)
-        if low <= DRIFT_FACTOR * odds * (1 - low) and DRIFT_FACTOR * high >= odds * (1 - high):
-            return []
-        remedy = f"If only the rate has changed, use --prior {found.prior:.2g}; if the rows have, "
-        remedy = remedy if 0 < found.prior < 0.995 else "Check the file, or "
-        return [
-            f"these rows look {found.prior:.1%} positive ({low:.1%} to {high:.1%}), but the "
-            f"decisions assume {used:.1%}. {remedy}train again."
-        ]
+        near = low <= DRIFT_FACTOR * odds * (1 - low) and DRIFT_FACTOR * high >= odds * (1 - high)
+        readings = f"The decisions assume that {used:.1%} are positive. {found.readings()}"
+        if found.rows_changed:
+            return (
+                f"the rows have changed: no positive rate explains their scores. {readings} "
+                "Check the file, or train again."
+            )
+        if near:
+            return None
+        start = "the positive rate seems to have changed."
+        if found.rows_changed is None:
+            start += (
+                " This model is from before version 0.2, and cannot test whether the rows have."
+            )
+        remedy = f"If it is the rate, use --prior {found.prior:.2g}; otherwise"
+        remedy = remedy if 0 < found.prior < 0.995 else "Check the file, or"
+        return f"{start} {readings} {remedy} train again."
 
 
 def _order_like(first: Table, table: Table) -> list[int]:
@@ -149,8 +182,7 @@ def _order_like(first: Table, table: Table) -> list[int]:
 def _at_capacity(batches: list[Scored], rule: DecisionRule, options: Namespace) -> list[Scored]:
     """Flag the most urgent rows. Tied rows fit together, or not at all."""
     urgency, priced = np.concatenate([each.urgency for each in batches]), price_names(options)
-    room = int(options.capacity * len(urgency) * (1 + 1e-12))
-    cut = max(np.partition(urgency, -room - 1)[-room - 1], 0 if priced else -np.inf)
+    cut = max(review.first_left_out(urgency, options.capacity), 0 if priced else -np.inf)
     flagged, chance = urgency > cut, np.concatenate([each.chance for each in batches])
     which = "whose flag is expected to save most" if priced else "most likely to be positive"
     notice(f"Flagging the {flagged.sum():,} of {len(flagged):,} rows {which}.")
@@ -165,30 +197,52 @@ def _at_capacity(batches: list[Scored], rule: DecisionRule, options: Namespace) 
     return [each._replace(flagged=each.urgency > cut) for each in batches]
 
 
-def run(options: Namespace) -> None:
-    if options.cost is not None and (price_names(options) or options.capacity):
-        raise BadInput("Give either --cost, or --cost-fn and --cost-fp, or --capacity.")
+def _reviewed_at_capacity(batches: list[Scored], capacity: float) -> list[Scored]:
+    whole = (np.concatenate([getattr(b, name) for b in batches]) for name in ("urgency", "flagged"))
+    actions = review.actions(next(whole), next(whole), capacity)
+    parts = np.split(actions, np.cumsum([len(each.flagged) for each in batches[:-1]]))
+    return [each._replace(actions=part) for each, part in zip(batches, parts, strict=True)]
+
+
+def _check(options: Namespace) -> None:
+    ways = options.cost, options.cut, options.cost_fn
+    if options.review_cost:
+        if options.cut is not None or None not in (options.cost, options.cost_fn):
+            raise BadInput("--review-cost goes with --cost, or with --cost-fn and --cost-fp.")
+    elif sum(each is not None for each in (*ways[:2], ways[2] or options.capacity)) > 1:
+        raise BadInput("Give either --cost, or --cost-fn and --cost-fp, or --capacity, or --cut.")
     format_of(options.output)
+
+
+def run(options: Namespace) -> None:
+    _check(options)
     model = CostSpaceClassifier.load(options.model_file)
-    scorer = _Scorer(model, options)
+    scorer, broken = _Scorer(model, options), False
     batches = scorer.batches()
-    if options.capacity:  # the cut-off depends on every row
+    if options.capacity and options.review_cost:  # these depend on every row
+        batches = iter(_reviewed_at_capacity(list(batches), options.capacity))
+    elif options.capacity:
         batches = iter(_at_capacity(list(batches), model.rule_, options))
     first = next(batches)  # most faults show here, before anything is written
     table: Any = scorer.first
     names = table.layout.names if table.layout.has_header else table.names
-    new = ["probability", "decision", *(f"reason_{k + 1}" for k in range(len(first.reasons)))]
-    columns = (
-        [
-            *each.kept,
-            pa.array(each.chance),
-            pa.array(model.labels_[each.flagged.astype(int)]),
-            *each.reasons,
-        ]
-        for each in chain([first], batches)
-    )
-    write_table(options.output, [*names, *(_free_name(table, name) for name in new)], columns)
+    new = ["probability", "decision", *["action"] * (first.actions is not None)]
+    new += [f"reason_{k + 1}" for k in range(len(first.reasons))]
+
+    def columns(each: Scored) -> list[Any]:
+        nonlocal broken
+        broken |= bool(
+            model.guarantee_ and model.guarantee_.is_broken_by(each.logits, each.flagged)
+        )
+        added = [each.chance, model.labels_[each.flagged.astype(int)]]
+        added += [] if each.actions is None else [review.ACTIONS[each.actions]]
+        return [*each.kept, *map(pa.array, added), *each.reasons]
+
+    heads = [*names, *(_free_name(table, name) for name in new)]
+    write_table(options.output, heads, map(columns, chain([first], batches)))
     for text in scorer.inputs.warnings():
         notice(text)
-    for text in scorer.drift():
-        notice(f"Warning: {text}")
+    if broken and model.guarantee_:
+        notice(f"Warning: these decisions break the model's promise of {model.guarantee_.promise}.")
+    if drift := scorer.drift():
+        notice(f"Warning: {drift}")

@@ -20,11 +20,13 @@ def price_names(options: Namespace) -> list[str]:
 class Prices:
     def __init__(self, table: Table, options: Namespace) -> None:
         self.table = table
-        self._sources = list(map(self._source, price_names(options), ["--cost-fn", "--cost-fp"]))
-        self.columns = [each for each in self._sources if isinstance(each, int)]
+        given = {name: getattr(options, name) for name in ("cost_fn", "cost_fp", "review_cost")}
+        self._sources = {name: self._source(name, v) for name, v in given.items() if v is not None}
+        self.columns = [each for each in self._sources.values() if isinstance(each, int)]
 
-    def _source(self, given: str, flag: str) -> int | float:
+    def _source(self, name: str, given: str) -> int | float:
         """Here a number is a price, so a column with no name is called "column 3"."""
+        flag = "--" + name.replace("_", "-")
         try:
             price = float(given)
         except ValueError:
@@ -33,11 +35,11 @@ class Prices:
             raise BadInput(f"{flag} {given}: a cost must be finite and not negative.")
         return price
 
-    def read(self, batch: Batch) -> list[Floats]:
-        """The prices of a miss and of a false alarm, or nothing if none were asked for."""
-        return [
-            self.table.prices(batch, each)
+    def read(self, batch: Batch) -> dict[str, Floats]:
+        """Those that were asked for."""
+        return {
+            name: self.table.prices(batch, each)
             if isinstance(each, int)
             else np.full(len(batch.rows), each)
-            for each in self._sources
-        ]
+            for name, each in self._sources.items()
+        }

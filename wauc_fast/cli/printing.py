@@ -2,11 +2,14 @@
 
 import json
 import math
+from collections.abc import Sequence
+from itertools import starmap
 from typing import Any
 
 from wauc_fast.cli.assessment import Assessment
 from wauc_fast.cli.messages import printable
-from wauc_fast.decision.results import Comparison
+from wauc_fast.decision.promise import RATES, Promise
+from wauc_fast.decision.results import Comparison, Rate, Segment
 
 Rows = list[list[str]]
 INTERVAL = "  95% interval"
@@ -17,7 +20,7 @@ TITLES = {
     "deployed_cost": "Cost at the deployed cut-offs",
     "deployed_interval": INTERVAL,
     "default_cutoff_cost": "  at the default one alone",
-    "recalibration_saving": "  new cut-offs would save",
+    "recalibration_saving": "New cut-offs would save",
     "saving_interval": INTERVAL,
     "cross_fitted_cost": "Expected cost, cross-fitted",
     "interval": INTERVAL,
@@ -34,6 +37,18 @@ TITLES = {
 }
 #: With only the rows' own prices, these would repeat the money.
 REPEATS = "cross_fitted_cost", "interval", "trivial_cost", "worst_regret"
+#: The terminal shows the first of these that fits. The report and the JSON have them all.
+COSTS = (
+    ("realised_cost", "realised_interval"),
+    ("deployed_cost", "deployed_interval"),
+    ("cross_fitted_cost", "interval"),
+    ("expected_cost",),
+)
+BESIDE_HEADLINE = (
+    *("recalibration_saving", "saving_interval"),
+    *("observed_over_expected", "observed_over_expected_interval"),
+    *("auc", "auc_interval", "partial_auc", "h_measure"),
+)
 WORDS = {math.inf: "flag nobody", -math.inf: "flag everybody"}
 
 
@@ -45,18 +60,24 @@ def shown(figure: Any) -> str:
     )
 
 
-def _cutoff(found: Assessment, cutoff: float) -> str:
+def _cutoff(found: Assessment, name: str, cutoff: float) -> str:
     """In full, so that it flags the very rows that its line describes."""
     digits = 6 if found.model else 17
-    return WORDS.get(cutoff) or repr(float(f"{found.users_cutoff(cutoff):.{digits}g}"))
+    return WORDS.get(cutoff) or repr(float(f"{found.users_cutoff(name, cutoff):.{digits}g}"))
 
 
-def figure_rows(found: Assessment) -> Rows:
+def figure_rows(found: Assessment, *, headline: bool = False) -> Rows:
     first, rows = next(iter(found.figures.values())), [["", *found.figures]]
-    for key, title in TITLES.items():
-        if key in first and not (key in REPEATS and found.money is found.comparison is not None):
-            cells = (shown(figures[key]) for figures in found.figures.values())
-            rows.append([title.format(*found.fpr_range), *cells])
+    repeats = REPEATS if found.money is found.comparison is not None else ()
+    keys = [key for key in TITLES if key not in repeats]
+    if headline:
+        given_cuts = "deployed_cost" in first and not found.model
+        cost = next(each for each in COSTS[given_cuts:] if each[0] in first)
+        trivial = "realised_cost_no_model" if found.money else "trivial_cost"
+        keys = [*cost, trivial, *BESIDE_HEADLINE]
+    for key in filter(first.__contains__, keys):
+        cells = (shown(figures[key]) for figures in found.figures.values())
+        rows.append([TITLES[key].format(*found.fpr_range), *cells])
     return rows
 
 
@@ -64,8 +85,51 @@ def point_rows(found: Assessment, name: str) -> Rows:
     rows = [["FN:FP", "cut-off", "flagged", "positives caught", "saving over no model"]]
     for point in found.points[name]:
         ratio = f"{point.ratio:.4g}:1" + " (default)" * (point.ratio == found.default_ratio)
-        rows.append([ratio, _cutoff(found, point.cutoff), *(f"{x:.1%}" for x in point[2:])])
+        rows.append([ratio, _cutoff(found, name, point.cutoff), *(f"{x:.1%}" for x in point[2:])])
     return rows
+
+
+def _percent(share: float | None) -> str:
+    return "n/a" if share is None else f"{share:.1%}"
+
+
+def promise_lines(found: Assessment, name: str) -> list[str]:
+    if not (own := found.figures[name].get("promise")):
+        return []
+    promise, cut = Promise(*(own[field] for field in Promise._fields)), own["cutoff"]
+    rule = f"flag {direction(found, name)} {cut!r}"
+    rates = (f"{key.replace('_', ' ')} {_percent(own[key])}" for key in RATES)
+    extra = own["cost"] - own["cost_without"]
+    effect = (
+        f"{shown(abs(extra))} {'more' if extra > 0 else 'less'} than" if extra else "the same as"
+    )
+    return [
+        f"To keep {promise}: {rule if math.isfinite(cut) else 'flag everybody'}.",
+        f"On these rows that gives {', '.join(rates)}.",
+        f"The cheapest cut-offs that keep it cost {shown(own['cost'])}: {effect} with no promise.",
+    ]
+
+
+def review_rows(found: Assessment, name: str) -> Rows:
+    if not (own := found.figures[name].get("review")):
+        return []
+    rows = [["", "rows", "positives", "cost"]]
+    for action, each in own["actions"].items():
+        shares = map(_percent, (each["share"], each["share_of_positives"]))
+        rows.append([action, *shares, shown(each["cost"])])
+    return [
+        *rows,
+        ["in all", "", "", shown(own["cost"])],
+        ["with no review", "", "", shown(own["cost_without"])],
+    ]
+
+
+def stretch_rows(comparison: Comparison) -> Rows:
+    """For each winner, the ratios FN:FP at which it wins."""
+    ranges: dict[str, list[str]] = {}
+    for stretch in comparison.stretches:
+        ranges.setdefault(stretch.winner, []).append(f"{stretch.low:.3g} to {stretch.high:.3g}")
+    return [[winner, "; ".join(own)] for winner, own in ranges.items()]
 
 
 def confusion_rows(comparison: Comparison) -> Rows:
@@ -85,22 +149,41 @@ def capacity_rows(found: Assessment, comparison: Comparison) -> Rows:
             cutoff = WORDS.get(top.cutoff) or (
                 f"saves {shown(top.cutoff)}"
                 if top.by_saving
-                else repr(found.users_cutoff(top.cutoff))
+                else repr(found.users_cutoff(name, top.cutoff))
             )
             rows.append([name, cutoff, f"{top.flagged:.2%}", caught, cost])
     return [["", "cut-off", "flagged", "positives caught", "cost"], *rows] if rows else []
 
 
-def segment_rows(comparison: Comparison, name: str) -> Rows:
+def segments(found: Assessment, name: str) -> Sequence[Segment]:
+    own, order = found.headline.models[name].segments if found.headline else (), found.segment_order
+    return own if order is None else sorted(own, key=lambda each: order.index(each.name))
+
+
+def segment_rows(found: Assessment, name: str) -> Rows:
     rows = [
         [s.name, f"{s.rows:,}", f"{s.positives:,}", shown(s.cost), shown(s.interval), shown(s.auc)]
-        for s in comparison.models[name].segments
+        for s in segments(found, name)
     ]
     return [["", "rows", "positives", "cost", "95% interval", "AUC"], *rows] if rows else []
 
 
-def direction(found: Assessment) -> str:
-    return "below" if found.flipped else "above"
+def segment_rate_rows(found: Assessment, name: str) -> Rows:
+    def cell(key: str, rate: Rate | None) -> str:
+        form = (
+            "{:.2f} ({:.2f}-{:.2f})"
+            if key == "observed_over_expected"
+            else "{:.1%} ({:.0%}-{:.0%})"
+        )
+        return "n/a" if rate is None else form.format(rate.value, *rate.interval)
+
+    rows = [[s.name, *starmap(cell, s.rates().items())] for s in segments(found, name)]
+    heads = ["", "flagged", "recall", "false-positive rate", "precision", "observed/expected"]
+    return [heads, *rows] if rows else []
+
+
+def direction(found: Assessment, name: str) -> str:
+    return "below" if name in found.flipped else "above"
 
 
 def units(found: Assessment) -> str:
@@ -125,35 +208,49 @@ def as_text(found: Assessment) -> str:
     lines += [
         f"{len(y):,} rows{groups}, {y.sum():,} positive; costs are for a positive rate of "
         f"{100 * found.prior:.3g}%.",
-        *_aligned("", figure_rows(found)),
+        *_aligned("", figure_rows(found, headline=True)),
     ]
     for name in found.points:
-        title = f"{name}: flag a row if it is {direction(found)} the cut-off"
+        title = f"{name}: flag a row if it is {direction(found, name)} the cut-off"
         lines += _aligned(title, point_rows(found, name))
+    for name in found.figures:
+        if promise := promise_lines(found, name):
+            lines += ["", f"{name}, with a promise", *promise]
+        lines += _aligned(f"{name}, with a review", review_rows(found, name))
     if whole:
         lines += _aligned("At the deployed cut-offs", confusion_rows(whole))
         lines += _aligned("At capacity", capacity_rows(found, whole))
         for name in found.figures:
-            lines += _aligned(f"{name}, by segment", segment_rows(whole, name))
+            lines += _aligned(f"{name}, by segment", segment_rows(found, name))
+            lines += _aligned("Its rates, with 95% intervals", segment_rate_rows(found, name))
         verdict = whole.verdict()[: len(whole.differences) + 1]
-        stretches = found.comparison.verdict()[len(verdict) :] if found.comparison else []
         refitted = any(model.deployed for model in whole.models.values())
         lines += ["", *["With new cut-offs, and not the deployed ones:"] * refitted]
-        lines += [*["By money:"] * bool(found.money), *verdict, *stretches]
+        lines += [*["By money:"] * bool(found.money), *verdict]
+        lines += _stretch_lines(found.comparison) if found.comparison else []
         lines += whole.other_differences()
-    lines += ["", "Optimistic: at the cut-offs that are best on these very rows."]
-    subject = "Money lost" if found.money is found.comparison else "Cross-fitted"
-    lines += [f"{subject}: each row is decided by cut-offs chosen without it."] * (
-        bool(whole) and not (found.model and subject == "Money lost")
-    )
-    lines += ["Probability: the score that the trained model gives."] * bool(found.model)
-    return "\n".join(map(printable, lines))
+    if found.model:
+        note = "Probability: the score that the trained model gives."
+    elif whole:
+        note = "Cross-fitted, or new cut-offs: each row is decided by cut-offs chosen without it."
+    else:
+        note = "Optimistic: at the cut-offs that are best on these very rows."
+    return "\n".join(map(printable, [*lines, "", note]))
 
 
-def _with_cutoff(found: Assessment, figures: Any) -> dict[str, Any]:
+def _stretch_lines(comparison: Comparison) -> list[str]:
+    parts = [f"FN:FP {ranges}: {winner}" for winner, ranges in stretch_rows(comparison)]
+    return [f"  {line}" for line in (*parts[:2], ". ".join(parts[2:])) if line]
+
+
+def _finite(cutoff: float) -> float | str:
+    return cutoff if math.isfinite(cutoff) else str(cutoff)
+
+
+def _with_cutoff(found: Assessment, name: str, figures: Any) -> dict[str, Any]:
     by_saving = getattr(figures, "by_saving", False)
-    cutoff = figures.cutoff if by_saving else found.users_cutoff(figures.cutoff)
-    return figures._asdict() | {"cutoff": cutoff if math.isfinite(cutoff) else str(cutoff)}
+    cutoff = figures.cutoff if by_saving else found.users_cutoff(name, figures.cutoff)
+    return figures._asdict() | {"cutoff": _finite(cutoff)}
 
 
 def as_json(found: Assessment, single: bool) -> str:
@@ -162,12 +259,16 @@ def as_json(found: Assessment, single: bool) -> str:
     whole: dict[str, Any] = {"rows": len(y), "positives": int(y.sum()), "prior": found.prior}
     whole |= {"law": found.law.words, "unit": found.law.unit, "fpr_range": found.fpr_range}
     whole |= {
-        "flagged_if": direction(found),
+        "flagged_if": " or ".join(sorted({direction(found, name) for name in models})),
         "split": found.source.split,
         "warnings": found.warnings,
     }
+    for name, figures in models.items():
+        figures["flagged_if"] = direction(found, name)
+        if promise := figures.get("promise"):
+            figures["promise"] = promise | {"cutoff": _finite(promise["cutoff"])}
     for name, points in found.points.items():
-        models[name]["operating_points"] = [_with_cutoff(found, point) for point in points]
+        models[name]["operating_points"] = [_with_cutoff(found, name, point) for point in points]
     if found.comparison:
         whole["winner"] = found.comparison.winner
         whole["differences"] = [each._asdict() for each in found.comparison.differences]
@@ -182,8 +283,12 @@ def as_json(found: Assessment, single: bool) -> str:
                 whole[key] = [each._asdict() for each in differences]
         for name, model in headline.models.items():
             if model.at_capacity:
-                models[name]["capacity"] = _with_cutoff(found, model.at_capacity)
+                models[name]["capacity"] = _with_cutoff(found, name, model.at_capacity)
             if model.segments:
-                models[name]["segments"] = [each._asdict() for each in model.segments]
+                models[name]["segments"] = [
+                    each._asdict()
+                    | {key: rate and rate._asdict() for key, rate in each.rates().items()}
+                    for each in segments(found, name)
+                ]
     top = next(iter(models.values())) if single else {"models": models}
     return json.dumps(top | whole, indent=1, allow_nan=False)

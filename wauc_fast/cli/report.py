@@ -89,7 +89,7 @@ def _headline(found: Assessment, whole: Comparison) -> str:
 
 
 def _decisions(found: Assessment, whole: Comparison) -> list[str]:
-    side = printing.direction(found)
+    side = " or ".join(sorted({printing.direction(found, name) for name in found.figures}))
     advice = f"Find how many false alarms one miss is worth, and flag each row {side} that cut-off."
     if found.default_ratio:
         advice += " Unless it is given other costs, wauc predict uses the line marked default."
@@ -97,13 +97,35 @@ def _decisions(found: Assessment, whole: Comparison) -> list[str]:
         advice += " A row's own prices give its own ratio, and so its own cut-off."
     parts = [_tag("p", advice)]
     for name in found.points:
-        parts += [_tag("h3", name), _table(printing.point_rows(found, name))]
+        parts += [
+            _tag("h3", f"{name}, {printing.direction(found, name)} the cut-off"),
+            _table(printing.point_rows(found, name)),
+        ]
     tables = {"At the deployed cut-offs": printing.confusion_rows(whole)}
     tables["Flagging as many rows as can be reviewed"] = printing.capacity_rows(found, whole)
-    tables |= {f"{name}, by segment": printing.segment_rows(whole, name) for name in found.figures}
+    for name in found.figures:
+        tables[f"{name}, by segment"] = printing.segment_rows(found, name)
+        tables[f"{name}: each segment's rates, with 95% intervals"] = printing.segment_rate_rows(
+            found, name
+        )
     for title, rows in tables.items():
         parts += [_tag("h2", title), _table(rows)] if rows else []
     return parts + [_tag("p", line, "note") for line in whole.other_differences()]
+
+
+def _promises(found: Assessment) -> list[str]:
+    parts = []
+    for name in found.figures:
+        lines, rows = printing.promise_lines(found, name), printing.review_rows(found, name)
+        parts += [_tag("h3", name)] * bool(lines or rows) + [_tag("p", " ".join(lines))] * bool(
+            lines
+        )
+        parts += [_table(rows)] if rows else []
+    note = (
+        "A promise is about new rows like these, and costs are as they fell on these. A review is "
+        "taken to find the truth."
+    )
+    return [_tag("h2", "Promises and reviews"), *parts, _tag("p", note, "note")] if parts else []
 
 
 def _pictures(found: Assessment, whole: Comparison) -> list[str]:
@@ -145,12 +167,14 @@ def _scorecard(model: Any) -> list[str]:
         return []
     sign = 1 if model.labels_[1] == model.classes_[1] else -1
     medians = {column.name: column.median for column in model.columns_ if column.levels is None}
+    caps = model.caps_
     terms = [
-        ["term", "coefficient", "if missing"],
-        ["(intercept)", f"{sign * model.intercept_[0]:.12g}", ""],
+        ["term", "coefficient", "if missing", "at least", "at most"],
+        ["(intercept)", f"{sign * model.intercept_[0]:.12g}", "", "", ""],
     ]
     for term, value in zip(model.terms_, sign * model.coef_[0], strict=True):
-        terms.append([term, f"{value:.12g}", f"{medians[term]:.12g}" if term in medians else ""])
+        figures = value, medians.get(term, np.nan), *caps.get(term, (np.nan, np.nan))
+        terms.append([term, *(f"{each:.12g}" if np.isfinite(each) else "" for each in figures)])
     knots = [[f"{z:.10g}", f"{odds:.10g}"] for z, odds in zip(*model.rule_.curve(), strict=True)]
     return [
         _tag("h2", "The scorecard"),
@@ -158,7 +182,7 @@ def _scorecard(model: Any) -> list[str]:
             "p",
             "A row's score is the intercept, plus each term times its coefficient. A term with “=” "
             "is 1 where it applies, whatever the letter case, and 0 elsewhere. A date counts in "
-            "seconds since 1970.",
+            "seconds since 1970. A term that had outliers is first capped, as the table says.",
         ),
         _table(terms),
         _tag(
@@ -187,9 +211,6 @@ def write_report(path: str, found: Assessment) -> None:
         **found.settings,
         "Date": date.today().isoformat(),
     }
-    stretches: dict[str, list[str]] = {}
-    for stretch in law.stretches:
-        stretches.setdefault(stretch.winner, []).append(f"{stretch.low:.3g} to {stretch.high:.3g}")
     listed = "".join(_tag("li", text) for text in found.warnings)
     page = Template(files("wauc_fast.cli").joinpath("report.html").read_text("utf-8")).substitute(
         data=escape(source.data),
@@ -202,11 +223,11 @@ def write_report(path: str, found: Assessment) -> None:
             "Cost per row against the cost of a missed positive, for each model and for no model",
             "Lower is better. The band around a line is its 95% interval.",
         ),
-        decisions="\n".join(_decisions(found, whole)),
+        decisions="\n".join(_decisions(found, whole) + _promises(found)),
         stretches=_table(
             [
                 ["cheapest", "if a miss costs this many false alarms"],
-                *([winner, "; ".join(ranges)] for winner, ranges in stretches.items()),
+                *printing.stretch_rows(law),
             ]
         ),
         pictures="\n".join(_pictures(found, whole)),

@@ -10,19 +10,22 @@ import numpy as np
 import pandas as pd
 
 from wauc_fast import CostSpaceClassifier
-from wauc_fast.cli.assessment import OWN_PRICES, Source, as_the_model_decides, assess
+from wauc_fast.cli.assessment import OWN_PRICES, Source, assess
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
 from wauc_fast.cli.evaluate import present
 from wauc_fast.cli.features import read_features
 from wauc_fast.cli.holdout import Split, leak_warnings, split_rows
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted
 from wauc_fast.cli.model_inputs import ModelInputs
+from wauc_fast.cli.policies import Decider, of_model
+from wauc_fast.cli.segments import segments_of
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.batches import Batch
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.decision.comparison import MAX_SEGMENTS
+from wauc_fast.decision.promise import RATES, TooFewRows, read_promise
 from wauc_fast.losses.inner_constants import INNER_SETTINGS
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 from wauc_fast.text.words import matches
@@ -113,9 +116,9 @@ def _fit(model: CostSpaceClassifier, X: pd.DataFrame, cases: Cases, names: tuple
     model.fit(X, y, cases.weight, groups=cases.group, **cases.prices)
 
 
-def _chance(model: CostSpaceClassifier, X: Any, warnings: Warnings) -> np.ndarray:
+def _decider(model: CostSpaceClassifier, X: Any, warnings: Warnings) -> Decider:
     with warnings.catching(UnlikeTrainingWarning):
-        return model.rule_.probability(model.logits(X))
+        return of_model(model, model.logits(X))
 
 
 def _test_file(
@@ -140,9 +143,11 @@ def _check(options: Namespace) -> None:
             raise BadInput(f"--{flag} is a setting of the paper's loss. It needs --loss wauc.")
     if options.test and options.time:
         raise BadInput("--test and --time each say which rows to judge on. Give one of them.")
-    for flag in "report", "json", "time", "by", "capacity":
+    for flag in "report", "json", "time", "by", "capacity", "review_cost":
         if getattr(options, flag) and not (options.holdout or options.test):
-            raise BadInput(f"--{flag} needs held-out results, so --holdout cannot be 0.")
+            raise BadInput(
+                f"--{flag.replace('_', '-')} needs held-out results, so --holdout cannot be 0."
+            )
 
 
 def run(options: Namespace) -> None:
@@ -151,7 +156,8 @@ def run(options: Namespace) -> None:
     wanted = [*options.drop, *[options.time] * bool(options.time)]
     data = _open(options.file[0], wanted, options.positive, options)
     X, cases, names = _features(data, options, warnings), data.cases(), data.labels.names
-    if cases.by is not None and not options.test and (count := len(set(cases.by))) > MAX_SEGMENTS:
+    count = 0 if cases.by is None or options.test else len(set(segments_of(cases.by).names))
+    if count > MAX_SEGMENTS:
         raise BadInput(f"--by: {quoted(options.by)} has {count:,} values, and {MAX_SEGMENTS} fit.")
     model = CostSpaceClassifier(
         law and law.costs,
@@ -163,6 +169,7 @@ def run(options: Namespace) -> None:
         pos_label=names[1],
         progress=sys.stderr.isatty(),
         random_state=options.seed,
+        **{name: getattr(options, name) for name in (*RATES, "confidence")},
     )
     split, origin = None, Path(data.table.name).name
     if options.test:
@@ -175,39 +182,44 @@ def run(options: Namespace) -> None:
         notice(
             f"Training on {len(split.train):,} rows, to be judged on the other {len(split.test):,}."
         )
-        with Warnings().catching(UserWarning):  # the saved model's are the ones to report
-            _fit(model, X.iloc[split.train], cases.of(split.train), names)
-        judged, chance = cases.of(split.test), _chance(model, X.iloc[split.test], warnings)
+        try:
+            with Warnings().catching(UserWarning):  # the saved model's are the ones to report
+                _fit(model, X.iloc[split.train], cases.of(split.train), names)
+        except TooFewRows as error:
+            raise BadInput(f"{error} With --holdout 0, the held-out rows count too.") from None
+        judged, decider = cases.of(split.test), _decider(model, X.iloc[split.test], warnings)
 
-    notice(f"Training on all {len(X):,} rows.")
+    whole = f"all {len(X):,} rows" + ", less those for its promise" * bool(read_promise(options))
+    notice(f"Training on {whole}.")
     with warnings.catching():
         _fit(model, X, cases, names)
     if options.test:
         inputs = ModelInputs(model)
         held = inputs.read(test.table, test.batch)
-        chance = _chance(model, held, warnings)
+        decider = _decider(model, held, warnings)
         for text in [*inputs.warnings(), *_across_files(model, data, test, held, options)]:
             warnings.add(text)
     model.save(options.output)
     blend = ", ".join(f"{name} {share:.0%}" for name, share in model.blend_.items())
+    for term, (low, high) in getattr(model, "caps_", {}).items():
+        ends = [f"at least {low:g}"] * (low > -np.inf) + [f"at most {high:g}"] * (high < np.inf)
+        notice(f"{quoted(term)} has outliers, so it counts as {' and '.join(ends)}.")
+    if kept := model.guarantee_:
+        notice(f"The model promises {kept.promise}, from rows that it did not train on.")
     notice(
         f"Saved {options.output} ({blend})." + " Held-out results:" * bool(split or options.test)
     )
     if split:
-        words = f"{split.words} The saved model was then trained on all {len(X):,} rows."
+        words = f"{split.words} The saved model was then trained on {whole}."
     elif options.test:
-        words = (
-            f"It trained on all {len(X):,} rows, and was judged on {Path(test.table.name).name}."
-        )
+        words = f"It trained on {whole}, and was judged on {Path(test.table.name).name}."
     else:
         print(law.words if law else OWN_PRICES)
         return
     kind = f"{Path(options.output).name} ({blend})"
     source = Source(origin, data.table.names[data.label_column], names[1], kind, words)
-    found = assess(judged, {"probability": chance}, law, source, warnings, options)
-    found.model = model
-    as_the_model_decides(found, model)
-    present(found, options)
+    scores = {"probability": decider.chance(decider.policy.scores)}
+    present(assess(judged, scores, law, source, warnings, options, (), decider, model), options)
 
 
 def _across_files(

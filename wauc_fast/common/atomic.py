@@ -24,6 +24,11 @@ def _lock(stream: IO[bytes], *, wait: bool) -> None:
         fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
 
 
+def scratch_of(partial: FilePath) -> Path:
+    """A folder that a writer may make for its working files. It goes when the partial file does."""
+    return Path(partial).with_suffix(".scratch")
+
+
 def _remove_abandoned(folder: Path, prefix: str) -> None:
     for partial in folder.glob(".wauc-*.partial"):
         with suppress(OSError):
@@ -33,6 +38,7 @@ def _remove_abandoned(folder: Path, prefix: str) -> None:
                     _lock(stream, wait=False)
                     if sys.platform == "win32":
                         stream.close()
+                    shutil.rmtree(scratch_of(partial), ignore_errors=True)
                     partial.unlink()
 
 
@@ -58,6 +64,7 @@ def _replacing(target: Path) -> Iterator[IO[bytes]]:
                 partial.replace(target)
                 return
         finally:
+            shutil.rmtree(scratch_of(partial), ignore_errors=True)
             partial.unlink(missing_ok=True)
 
 

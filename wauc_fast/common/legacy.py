@@ -21,7 +21,8 @@ DECISION_MODULE = {
     "_any_keyword": False,
     "_keywords": (),
 }
-CLASSIFIER = {"bandwidth": None}
+PROMISE = {"recall": None, "false_positive_rate": None, "precision": None, "confidence": 0.95}
+CLASSIFIER = {"bandwidth": None} | PROMISE
 
 
 def loss_state(kind: Any, state: State) -> State:

@@ -37,3 +37,8 @@ def with_own_workers(loader: Any) -> Any:
     copied = copy.copy(loader)
     copied._iterator = None
     return copied
+
+
+def compiles_to_recompute() -> bool:
+    """Under a lowered memory budget, a compiled backward pass may read any input anew."""
+    return torch.compiler.is_compiling() and torch._functorch.config.activation_memory_budget < 1

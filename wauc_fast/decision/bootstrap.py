@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtrit
@@ -45,7 +46,23 @@ class Bootstrap:
         total = self._mass.sum(axis=1, keepdims=True)
         self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
         self._stretch = 1.0 if group is None else _small_sample_factor(held, level)
-        self._level = level
+        self._level, self._positive, self._group = level, positive, group
+        self._shares = weights * self._worth[0][positive.astype(np.intp)]
+        #: The share of the population that one more unit of each class would bring.
+        self.unit = self.units_within(slice(None))
+
+    def units_within(self, rows: Any) -> Floats:
+        """`unit`, for some of the rows. Uneven units count as fewer, as Kish has it."""
+        side, shares = self._positive[rows].astype(np.intp), self._shares[rows]
+        if self._group is not None:
+            shares = np.bincount(2 * self._group[rows] + side, shares)
+            side = np.arange(len(shares)) % 2
+        squares, total = (np.bincount(side, each, 2) for each in (shares**2, shares))
+        return (
+            squares / total
+            if total.all()
+            else np.where(total > 0, squares / np.maximum(total, 1e-300), self.unit)
+        )
 
     def _by_hand(self, values: Floats) -> Floats:
         """(hands, 2): the sums over each hand's negatives and positives."""
@@ -58,14 +75,16 @@ class Bootstrap:
         )
         return sums.reshape(-1, *by_hand.shape[1:])
 
-    def widened(self, draws: Floats, within: np.ndarray | None = None) -> Floats:
-        """For a small number of groups: of all, or of those `within` some of the rows."""
-        if (stretch := self._stretch) == 1:
-            return draws
-        if within is not None:
-            held = self._by_hand(self.weights * within).sum(axis=1, keepdims=True)
-            stretch = max(stretch, _small_sample_factor(held, self._level))
-        return draws[0] + stretch * (draws - draws[0])
+    def widened(self, draws: Floats) -> Floats:
+        """For a small number of groups."""
+        return draws if self._stretch == 1 else draws[0] + self._stretch * (draws - draws[0])
+
+    def stretch_within(self, rows: np.ndarray) -> float:
+        """By how much to widen a figure of these rows alone."""
+        if self._group is None:
+            return 1.0
+        held = self._by_hand(self.weights * rows).sum(axis=1, keepdims=True)
+        return max(self._stretch, _small_sample_factor(held, self._level))
 
     def _class_sums(self, values: Floats) -> Floats:
         return self._resampled(self._by_hand(values * self.weights))
@@ -77,11 +96,15 @@ class Bootstrap:
         """(draws, 2): among the negatives, and among the positives."""
         return self.widened(self._class_sums(values) / self._mass)
 
+    def sums_by(self, values: np.ndarray, part: np.ndarray, parts: int) -> Floats:
+        """(draws, 2, parts): each class's share of the mean, from the rows of each `part`."""
+        cells = np.bincount(self.cell * parts + part, values * self.weights, 2 * self.hands * parts)
+        by_hand = np.asarray(cells, float).reshape(-1, 2, parts)
+        return self._resampled(by_hand) * self._worth[:, :, None]
+
     def running_means(self, values: Floats, step: np.ndarray, steps: int) -> Floats:
-        """(draws, 2, steps): each class's part of the mean, from the rows up to each `step`."""
-        cells = np.bincount(self.cell * steps + step, values * self.weights, 2 * self.hands * steps)
-        running = cells.reshape(-1, 2, steps).cumsum(axis=2)
-        return self._resampled(running) * self._worth[:, :, None]
+        """The same, from the rows up to each `step`."""
+        return self.sums_by(values, step, steps).cumsum(axis=2)
 
     def noise(self, changes: Iterable[Floats]) -> Floats:
         """What to add to `mean` for thresholds that are fitted, given how refits change row costs.
@@ -92,6 +115,10 @@ class Bootstrap:
         draws = np.array([self.mean(change) for change in changes])
         later = np.arange(draws.shape[1] - 1, 0, -1)  # other resamples, so that it is independent
         return np.append(0, (draws - draws[:, :1])[later % len(draws), later])
+
+    def curve_steps(self, ratios: Floats) -> Floats:
+        """How far one more mistake would move `curve`."""
+        return np.hypot(self.unit[0], ratios * self.unit[1])
 
     def curve(self, log_odds: Floats, ratios: Floats) -> Floats:
         """False alarms per row, for each resample and each of some rising ratios FN:FP."""
@@ -134,13 +161,31 @@ def skewed_interval(draws: Floats, level: float) -> Floats:
     return np.quantile(draws[1:], [min(low, moved[0]), max(high, moved[1])])
 
 
-def centred_interval(draws: Floats, level: float) -> tuple[float, float]:
+def unseen(level: float) -> float:
+    """How many events a sample can lack by chance: the exact Poisson bound for a count of 0."""
+    return float(-np.log((1 - level) / 2))
+
+
+def with_unseen(value: Any, ends: Any, down: Any, up: Any, level: float) -> Floats:
+    """Widen an interval, since no resample can draw a kind of row that the sample lacks.
+
+    One more such row would move the figure `down` or `up`. Added in quadrature, that is near the
+    exact Poisson interval for a few events, and fades as one over their number.
+    """
+    low, high = ends
+    lower = np.hypot(np.maximum(value - low, 0), unseen(level) * down)
+    return np.array(
+        [value - lower, value + np.hypot(np.maximum(high - value, 0), unseen(level) * up)]
+    )
+
+
+def centred_interval(draws: Floats, step: float, level: float) -> tuple[float, float]:
     """For a difference, whose resamples are skewed by chance, and away from the truth."""
-    reach = np.quantile(np.abs(draws[1:] - draws[0]), level)
+    reach = np.hypot(np.quantile(np.abs(draws[1:] - draws[0]), level), unseen(level) * step)
     return float(draws[0] - reach), float(draws[0] + reach)
 
 
-def surely_lower(curves: list[Floats], level: float) -> np.ndarray:
+def surely_lower(curves: list[Floats], steps: Floats, level: float) -> np.ndarray:
     """(curves, curves, points): where one lies below another, with one chance of error for all."""
     count, (draws, points) = len(curves), curves[0].shape
     gap, spread = np.zeros((count, count, points)), np.ones((count, count, points))
@@ -151,4 +196,4 @@ def surely_lower(curves: list[Floats], level: float) -> np.ndarray:
         spread[a, b] = spread[b, a] = np.maximum(difference[1:].std(axis=0), 1e-12)
         reach = np.abs(difference[1:] - difference[0]) / spread[a, b]
         furthest = np.maximum(furthest, reach.max(axis=1))
-    return gap + max(np.quantile(furthest, level), 1) * spread < 0
+    return gap + np.hypot(max(np.quantile(furthest, level), 1) * spread, unseen(level) * steps) < 0

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy.special import expit, logit
 
 from wauc_fast.common.arguments import as_count, as_rate, as_reals, as_weights, labelled_scores
 from wauc_fast.common.arrays import Floats, on_host
@@ -16,7 +17,7 @@ from wauc_fast.decision.bootstrap import Bootstrap, surely_lower
 from wauc_fast.decision.crossfit import FOLDS, stratified_folds
 from wauc_fast.decision.evidence import Evidence
 from wauc_fast.decision.judging import Judge
-from wauc_fast.decision.pricing import LawPrices, law_prices, row_prices
+from wauc_fast.decision.pricing import LawPrices, Policy, law_prices, row_prices
 from wauc_fast.decision.results import (
     CANNOT_TELL,
     NO_MODEL,
@@ -37,8 +38,10 @@ def _winner(names: list[str], cheaper: np.ndarray) -> str:
     return names[beats_all[0]] if len(beats_all) else CANNOT_TELL
 
 
-def _stretches(curves: dict[str, Floats], ratios: Floats, level: float) -> list[Stretch]:
-    below = surely_lower(list(curves.values()), level)
+def _stretches(
+    curves: dict[str, Floats], ratios: Floats, steps: Floats, level: float
+) -> list[Stretch]:
+    below = surely_lower(list(curves.values()), steps, level)
     winners = [_winner(list(curves), below[..., k]) for k in range(len(ratios))]
     edges = np.concatenate([ratios[:1], np.sqrt(ratios[1:] * ratios[:-1]), ratios[-1:]]).tolist()
     runs = [(name, list(run)) for name, run in groupby(range(len(ratios)), winners.__getitem__)]
@@ -57,7 +60,7 @@ def _named(scores: Any) -> dict[str, Any]:
     return {str(name): values for name, values in scores.items()}
 
 
-def _read_cuts(cuts: Any, names: list[str], count: int) -> dict[str, Floats]:
+def _read_cuts(cuts: Any, names: list[str], count: int) -> dict[str, Any]:
     """`count` is how many costs there are, each of which may have its own."""
     given = (
         {str(k): v for k, v in cuts.items()}
@@ -66,6 +69,8 @@ def _read_cuts(cuts: Any, names: list[str], count: int) -> dict[str, Floats]:
     )
     if unknown := given.keys() - set(names):
         raise ValueError(f"cuts names {sorted(unknown)}, but the models are {names}.")
+    if all(isinstance(each, Policy) for each in given.values()):  # the commands' own
+        return given
     read = {k: as_reals(np.atleast_1d(on_host(v)), "cuts").astype(float) for k, v in given.items()}
     for name, own in read.items():
         if np.isnan(own).any() or len(own) not in (1, count):
@@ -111,7 +116,7 @@ def compare(
       not used.
     - `capacity`: the share of rows that can be flagged. It adds `at_capacity`. With `probability`
       and the rows' own prices, those are flagged whose flag is expected to save most.
-    - `segments`: each row's segment, such as its region, for the cost within each.
+    - `segments`: each row's segment, such as its region, for the cost and the rates within each.
     - `progress` shows a bar on a terminal.
 
     >>> from wauc_fast import Costs
@@ -172,7 +177,10 @@ def compare(
 
     models, deployed, at_capacity, caught = {}, {}, {}, {}
     for name, values in _shown(read.items(), progress):
-        model, paid = judge.cross_fitted(name, values)
+        model, paid, log_odds = judge.cross_fitted(name, values)
+        flagged = log_odds > -logit(
+            (prices.mean if isinstance(prices, LawPrices) else prices).shares
+        )
         if name in fixed or probability:
             paid, flagged = evidence.paid_as_deployed(values, fixed.get(name))
             deployed[name] = bootstrap.mean(paid)
@@ -187,8 +195,9 @@ def compare(
             )
             model = replace(model, at_capacity=top)
         if segments is not None:
+            decided = paid, flagged, values if probability else expit(log_odds)
             model = replace(
-                model, segments=evidence.segments(segment[kept], segment_names, values, paid)
+                model, segments=evidence.segments(segment[kept], segment_names, values, *decided)
             )
         models[name] = model
 
@@ -204,7 +213,9 @@ def compare(
         trivial=trivial,
         differences=differences,
         winner=_winner(names, cheaper),
-        stretches=_stretches(judge.curves, judge.ratios, level),
+        stretches=_stretches(
+            judge.curves, judge.ratios, bootstrap.curve_steps(judge.ratios), level
+        ),
         ratios=judge.ratios,
         span=(float(judge.typical[0]), float(judge.typical[-1])),
         prior=rate,
@@ -212,7 +223,7 @@ def compare(
         level=level,
         deployed_differences=evidence.differences(deployed),
         capacity_differences=evidence.differences(at_capacity),
-        caught_differences=evidence.differences(caught),
+        caught_differences=evidence.differences(caught, bootstrap.unit[1] / rate),
         groups=None if group is None else int(group.max()) + 1,
     )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
+from scipy.special import logit, ndtri
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.rule import DecisionRule
@@ -57,6 +57,11 @@ class Ranked(NamedTuple):
         labels = np.arange(counts.size) >= len(positions)
         rule = DecisionRule().fit(labels, np.tile(positions, 2), sample_weight=counts.ravel())
         return np.interp(positions, *rule.curve(prior=prior))
+
+    def cuts(self, log_odds: Floats, c: Floats) -> Floats:
+        """For each cost, the highest score that is not flagged."""
+        first = np.searchsorted(log_odds, -logit(c), "right")
+        return np.append(-np.inf, self.tops)[first]
 
     def cutoff(self, log_odds: Floats, needed: float) -> float:
         """The score above which a row is flagged."""

@@ -8,15 +8,23 @@ import numpy as np
 from scipy.special import expit, logit, ndtri
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.decision.bootstrap import Bootstrap, centred_interval, interval, skewed_interval
+from wauc_fast.decision.bootstrap import (
+    Bootstrap,
+    centred_interval,
+    interval,
+    skewed_interval,
+    unseen,
+    with_unseen,
+)
 from wauc_fast.decision.crossfit import Ranked, cut_between
-from wauc_fast.decision.pricing import LawPrices, Prices, RowPrices
+from wauc_fast.decision.pricing import LawPrices, Policy, Prices, RowPrices
 from wauc_fast.decision.results import (
     AtCapacity,
     Calibration,
     Confusion,
     Deployed,
     Difference,
+    Rate,
     Segment,
 )
 from wauc_fast.metrics.ranking import auc
@@ -40,13 +48,39 @@ class Evidence:
         mass = np.bincount(self.positive, self.weights)
         return self.weights * ([1 - self.prior, self.prior] / mass)[self.positive.astype(np.intp)]
 
-    def interval(self, draws: Floats) -> tuple[float, float]:
-        low, high = skewed_interval(draws, self.level).clip(0).tolist()
+    @cached_property
+    def _mistakes(self) -> Floats:
+        """The mean price of a false alarm, and of a miss."""
+        paid = self.shares * self.prices.paid(self.positive, ~self.positive)
+        return np.bincount(self.positive, paid) / [1 - self.prior, self.prior]
+
+    def _cost_step(self, unit: Floats | None = None) -> float:
+        """How far one more mistake would move a cost."""
+        return float(np.hypot(*self._mistakes * (self.bootstrap.unit if unit is None else unit)))
+
+    def _interval(self, draws: Floats, down: float, up: float) -> tuple[float, float]:
+        ends = with_unseen(draws[0], skewed_interval(draws, self.level), down, up, self.level)
+        low, high = ends.clip(0).tolist()
         return low, high
 
-    def differences(self, draws: dict[str, Floats]) -> list[Difference]:
+    def cost_interval(self, draws: Floats, unit: Floats | None = None) -> tuple[float, float]:
+        step, worst = self._cost_step(unit), self._mistakes @ [1 - self.prior, self.prior]
+        return self._interval(draws, step * min(draws[0] / worst, 1), step)
+
+    def share_interval(self, draws: Floats, step: float) -> tuple[float, float]:
+        """`step` is one unit's part of the rows that it is a share of."""
+        step = -np.expm1(-unseen(self.level) * step) / unseen(self.level)  # as a binomial has it
+        down, up = step * draws[0], step * (1 - draws[0])
+        low, high = with_unseen(draws[0], interval(draws, self.level), down, up, self.level)
+        return max(float(low), 0.0), min(float(high), 1.0)
+
+    def differences(self, draws: dict[str, Floats], step: float | None = None) -> list[Difference]:
+        """Of costs, unless another `step` is given."""
+        step = self._cost_step() if step is None else step
         gaps = ((a, b, draws[a] - draws[b]) for a, b in combinations(draws, 2))
-        return [Difference(a, b, float(d[0]), centred_interval(d, self.level)) for a, b, d in gaps]
+        return [
+            Difference(a, b, float(d[0]), centred_interval(d, step, self.level)) for a, b, d in gaps
+        ]
 
     def auc_interval(self, ranked: Ranked, area: float) -> tuple[float, float]:
         """From each row's share of the other class that it outranks, on the scale of log-odds."""
@@ -59,7 +93,11 @@ class Evidence:
             reach = 1 - (1 - self.level) ** (1 / min(self.positive.sum(), (~self.positive).sum()))
             return (1 - float(reach), 1.0) if area else (0.0, float(reach))
         reach = ndtri((1 + self.level) / 2) * spread / (area * (1 - area))
-        return float(expit(logit(area) - reach)), float(expit(logit(area) + reach))
+        # One more row of the rarer class, placed at random, would draw it toward a half.
+        step = max(self.bootstrap.unit / [1 - self.prior, self.prior]) * (area - 0.5)
+        ends = expit(logit(area) + np.array([-reach, reach]))
+        low, high = with_unseen(area, ends, max(step, 0), max(-step, 0), self.level).clip(0, 1)
+        return float(low), float(high)
 
     def confusion(self, flagged: np.ndarray) -> Confusion:
         counts = np.bincount(2 * self.positive + flagged, self.weights, 4).tolist()
@@ -67,28 +105,28 @@ class Evidence:
             caught=counts[3], missed=counts[2], false_alarms=counts[1], cleared=counts[0]
         )
 
-    def paid_as_deployed(self, scores: Floats, cuts: Floats | None) -> tuple[Floats, np.ndarray]:
+    def paid_as_deployed(
+        self, scores: Floats, cuts: Floats | Policy | None
+    ) -> tuple[Floats, np.ndarray]:
         """Each row's cost at `cuts`, or at the Bayes cut-offs; and whether it is flagged.
 
         Where the cut-off follows the cost, the flags are those of the typical cost.
         """
         prices = self.prices
-        if cuts is not None and len(cuts) == 1:
+        if cuts is None or isinstance(cuts, Policy):
+            return (cuts or Policy(scores, lambda c: 1 - c)).paid(prices, self.positive)
+        if len(cuts) == 1 or not isinstance(prices, LawPrices):
             return prices.paid(self.positive, flagged := scores > cuts[0]), flagged
-        if not isinstance(prices, LawPrices):
-            return prices.paid(self.positive, flagged := scores > 1 - prices.shares), flagged
-        each = 1 - prices.law.values if cuts is None else cuts
         nearest = np.argmin(np.abs(prices.law.values - prices.mean.shares))
-        typical = 1 - prices.mean.shares if cuts is None else cuts[nearest]
-        return prices.paid_beyond(self.positive, scores, each), scores > typical
+        return prices.paid_beyond(self.positive, scores, cuts), scores > cuts[nearest]
 
     def deployed(self, draws: Floats, tuned: Floats, flagged: np.ndarray) -> Deployed:
         saving = draws - tuned
         return Deployed(
             cost=float(draws[0]),
-            interval=self.interval(draws),
+            interval=self.cost_interval(draws),
             saving=float(saving[0]),
-            saving_interval=centred_interval(saving, self.level),
+            saving_interval=centred_interval(saving, self._cost_step(), self.level),
             confusion=self.confusion(flagged),
         )
 
@@ -98,18 +136,19 @@ class Evidence:
         levels = np.arange(1, CALIBRATION_BINS) / CALIBRATION_BINS
         edges = np.quantile(probability, levels, weights=self.shares, method="inverted_cdf")
         part = np.searchsorted(np.unique(edges), probability)
-        sums = (
-            self.bootstrap.running_means(v, part, part.max() + 1) for v in (np.ones(1), probability)
+        mass, predicted = (
+            self.bootstrap.sums_by(v, part, part.max() + 1) for v in (np.ones(1), probability)
         )
-        mass, predicted = (np.diff(each, axis=2, prepend=0) for each in sums)
         whole = np.maximum(mass.sum(axis=1), np.finfo(float).tiny)
         rate = self.bootstrap.widened(mass[:, 1] / whole)
+        unit = self.bootstrap.unit
+        down, up = np.minimum(unit[:, None] / whole[0], 1) * [rate[0], 1 - rate[0]]
         return Calibration(
             observed_over_expected=float(ratio[0]),
-            interval=self.interval(ratio),
+            interval=self._interval(ratio, 0, unit[1] / max(expected[0], 1e-300)),
             predicted=predicted[0].sum(axis=0) / whole[0],
             observed=rate[0],
-            band=interval(rate, self.level).clip(0, 1),
+            band=with_unseen(rate[0], interval(rate, self.level), down, up, self.level).clip(0, 1),
         )
 
     def at_capacity(
@@ -145,8 +184,8 @@ class Evidence:
         cost, caught = self.bootstrap.widened(np.array(read)).T
         cost = cost + self.bootstrap.mean(nobody)
         cutoff = cut_between(left, float(scores[flagged].min())) if flagged.any() else np.inf
-        low, high = self.interval(caught)
-        figures = float(caught[0]), (low, min(high, 1.0)), float(cost[0]), self.interval(cost)
+        ends = self.share_interval(caught, self.bootstrap.unit[1] / self.prior)
+        figures = float(caught[0]), ends, float(cost[0]), self.cost_interval(cost)
         return (
             AtCapacity(max(cutoff, 0.0) if by_saving else cutoff, share, *figures, by_saving),
             cost,
@@ -154,23 +193,60 @@ class Evidence:
         )
 
     def segments(
-        self, codes: np.ndarray, names: np.ndarray, scores: Floats, paid: Floats
+        self,
+        codes: np.ndarray,
+        names: np.ndarray,
+        scores: Floats,
+        paid: Floats,
+        flagged: np.ndarray,
+        chance: Floats,
     ) -> list[Segment]:
-        """What the same decisions cost within each segment."""
-        sums = (self.bootstrap.running_means(v, codes, len(names)) for v in (np.ones(1), paid))
-        mass, cost = (np.diff(each.sum(axis=1), axis=1, prepend=0) for each in sums)
-        found = []
-        for k in np.unique(codes):
-            own, drawn = codes == k, mass[:, k] > 1e-12 * mass[0, k]
-            y, draws = (
-                self.positive[own],
-                self.bootstrap.widened(cost[drawn, k] / mass[drawn, k], own),
-            )
-            area = (
-                auc(y, scores[own], sample_weight=self.weights[own]) if 0 < y.mean() < 1 else None
-            )
-            counts = int(own.sum()), int(y.sum())
-            found.append(
-                Segment(str(names[k]), *counts, float(draws[0]), self.interval(draws), area)
-            )
+        """What the same decisions cost and do within each segment."""
+        present = np.unique(codes)
+        sums = (
+            self.bootstrap.sums_by(v, codes, len(names))
+            for v in (np.ones(1), paid, flagged, chance)
+        )
+        by_segment = np.moveaxis(np.array(list(sums)), 3, 0)
+        found = [self._segment(str(names[k]), codes == k, scores, *by_segment[k]) for k in present]
         return sorted(found, key=lambda each: -each.rows)
+
+    def _segment(
+        self,
+        name: str,
+        own: np.ndarray,
+        scores: Floats,
+        mass: Floats,
+        cost: Floats,
+        flags: Floats,
+        chance: Floats,
+    ) -> Segment:
+        """The sums are (draws, 2): over its negatives, and over its positives."""
+        unit, y = self.bootstrap.units_within(own), self.positive[own]
+        stretch = self.bootstrap.stretch_within(own)
+
+        def ratio(part: Floats, whole: Floats) -> Floats:
+            drawn = whole > 0
+            draws = part[drawn] / whole[drawn]
+            return draws[0] + stretch * (draws - draws[0])
+
+        def share(part: Floats, whole: Floats, one: float) -> Rate | None:
+            if not whole[0] > 0:
+                return None
+            draws = ratio(part, whole)
+            return Rate(float(draws[0]), self.share_interval(draws, one / whole[0]))
+
+        rows, flagged, expected = mass.sum(axis=1), flags.sum(axis=1), chance.sum(axis=1)
+        costs = ratio(cost.sum(axis=1), rows)
+        area = auc(y, scores[own], sample_weight=self.weights[own]) if 0 < y.mean() < 1 else None
+        ends = self.cost_interval(costs, unit / rows[0])
+        found = Segment(name, len(y), int(y.sum()), float(costs[0]), ends, area)
+        found.flagged = share(flagged, rows, unit.max())
+        found.false_positive_rate = share(flags[:, 0], mass[:, 0], unit[0])
+        found.recall = share(flags[:, 1], mass[:, 1], unit[1])
+        found.precision = share(flags[:, 1], flagged, unit.max())
+        if expected[0] > 1e-9 * unit[1]:
+            draws = ratio(mass[:, 1], expected)
+            ends = self._interval(draws, 0, unit[1] / expected[0])
+            found.observed_over_expected = Rate(float(draws[0]), ends)
+        return found

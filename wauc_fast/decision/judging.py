@@ -7,7 +7,7 @@ from scipy.special import logit
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import Costs, mean_cost
-from wauc_fast.decision.bootstrap import interval
+from wauc_fast.decision.bootstrap import interval, with_unseen
 from wauc_fast.decision.crossfit import Ranked, cross_fitted, half_fitted
 from wauc_fast.decision.evidence import Evidence
 from wauc_fast.decision.pricing import LawPrices, RowPrices
@@ -70,8 +70,8 @@ class Judge:
         self.totals: dict[str, Floats] = {}
         self.curves: dict[str, Floats] = {}
 
-    def cross_fitted(self, name: str, scores: Floats) -> tuple[ModelCost, Floats]:
-        """A model's figures, and what each row costs."""
+    def cross_fitted(self, name: str, scores: Floats) -> tuple[ModelCost, Floats, Floats]:
+        """A model's figures, what each row costs, and each row's log-odds."""
         evidence, bootstrap = self.evidence, self.evidence.bootstrap
         positive, weights, prior = evidence.positive, bootstrap.weights, evidence.prior
         ranked, given = Ranked.of(positive, scores, weights), weights if self.weighted else None
@@ -93,18 +93,22 @@ class Judge:
             optimistic = cost_of(ranking, self.costs, prior)
             single = _one_threshold(rank(positive, odds, given, None, False), self.law, prior)
         cuts = [(r, ranked.cutoff(fitted, -np.log(r))) for r in self.typical.tolist()]
-        area = float(area_of(ranking))
-        return ModelCost(
-            float(total[0]),
-            evidence.interval(total),
-            optimistic,
-            *single,
-            [operating_point(ranking, ratio, cut, prior) for ratio, cut in cuts],
-            curve[0],
-            interval(curve, evidence.level),
-            area,
-            evidence.auc_interval(ranked, area),
-        ), paid
+        area, steps = float(area_of(ranking)), bootstrap.curve_steps(self.ratios)
+        return (
+            ModelCost(
+                float(total[0]),
+                evidence.cost_interval(total),
+                optimistic,
+                *single,
+                [operating_point(ranking, ratio, cut, prior) for ratio, cut in cuts],
+                curve[0],
+                with_unseen(curve[0], interval(curve, evidence.level), 0, steps, evidence.level),
+                area,
+                evidence.auc_interval(ranked, area),
+            ),
+            paid,
+            odds,
+        )
 
     def _paid(self, ranked: Ranked, by_level: Floats) -> Floats:
         positive, prices = self.evidence.positive, self.evidence.prices

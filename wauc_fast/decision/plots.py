@@ -54,7 +54,8 @@ def _legend(ax: Axes, handles: list[Any], place: Any = "best") -> None:
     """Names are plain text: not hidden if they start with "_", nor parsed if they hold a "$"."""
     legend = ax.legend(handles, [" "] * len(handles), frameon=False, loc=place)
     for text, handle in zip(legend.get_texts(), handles, strict=True):
-        text.set(text=handle.get_label(), parse_math=False)
+        name = "".join(c if c.isprintable() else " " for c in handle.get_label())  # SVG is XML
+        text.set(text=name, parse_math=False)
 
 
 def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:

@@ -1,6 +1,7 @@
 """What each row's mistakes cost: the same law for every row, or the row's own prices."""
 
 import warnings
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ from scipy.special import logit
 from wauc_fast.common.arguments import as_amounts
 from wauc_fast.common.arrays import Floats, on_host
 from wauc_fast.costs import Costs, costs_or_law, single_cost
+from wauc_fast.decision.promise import Guarantee
 
 #: A continuous law, or the prices of many rows, is stood for by this many quantiles.
 LAW_NODES = 2000
@@ -100,6 +102,27 @@ class LawPrices(NamedTuple):
 
 
 Prices = RowPrices | LawPrices
+
+
+class Policy(NamedTuple):
+    """Decisions whose cut-off on `scores` follows the cost, as far as a promise lets it."""
+
+    scores: Floats
+    #: From values of c to their cheapest cut-offs.
+    cheapest: Callable[[Floats], Floats]
+    guarantee: Guarantee | None = None
+
+    def cuts(self, c: Floats, *, by_row: bool = False) -> Floats:
+        cuts = self.cheapest(np.atleast_1d(c))
+        return self.guarantee.keeping(cuts, by_row=by_row) if self.guarantee else cuts
+
+    def paid(self, prices: Prices, positive: np.ndarray) -> tuple[Floats, np.ndarray]:
+        """Each row's cost, and whether it is flagged: under a law, at the mean prices."""
+        if isinstance(prices, RowPrices):
+            flagged = self.scores > self.cuts(prices.shares, by_row=True)
+            return prices.paid(positive, flagged), flagged
+        paid = prices.paid_beyond(positive, self.scores, self.cuts(prices.law.values))
+        return paid, self.scores > self.cuts(prices.mean.shares)
 
 
 def law_prices(costs: Any, rows: int) -> LawPrices:

@@ -68,9 +68,12 @@ class AtCapacity(NamedTuple):
     by_saving: bool = False
 
 
-class Segment(NamedTuple):
-    """The cost, within some of the rows, of the decisions that are made for all of them."""
+class Rate(NamedTuple):
+    value: float
+    interval: tuple[float, float]
 
+
+class _SegmentCost(NamedTuple):
     name: str
     rows: int
     positives: int
@@ -78,6 +81,24 @@ class Segment(NamedTuple):
     interval: tuple[float, float]
     #: None if the segment has only one class.
     auc: float | None
+
+
+class Segment(_SegmentCost):
+    """What the decisions that are made for all the rows cost, and do, within some of them.
+
+    The rates are no part of the tuple. One is None if the segment has no row to take it over. Where
+    the cut-off follows the cost, they are at that of the mean prices.
+    """
+
+    flagged: Rate | None = None
+    recall: Rate | None = None
+    false_positive_rate: Rate | None = None
+    precision: Rate | None = None
+    #: The positives, over the sum of the probabilities; or of the scores, calibrated on all rows.
+    observed_over_expected: Rate | None = None
+
+    def rates(self) -> dict[str, Rate | None]:
+        return {name: getattr(self, name) for name in Segment.__annotations__}
 
 
 @dataclass(frozen=True)
@@ -182,9 +203,13 @@ class Comparison:
                     f"{top.flagged:.2%}, catches {top.caught:.1%} "
                     f"and costs {top.cost:.4g} ({_between(top.interval)})"
                 )
-            lines += [
-                f"{name} in {s.name}: {s.cost:.4g} ({_between(s.interval)})" for s in model.segments
-            ]
+            for part in model.segments:
+                lines.append(f"{name} in {part.name}: {part.cost:.4g} ({_between(part.interval)})")
+                lines += [
+                    f"  {key.replace('_', ' ')} {own.value:.3g} ({_between(own.interval)})"
+                    for key, own in part.rates().items()
+                    if own
+                ]
         return lines + self.other_differences()
 
     def other_differences(self) -> list[str]:

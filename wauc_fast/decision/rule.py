@@ -1,16 +1,18 @@
 """One fitted object that gives the threshold for any cost and any prior."""
 
+import hashlib
 import json
 import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy.special import expit, logit
 
 from wauc_fast.common.arguments import (
+    as_amounts,
     as_positive,
     as_positive_number,
     as_rate,
@@ -23,8 +25,10 @@ from wauc_fast.common.arrays import Array, ArrayLike, Floats, beside, float64, o
 from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.costs import Costs, CostsLike, as_costs
 from wauc_fast.costs.labels import is_list_of_laws, laws_by_label, rates_by_label
+from wauc_fast.decision import drift
 from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
-from wauc_fast.decision.drift import PriorEstimate, estimated_prior
+from wauc_fast.decision.drift import PriorEstimate
+from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.shapes import (
     as_array,
     broadcast,
@@ -35,13 +39,22 @@ from wauc_fast.decision.shapes import (
 )
 from wauc_fast.metrics.core import working_copy
 
-FORMAT = 1
+FORMAT = 2
 #: One positive rate, one for each label, or None for those of the fitted rows.
 Priors = ArrayLike | None
 NO_LAW = (
     "cost must be one c, or one per row: a distribution of costs does not say which applies. "
     "From prices, c = cost_fn / (cost_fn + cost_fp)."
 )
+
+
+class _Label(NamedTuple):
+    """What a rule knows of one label."""
+
+    curve: Curve
+    prior: float
+    rows: float
+    quantiles: Floats | None = None
 
 
 class DecisionRule:
@@ -74,6 +87,8 @@ class DecisionRule:
     rows_: float = math.inf
     #: Where `curve_` was fitted with rows weighted by their stakes: the curve without that.
     row_curve_: Curve | None = None
+    #: Each class's quantiles of the fitted logits, where they are known: negatives, then positives.
+    quantiles_: Floats | None = None
 
     def fit(
         self,
@@ -118,17 +133,15 @@ class DecisionRule:
         self.logit_axes_ = z.ndim
         return self._holding(fitted, axis, elementwise=z.shape[1:] not in ((), (1,)))
 
-    def _holding(
-        self, fitted: list[tuple[Curve, float, float]], axis: int | None, elementwise: bool
-    ) -> Self:
+    def _holding(self, fitted: list[_Label], axis: int | None, elementwise: bool) -> Self:
         vars(self).pop("rules_" if axis is None else "curve_", None)
         vars(self).pop("row_curve_", None)
         self.label_dim_, self.elementwise_ = axis, elementwise
         if axis is None:
-            ((self.curve_, self.prior_, self.rows_),) = fitted
+            ((self.curve_, self.prior_, self.rows_, self.quantiles_),) = fitted
         else:
             self.rules_ = [DecisionRule()._holding([each], None, False) for each in fitted]
-            self.prior_ = [prior for _, prior, _ in fitted]
+            self.prior_ = [each.prior for each in fitted]
         return self
 
     def threshold(self, cost: CostsLike | Sequence[CostsLike], *, prior: Priors = None) -> Any:
@@ -182,6 +195,34 @@ class DecisionRule:
         cuts = self._by_label(c, prior, lambda rule, c, rate: rule.threshold(c, prior=rate))
         return returned(z > beside(cuts, z), logits)
 
+    def band(
+        self,
+        cost_fn: ArrayLike,
+        cost_fp: ArrayLike,
+        review_cost: ArrayLike,
+        *,
+        prior: Priors = None,
+    ) -> tuple[Any, Any]:
+        """(low, high): clear a logit up to low, flag one above high, and review those between.
+
+        A review costs `review_cost`, and finds the truth. Each price is a number, or one for each
+        row. Where a review never pays, low and high are both the two-way threshold.
+
+        >>> rule = DecisionRule().fit([0, 0, 1, 1], [-2.0, -1.0, 1.0, 2.0])
+        >>> [round(float(end), 2) for end in rule.band(10, 10, 1)]  # chances of 0.1 and 0.9
+        [-2.2, 2.2]
+        """
+        given = {"cost_fn": cost_fn, "cost_fp": cost_fp, "review_cost": review_cost}
+        given = {name: on_host(price) for name, price in given.items()}
+        rows = max(map(np.size, given.values()))
+        miss, alarm, review = (as_amounts(price, name, rows) for name, price in given.items())
+        c = RowPrices(miss, alarm).shares
+        pays = review < c * alarm  # c times cost_fp is the most that a two-way decision can lose
+        with np.errstate(divide="ignore", invalid="ignore"):
+            costs = np.where(pays, [1 - review / miss, review / alarm], c)
+        low, high = costs if any(map(np.ndim, given.values())) else costs[:, 0].tolist()
+        return self.threshold(low, prior=prior), self.threshold(high, prior=prior)
+
     def probability(self, logits: ArrayLike, *, prior: Priors = None) -> Array:
         """The calibrated chance that each row is positive."""
 
@@ -211,29 +252,39 @@ class DecisionRule:
     ) -> PriorEstimate:
         """The positive rate among unlabelled rows, as `.prior` and `.interval`.
 
-        It assumes that only the rate has changed, and not the scores within each class. A weight
-        counts as that many rows. With several labels, ask each of `rules_`.
+        It assumes that only the rate has changed. Where the logits speak against that, it warns and
+        sets `.rows_changed`; `.mean_probability` is the rate if only the features have moved. A
+        weight counts as that many rows. With several labels, ask each of `rules_`.
         """
         curve = self.row_curve_ or self.curve()
         z = np.asarray(on_host(self._logits(logits))).ravel()
         weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(z))
-        return estimated_prior(
-            np.interp(z, *curve), weights, self.prior_, self.rows_, as_rate(level, "level")
-        )
+        log_odds, level = np.interp(z, *curve), as_rate(level, "level")
+        found = drift.estimated_prior(log_odds, weights, self.prior_, self.rows_, level)
+        found.mean_probability = float(np.average(expit(log_odds), weights=weights))
+        if self.quantiles_ is None:
+            warnings.warn(drift.CANNOT_TEST, stacklevel=2)
+            return found
+        fitted = self.rows_ * np.array([1 - self.prior_, self.prior_])
+        found.rows_changed = drift.fits_no_mixture(z, weights, self.quantiles_, fitted)
+        if found.rows_changed:
+            message = "The rows have changed: no positive rate explains these logits."
+            warnings.warn(f"{message} {found.readings()}", stacklevel=2)
+        return found
 
     def save(self, path: FilePath) -> None:
-        """As JSON, to the last bit. docs/decisions.md describes the format."""
+        """As JSON, to the last bit. docs/files.md describes the format."""
         labels = [
             {name: values.tolist() for name, values in rule.curve()._asdict().items()}
             | {"prior": rule.prior_, "rows": rule.rows_ if rule.rows_ < math.inf else None}
             | ({"row_curve": np.array(rule.row_curve_).tolist()} if rule.row_curve_ else {})
+            | {"quantiles": None if rule.quantiles_ is None else rule.quantiles_.tolist()}
             for rule in ([self] if self.label_dim_ is None else self.rules_)
         ]
         head = {"label_dim": self.label_dim_, "elementwise": self.elementwise_}
+        saved = {"wauc_decision_rule": FORMAT, **head, "axes": self.logit_axes_, "labels": labels}
         with atomic_write(path) as stream:
-            stream.write(
-                json.dumps({"wauc_decision_rule": FORMAT, **head, "labels": labels}).encode()
-            )
+            stream.write(json.dumps(saved | {"sha256": _checksum(saved)}).encode())
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
@@ -245,11 +296,14 @@ class DecisionRule:
                 raise ValueError(
                     f"it has format {version}, and this release reads {FORMAT}. Upgrade wauc"
                 )
+            if (version > 1 or "sha256" in saved) and saved.pop("sha256") != _checksum(saved):
+                raise ValueError("its checksum is wrong, so it has been changed since it was saved")
             fitted = [
-                (
+                _Label(
                     checked_curve(each["logits"], each["log_odds"]),
                     as_rate(each["prior"], "prior"),
                     as_positive_number(each["rows"], "rows") if each.get("rows") else math.inf,
+                    checked_quantiles(each.get("quantiles")),
                 )
                 for each in saved["labels"]
             ]
@@ -257,10 +311,11 @@ class DecisionRule:
             if not (len(fitted) == 1 if axis is None else fitted and type(axis) is int):
                 raise ValueError(f"label_dim is {axis!r}, with {len(fitted)} labels")
             rule = cls()._holding(fitted, axis, bool(saved["elementwise"]))
+            rule.logit_axes_ = saved.get("axes")
             if by_row := saved["labels"][0].get("row_curve"):
                 rule.row_curve_ = checked_curve(*by_row)
             return rule
-        except (ValueError, TypeError, KeyError, RecursionError) as error:
+        except (ValueError, TypeError, KeyError, OverflowError, RecursionError) as error:
             reason = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
             raise ValueError(f"Cannot load {path} as a DecisionRule: {reason}.") from None
 
@@ -286,19 +341,35 @@ class DecisionRule:
         return flat if labels is None and z.shape[1:] in ((), (1,)) else flat.reshape(z.shape)
 
 
+def _checksum(saved: dict[str, Any]) -> str:
+    """Of the values, and not of how they are spaced or spelled."""
+    values = json.loads(json.dumps(saved), parse_int=float)
+    return hashlib.sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+
+
+def checked_quantiles(stored: Any) -> Floats | None:
+    if stored is None:
+        return None
+    quantiles = np.array(stored, np.float64)
+    if quantiles.shape != (2, drift.QUANTILES) or not (np.diff(quantiles) >= 0).all():
+        raise ValueError("the quantiles of its rule are not two rising lists")
+    return quantiles
+
+
 def _fitted(
     positive: np.ndarray, z: Floats, weights: Floats, times: np.ndarray | float = 1.0
-) -> tuple[Curve, float, float]:
+) -> _Label:
     counts = weights / min(lighter_mean(positive, weights), 1) / times
     prior = float(counts[positive].sum() / counts.sum())
-    return fit_curve(positive, z, counts), prior, float(np.sum(np.ones(len(z)) / times))
+    rows, quantiles = np.sum(np.ones(len(z)) / times), drift.class_quantiles(positive, z, counts)
+    return _Label(fit_curve(positive, z, counts), prior, float(rows), quantiles)
 
 
-def _at_face_value(y: np.ndarray, pos_label: object) -> tuple[Curve, float, float]:
+def _at_face_value(y: np.ndarray, pos_label: object) -> _Label:
     """For a label that lacks a class. Its prior adds half a row to each."""
     positives = as_positive(y, pos_label).sum() if len(y) else 0
     ends = np.array([-50.0, 50.0])
-    return Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0
+    return _Label(Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0)
 
 
 def rule_of_repeats(
@@ -313,6 +384,7 @@ def rule_of_repeats(
 def among_rows(by_stake: DecisionRule, by_row: DecisionRule) -> DecisionRule:
     """Decide as `by_stake` does. A prior, given or estimated, is still a rate among rows."""
     by_stake.prior_, by_stake.row_curve_ = by_row.prior_, by_row.curve_
+    by_stake.quantiles_ = by_row.quantiles_
     return by_stake
 
 

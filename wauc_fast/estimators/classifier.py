@@ -15,14 +15,16 @@ from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.costs import CostsLike
 from wauc_fast.decision.pricing import row_prices
+from wauc_fast.decision.promise import held_for, read_promise
 from wauc_fast.decision.splits import as_codes
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
 from wauc_fast.losses.inner_constants import InnerSettings, own_settings
 from wauc_fast.tabular import model_file
-from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, warn_of_unlike
+from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, typical_row
 from wauc_fast.tabular.members import Blend, Scorecard
-from wauc_fast.tabular.reasons import linear_parts, parts_of
+from wauc_fast.tabular.reasons import parts_of
+from wauc_fast.tabular.unlike import warn_of_unlike
 
 if TYPE_CHECKING:
     import torch
@@ -47,6 +49,9 @@ class CostSpaceClassifier(DecidesByCost):
     whose miss costs `cost_fn`; by default it is the one that sorts last. `random_state` makes a fit
     repeat.
 
+    `recall`, `false_positive_rate` or `precision` is a promise, as in `guaranteed_threshold`. It is
+    made on a quarter of the rows or more, which the model then does not train on. See `guarantee_`.
+
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
     >>> y = X[:, 0] > 1
     >>> model = CostSpaceClassifier(Costs.from_ratio_range(5, 20), model="linear", random_state=0)
@@ -69,10 +74,16 @@ class CostSpaceClassifier(DecidesByCost):
         pos_label: object = None,
         progress: bool | None = None,
         random_state: int | np.random.RandomState | np.random.Generator | None = None,
+        recall: float | None = None,
+        false_positive_rate: float | None = None,
+        precision: float | None = None,
+        confidence: float = 0.95,
     ) -> None:
         self.costs, self.model, self.loss, self.inner = costs, model, loss, inner
         self.bandwidth, self.device, self.pos_label = bandwidth, device, pos_label
         self.progress, self.random_state = progress, random_state
+        self.recall, self.false_positive_rate = recall, false_positive_rate
+        self.precision, self.confidence = precision, confidence
 
     def fit(
         self,
@@ -99,7 +110,7 @@ class CostSpaceClassifier(DecidesByCost):
         from wauc_fast.tabular.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
-        paper = self._paper_settings()
+        paper, promise = self._paper_settings(), read_promise(self)
         device, y, seed = as_device(self.device), as_labels(y), self.random_state
         rng = np.random.default_rng(
             seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
@@ -115,7 +126,10 @@ class CostSpaceClassifier(DecidesByCost):
         prices = row_prices(cost_fn, cost_fp, len(y))
         costs = self._read_costs(prices, weights)
         group = None if groups is None else as_codes(groups, "groups", len(y))[0]
-        rows = np.flatnonzero(weights)
+        held = np.zeros(len(y), bool)
+        if promise:
+            held = held_for(promise, positive, weights, group, rng)
+        rows, given = np.flatnonzero(weights * ~held), weights
         if positive[rows].all() or not positive[rows].any():
             refuse_one_class(bool(positive[rows].any()))
         rows, weights = thinned(rows, positive, weights / weights[rows].mean(), TRAINED_ROWS, rng)
@@ -133,7 +147,12 @@ class CostSpaceClassifier(DecidesByCost):
             names, prices = member_names(self.model), prices and prices.of(rows)
             bar.reset(total_steps(task, names) * len(powers_for(prices)))
             fitted = fit_for_money(task, prices, lambda each: fit_blend(each, names))
-        self._blend, self.rule_, self.stake_power_ = fitted
+        self._blend, rule, self.stake_power_ = fitted
+        self.guarantee_ = None
+        if promise:
+            own = positive[held], given[held], None if group is None else group[held]
+            self.guarantee_ = self._make_promise(promise, self._scored(table[held]), *own)
+        self.rule_ = rule
         self.__dict__.pop("feature_importances_", None)
         if self.model == "linear":
             spread = self._parts(matrix[:: len(matrix) // SCORED_ROWS + 1]).std(axis=0)
@@ -145,9 +164,9 @@ class CostSpaceClassifier(DecidesByCost):
         """Each column's part of each row's logit. With `baseline_`, a row's parts add up to it.
 
         The logit is that of `logits`, so a part above zero makes the positive class likelier. Parts
-        are measured from a reference row, in which each number is its median and each category is
-        none of its levels. A scorecard's parts are its terms. For other models the columns take
-        their values one at a time, in their order and in reverse, and the two steps are averaged.
+        are measured from a typical row, in which each number is its median and each category its
+        commonest level. The columns take their values one at a time, in their order and in reverse,
+        and the two steps are averaged.
         """
         check_is_fitted(self, "rule_")
         table = self._table(X, reset=False)
@@ -157,8 +176,9 @@ class CostSpaceClassifier(DecidesByCost):
 
     @property
     def baseline_(self) -> float:
-        """The logit of the reference row of `explain`."""
-        return float(self._blend.logits(np.zeros((1, len(self.terms_))))[0])
+        """The logit of the typical row of `explain`."""
+        check_is_fitted(self, "rule_")
+        return float(self._blend.logits(typical_row(self.columns_)[None])[0])
 
     @property
     def blend_(self) -> dict[str, float]:
@@ -174,7 +194,7 @@ class CostSpaceClassifier(DecidesByCost):
 
     @property
     def coef_(self) -> Floats:
-        """The scorecard, in the columns' own units. A missing number counts as their median."""
+        """The scorecard, in the columns' units, within `caps_`. A missing number is its median."""
         return self._scorecard()[None, :-1]
 
     @property
@@ -182,6 +202,14 @@ class CostSpaceClassifier(DecidesByCost):
         """The scorecard's constant, as (1,)."""
         weights = self._scorecard()
         return weights[-1:] - weights[:-1] @ offsets(self.columns_)
+
+    @property
+    def caps_(self) -> dict[str, tuple[float, float]]:
+        """For each term that had outliers in training: the scorecard clips it to this range."""
+        if (caps := self._only_scorecard().caps) is None:
+            return {}
+        ends = zip(self.terms_, *(caps + offsets(self.columns_)).tolist(), strict=True)
+        return {term: (low, high) for term, low, high in ends if np.isfinite([low, high]).any()}
 
     def save(self, path: FilePath) -> None:
         """One file, written atomically, with no pickle in it."""
@@ -206,11 +234,14 @@ class CostSpaceClassifier(DecidesByCost):
         return given
 
     def _scorecard(self) -> Floats:
+        return self._only_scorecard().weights * self._order
+
+    def _only_scorecard(self) -> Scorecard:
         check_is_fitted(self, "rule_")
         member, *others = self._blend.members.values()
         if others or not isinstance(member, Scorecard):
             raise AttributeError("Only model='linear' has coef_ and intercept_.")
-        return self._order * member.weights
+        return member
 
     def _table(self, X: Any, reset: bool) -> pd.DataFrame:
         if hasattr(X, "columns") and not isinstance(X, pd.DataFrame):  # Polars or Arrow
@@ -236,22 +267,23 @@ class CostSpaceClassifier(DecidesByCost):
 
     def _logits(self, X: Any) -> Floats:
         table = self._table(X, reset=False)
-        logits = np.concatenate(list(map(self._blend.logits, self._encoded(table))))
+        logits = self._scored(table)
         warn_of_unlike(self.columns_, table)
         return logits
 
+    def _scored(self, table: pd.DataFrame) -> Floats:
+        return np.concatenate(list(map(self._blend.logits, self._encoded(table))))
+
     def _encoded(self, table: pd.DataFrame) -> Iterator[Floats]:
-        step = max(SCORED_ROWS, ENCODED_CELLS // max(len(self.terms_), 1))
+        terms = sum(len(column.outputs) for column in self.columns_)
+        step = max(SCORED_ROWS, ENCODED_CELLS // max(terms, 1))
         for start in range(0, len(table), step):
             matrix = encode(self.columns_, table, np.arange(start, min(start + step, len(table))))
             yield from np.split(matrix, range(SCORED_ROWS, len(matrix), SCORED_ROWS))
 
     def _parts(self, matrix: Floats) -> Floats:
-        member, *others = self._blend.members.values()
         edges = np.cumsum([0, *(len(column.outputs) for column in self.columns_)])
-        if others or not isinstance(member, Scorecard):
-            return parts_of(self._blend.logits, matrix, edges)
-        return linear_parts(member.weights, matrix, edges)
+        return parts_of(self._blend, matrix, typical_row(self.columns_), edges)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(legacy.classifier_state(state))

@@ -8,24 +8,29 @@ import numpy as np
 from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.model_selection import StratifiedGroupKFold, check_cv
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
+from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_weights
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.sklearn_internals import safe_indexing
 from wauc_fast.costs import CostsLike
 from wauc_fast.decision.pricing import row_prices, warn_of_hidden_stakes
+from wauc_fast.decision.promise import held_for, read_promise
 from wauc_fast.decision.rule import among_rows, rule_of_repeats
 from wauc_fast.decision.splits import as_codes, groups_by_class
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
 
-# Release 0.1.0 had these here, and its pickled searches name the first.
+# Programs import these from here, and pickled searches name the first.
 from wauc_fast.estimators.scoring import _cost_of_scores as _cost_of_scores
 from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
+
+#: Arguments of `fit` that add to each row's score, which a prediction from X alone would leave out.
+OFFSETS = {"init_score", "base_margin", "baseline", "offset"}
 
 
 def _raw_logits(model: Any, X: Any) -> Floats:
@@ -60,7 +65,8 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     has a single split, that split's model is kept, so that the thresholds are its own. With
     `cv="prefit"` the estimator is used as it is, and `fit` must get rows that it has not seen.
 
-    `costs` and `pos_label` are as in `CostSpaceClassifier`.
+    `costs`, `pos_label` and the promises are as in `CostSpaceClassifier`. Under "prefit" a promise
+    is made on all the rows.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
@@ -77,8 +83,14 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         *,
         cv: Any = 5,
         pos_label: object = None,
+        recall: float | None = None,
+        false_positive_rate: float | None = None,
+        precision: float | None = None,
+        confidence: float = 0.95,
     ) -> None:
         self.estimator, self.costs, self.cv, self.pos_label = estimator, costs, cv, pos_label
+        self.recall, self.false_positive_rate = recall, false_positive_rate
+        self.precision, self.confidence = precision, confidence
 
     def fit(
         self,
@@ -97,7 +109,14 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         `cost_fn` and `cost_fp` are each row's own prices. The rule is then calibrated with each row
         weighted by their sum. The estimator is trained as it would be without them.
         """
-        y = as_labels(y)
+        for name, value in params.items():
+            if name.rpartition("__")[2] in OFFSETS and value is not None:
+                raise ValueError(
+                    f"{name} adds to each row's score, but predictions would leave it out. Make it "
+                    "a column of X, or fit a DecisionRule on the whole scores."
+                )
+        y, promise = as_labels(y), read_promise(self)
+        self.__dict__.pop("rule_", None)  # a failed refit must not leave half of each model
         X, _ = indexable(X, y)
         self.classes_, positive = binary_classes(y, self.pos_label)
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
@@ -107,7 +126,13 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         if group is not None:
             groups_by_class(group, positive)
             params["groups"] = groups
-        if isinstance(self.cv, str) and self.cv == "prefit":
+        prefit = isinstance(self.cv, str) and self.cv == "prefit"
+        held = np.full(len(y), prefit)
+        if promise and not prefit:
+            if get_tags(self).input_tags.pairwise:
+                raise ValueError("A promise around a precomputed kernel needs cv='prefit'.")
+            held = held_for(promise, positive, weights, group, np.random.default_rng(0))
+        if prefit:
             check_is_fitted(self.estimator)
             if list(getattr(self.estimator, "classes_", self.classes_)) != list(self.classes_):
                 raise ValueError(f"The estimator's classes are not those of y, {self.classes_}.")
@@ -118,9 +143,14 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             )
         else:
             given = params if sample_weight is None else params | {"sample_weight": weights}
-            rows, raw = self._cross_validate(X, y, group, *self._routed(given))
+            rows, raw = self._cross_validate(X, y, group, held, *self._routed(given))
         finite = raw[np.isfinite(raw)]
         self.limits_ = finite.min(initial=0) - 1, finite.max(initial=0) + 1
+        self.guarantee_ = None
+        if promise:
+            seen = self._finite(raw) if prefit else self._logits(_rows_of(X, np.flatnonzero(held)))
+            own = positive[held], weights[held], None if group is None else group[held]
+            self.guarantee_ = self._make_promise(promise, seen, *own)
         times, logits, weights = np.bincount(rows)[rows], self._finite(raw), weights[rows]
         self.rule_ = rule_of_repeats(positive[rows], logits, weights, times)
         if prices is not None:
@@ -158,6 +188,7 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         X: Any,
         y: np.ndarray,
         group: np.ndarray | None,
+        unseen: np.ndarray,
         for_fit: dict[str, Any],
         for_split: dict[str, Any],
     ) -> tuple[np.ndarray, Floats]:
@@ -180,9 +211,15 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             )
 
         held, raw, splitter = [], [], check_cv(self.cv, y, classifier=True)
-        if self._splits_itself() and for_split.get("groups") is not None:
-            splitter = StratifiedGroupKFold(splitter.get_n_splits())
-        splits = list(splitter.split(X, y, **for_split))
+        if self._splits_itself():  # shuffled, since the rows may be sorted
+            kind = StratifiedKFold if for_split.get("groups") is None else StratifiedGroupKFold
+            splitter = kind(splitter.get_n_splits(), shuffle=True, random_state=0)
+        everything = np.arange(len(y))
+        splits = [
+            [everything[side][~unseen[side]] for side in split]
+            for split in splitter.split(X, y, **for_split)
+        ]
+        splits = [split for split in splits if len(split[1])]
         if group is not None and any(np.isin(group[b], group[a]).any() for a, b in splits):
             warnings.warn(
                 "cv puts rows of one group on both sides of a split, so the cut-offs may be far "
@@ -194,7 +231,9 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             self.estimator_ = fitted(train)
             held.append(test)
             raw.append(_raw_logits(self.estimator_, part(test, train)))
-        if len(held) > 1 or get_tags(self).input_tags.pairwise:
+        if len(held) > 1 and unseen.any():
+            self.estimator_ = fitted(everything[~unseen])
+        elif len(held) > 1 or get_tags(self).input_tags.pairwise:
             self.estimator_ = clone(self.estimator).fit(X, y, **for_fit)
         return np.concatenate(held), np.concatenate(raw)
 
@@ -204,6 +243,12 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
 
     def _logits(self, X: Any) -> Floats:
         return self._finite(_raw_logits(self.estimator_, X))
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(legacy.PROMISE | state)
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "rule_")
 
     def get_metadata_routing(self) -> MetadataRouter:
         router = MetadataRouter(owner=type(self).__name__).add_self_request(self)

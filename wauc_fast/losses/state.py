@@ -9,6 +9,7 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from wauc_fast.common.torch_internals import compiles_to_recompute
 from wauc_fast.common.warning import TrainingWarning
 
 
@@ -69,7 +70,11 @@ class WideState(nn.Module):
         return snapshot(self._buffer(name)) if torch.compiler.is_compiling() else self._buffer(name)
 
     def _store(self, name: str, value: Tensor) -> None:
-        self._buffer(name).copy_(value)  # in place, since a CUDA graph replays into the same memory
+        if compiles_to_recompute():
+            stored = value.reshape_as(getattr(self, name))
+            setattr(self, name, stored.to(getattr(self, name).dtype, copy=True))
+        else:  # in place, since a CUDA graph replays into the same memory
+            self._buffer(name).copy_(value)
 
     def _keep_wide_copies(self) -> None:
         self._uncast = {name: buffer.detach() for name, buffer in self.named_buffers(recurse=False)}

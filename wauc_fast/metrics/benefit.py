@@ -43,5 +43,5 @@ def net_benefit(
             )
     t, rate = beside(cuts, ranking.positives.scores), ranking.prior(prior)
     missed, alarms = ranking.error_rates(t)
-    benefit = rate * (1 - missed) - (1 - rate) * alarms * t / (1 - t)
+    benefit = rate.positive * (1 - missed) - rate.negative * alarms * t / (1 - t)
     return returned(benefit if np.ndim(on_host(thresholds)) else benefit[0], probability, y_true)

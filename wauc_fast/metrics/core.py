@@ -67,14 +67,22 @@ class Sorted:
         return weighted.sum(-1) / self.mass
 
 
+class Prior(NamedTuple):
+    """Each class's share. One minus a share near 1 would lose the other's digits."""
+
+    positive: Any
+    negative: Any
+
+
 class Ranking(NamedTuple):
     positives: Sorted
     negatives: Sorted
 
-    def prior(self, given: float | None) -> Any:
+    def prior(self, given: float | None) -> Prior:
         if given is not None:
-            return as_rate(given, "prior")
-        return self.positives.mass / (self.positives.mass + self.negatives.mass)
+            return Prior(rate := as_rate(given, "prior"), 1 - rate)
+        total = self.positives.mass + self.negatives.mass
+        return Prior(self.positives.mass / total, self.negatives.mass / total)
 
     def error_rates(self, thresholds: Array) -> tuple[Array, Array]:
         """FNR and FPR when a row is flagged if and only if its score exceeds the threshold."""

@@ -17,6 +17,7 @@ from wauc_fast.common.densities import KERNELS
 from wauc_fast.costs import Costs, CostsLike, as_costs, costs_or_law
 from wauc_fast.costs.laws import Distribution
 from wauc_fast.metrics.core import (
+    Prior,
     Ranking,
     Sorted,
     finite_scores,
@@ -40,9 +41,9 @@ class Plan(NamedTuple):
     cost_fn: Array
     cost_fp: Array
 
-    def cost(self, prior: Any) -> Array:
+    def cost(self, prior: Prior) -> Array:
         misses, alarms = self.cost_fn * self.rules.misses, self.cost_fp * self.rules.alarms
-        return prior * misses.sum() + (1 - prior) * alarms.sum()
+        return prior.positive * misses.sum() + prior.negative * alarms.sum()
 
 
 def _as_rates(ranking: Ranking, rules: Rules) -> Rules:
@@ -59,12 +60,14 @@ def _plan(rules: Rules, costs: Costs | Distribution, breaks: Any = ()) -> Plan:
     return Plan(rules, *(beside(part, rules.misses) for part in parts))
 
 
-def _optimal_plan(ranking: Ranking, rules: Rules, costs: Costs | Distribution, prior: Any) -> Plan:
+def _optimal_plan(
+    ranking: Ranking, rules: Rules, costs: Costs | Distribution, prior: Prior
+) -> Plan:
     if isinstance(costs, Distribution):
         hull = _as_rates(ranking, corners(rules))
-        return _plan(hull, costs, break_even(hull, float(prior)))
-    miss_price = beside(costs.cost_fn, rules.misses) * (prior / ranking.positives.mass)
-    alarm_price = beside(costs.cost_fp, rules.misses) * ((1 - prior) / ranking.negatives.mass)
+        return _plan(hull, costs, break_even(hull, prior))
+    miss_price = beside(costs.cost_fn, rules.misses) * (prior.positive / ranking.positives.mass)
+    alarm_price = beside(costs.cost_fp, rules.misses) * (prior.negative / ranking.negatives.mass)
     return _plan(_as_rates(ranking, cheapest(rules, miss_price, alarm_price)), costs)
 
 
@@ -161,9 +164,8 @@ def expected_cost(
 
 def cost_of(ranking: Ranking, costs: Any, prior: float) -> float:
     """`expected_cost` at the optimal thresholds, of rows that are already ranked."""
-    return float(
-        _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), prior).cost(prior)
-    )
+    rate = Prior(prior, 1 - prior)
+    return float(_optimal_plan(ranking, candidates(ranking), costs_or_law(costs), rate).cost(rate))
 
 
 def h_measure(

@@ -42,7 +42,7 @@ def roc_hull(
     if hull.level[0] < np.inf:  # the curve starts by climbing
         hull = Rules(*(xp.concatenate([a[:1], b]) for a, b in zip(rules, hull, strict=True)))
     hull = hull._replace(misses=hull.misses / hull.misses[0])
-    breaks = break_even(hull, float(ranking.prior(prior)))
+    breaks = break_even(hull, ranking.prior(prior))
     fields = (
         hull.alarms / hull.alarms[-1],
         1 - hull.misses,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from wauc_fast.common.arrays import Array, Floats, beside, is_tensor, library, on_host, padded
-from wauc_fast.metrics.core import Ranking
+from wauc_fast.metrics.core import Prior, Ranking
 
 #: Rules whose costs differ by less than this share tie, and the lowest threshold wins.
 TIE_TOLERANCE = 1e-12
@@ -64,11 +64,11 @@ def corners(rules: Rules) -> Rules:
     return rules.take(beside(kept, rules.level))
 
 
-def break_even(hull: Rules, prior: float) -> Floats:
+def break_even(hull: Rules, prior: Prior) -> Floats:
     """For each edge of a hull, the c at which its two ends cost the same."""
     misses, alarms = on_host(hull.misses), on_host(hull.alarms)
-    alarm = (1 - prior) * np.diff(alarms) / alarms[-1]
-    caught = prior * -np.diff(misses)
+    alarm = float(prior.negative) * np.diff(alarms) / alarms[-1]
+    caught = float(prior.positive) * -np.diff(misses)
     return np.maximum.accumulate(alarm / (alarm + caught))
 
 

@@ -1,16 +1,41 @@
 """Training the members that a kind of model asks for, and weighing them by out-of-fold cost."""
 
 from itertools import product
+from typing import Protocol
 
 import numpy as np
 import torch
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.tabular.members import MEMBERS, Blend, Member
+from wauc_fast.tabular.members import (
+    MEMBERS,
+    Blend,
+    Member,
+    forest_training,
+    network_training,
+    scorecard_training,
+)
 from wauc_fast.tabular.task import Task, trust
 
 #: Blends are tried in quarters, and a member that ends with less than LEAST_SHARE is left out.
 PARTS, LEAST_SHARE = 4, 0.02
+
+
+class Trainer(Protocol):
+    """The module that trains one kind of member."""
+
+    def fit(self, task: Task) -> tuple[Member, Floats]:
+        """The model, and the out-of-fold logits of `task.judged`."""
+
+    def total_steps(self, task: Task) -> int:
+        """How far `fit` moves the progress bar, through `task.tick`."""
+
+
+TRAINERS: dict[str, Trainer] = {
+    "linear": scorecard_training,
+    "network": network_training,
+    "trees": forest_training,
+}
 
 
 def member_names(model: str) -> list[str]:
@@ -18,7 +43,7 @@ def member_names(model: str) -> list[str]:
 
 
 def total_steps(task: Task, names: list[str]) -> int:
-    return sum(MEMBERS[name].trainer().total_steps(task) for name in names)
+    return sum(TRAINERS[name].total_steps(task) for name in names)
 
 
 def blend(task: Task, fitted: dict[str, tuple[Member, Floats]]) -> tuple[Blend, Floats]:
@@ -35,4 +60,4 @@ def blend(task: Task, fitted: dict[str, tuple[Member, Floats]]) -> tuple[Blend, 
 
 def fit_blend(task: Task, names: list[str]) -> tuple[Blend, Floats]:
     with torch.inference_mode(False), torch.enable_grad():  # whatever the caller is in the midst of
-        return blend(task, {name: MEMBERS[name].trainer().fit(task) for name in names})
+        return blend(task, {name: TRAINERS[name].fit(task) for name in names})

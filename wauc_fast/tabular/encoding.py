@@ -11,7 +11,6 @@ import pyarrow as pa
 from pandas.api import types
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.tabular.unlike import Tally, UnlikeTrainingWarning, other_order
 from wauc_fast.text import numbers as written
 from wauc_fast.text import words
 from wauc_fast.text.dates import DateReader
@@ -21,6 +20,17 @@ MAX_LEVELS = 100
 MISSING = "(missing)"
 #: Training is in float32, and needs room for products.
 LARGEST = 1e30
+
+
+class UnlikeTrainingWarning(UserWarning):
+    """A column is all blank, has no known level, or lies far outside its range in training."""
+
+
+def other_order(name: str) -> str:
+    return (
+        f"Column {name!r} has a date whose day and month are not in the order of training, so "
+        "all its dates are read in the other order. Check them."
+    )
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,6 +157,8 @@ class Column:
     #: The share of training's rows that were missing, and of the others that had a rare level.
     blank_share: float = 0.0
     rare_share: float = 0.0
+    #: The level of most rows, where that is known.
+    commonest: str | None = None
 
     UNKNOWN: ClassVar[int] = -1
 
@@ -176,6 +188,7 @@ class Column:
             codes=words.are_codes(names),
             blank_share=float(counts[MISSING] / len(rows)),
             rare_share=float(filled.drop(levels, errors="ignore").sum() / max(filled.sum(), 1)),
+            commonest=next(iter(levels), None),
         )
 
     @property
@@ -247,7 +260,7 @@ class Column:
             out[:] = read[:, None] == np.arange(out.shape[1])
 
 
-def _by_position(table: pd.DataFrame) -> pd.DataFrame:
+def by_position(table: pd.DataFrame) -> pd.DataFrame:
     """Errors number the rows from 0."""
     plain = table.copy(deep=False)
     plain.index = pd.RangeIndex(len(table))
@@ -259,7 +272,7 @@ def fit_columns(table: pd.DataFrame, rows: np.ndarray) -> list[Column]:
     forms = table.columns.name.by_name if isinstance(table.columns.name, WrittenForms) else {}
     return [
         Column.fit(str(name), values, rows, **forms.get(name, {}))
-        for name, values in _by_position(table).items()
+        for name, values in by_position(table).items()
     ]
 
 
@@ -267,7 +280,7 @@ def encode(
     columns: list[Column], table: pd.DataFrame, rows: np.ndarray, dtype: Any = np.float64
 ) -> np.ndarray:
     edges = np.cumsum([0, *(len(column.outputs) for column in columns)])
-    matrix, table = np.empty((len(rows), edges[-1]), dtype), _by_position(table)
+    matrix, table = np.empty((len(rows), edges[-1]), dtype), by_position(table)
     if len(rows) and (np.diff(rows) == 1).all():
         table = table.iloc[rows[0] : rows[-1] + 1]  # a view, where taking rows would copy them
     else:
@@ -277,12 +290,15 @@ def encode(
     return matrix
 
 
-def warn_of_unlike(columns: list[Column], table: pd.DataFrame) -> None:
-    """One `UnlikeTrainingWarning` for each column that is not as it was in training."""
-    for column, (_, values) in zip(columns, _by_position(table).items(), strict=True):
-        (tally := Tally(column)).add(column.read(values))
-        if message := tally.warning():
-            warnings.warn(message, UnlikeTrainingWarning, stacklevel=2)
+def typical_row(columns: list[Column]) -> Floats:
+    """Encoded: each category at its commonest level, and each number missing or at its median."""
+    row: list[bool] = []
+    for column in columns:
+        if column.levels is None:
+            row += [False, *[column.blank_share > 0.5] * column.flags_missing]
+        else:
+            row += [level == column.commonest for level in column.levels]
+    return np.array(row, np.float64)
 
 
 def offsets(columns: list[Column]) -> Floats:

@@ -3,7 +3,7 @@
 import json
 import zipfile
 import zlib
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from numbers import Integral
 from typing import Any
 
@@ -13,7 +13,8 @@ from wauc_fast.common.arguments import as_positive_number, as_rate
 from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.costs import Costs
 from wauc_fast.decision.calibration import checked_curve
-from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.decision.promise import RATES, Guarantee, Promise
+from wauc_fast.decision.rule import DecisionRule, checked_quantiles
 from wauc_fast.losses.inner_constants import INNER_SETTINGS, own_settings
 from wauc_fast.tabular.encoding import MAX_LEVELS, MISSING, Column
 from wauc_fast.tabular.members import MEMBERS, Blend
@@ -27,7 +28,7 @@ COST_PARTS = "values", "weights", "cost_fn", "cost_fp"
 FITTED = "stake_power_", "feature_importances_"
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
-    *(ValueError, LookupError, TypeError, AttributeError),
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
 )
 
 
@@ -65,6 +66,8 @@ def save(model: Any, path: FilePath) -> None:
         "priced": model.priced_,
         "prior": model.rule_.prior_,
         "calibration_rows": model.rule_.rows_ if np.isfinite(model.rule_.rows_) else None,
+        "quantiles": None if (known := model.rule_.quantiles_) is None else known.tolist(),
+        "guarantee": model.guarantee_ and asdict(model.guarantee_),
         "blend": model.blend_,
         "fitted": {n: np.asarray(vars(model)[n]).tolist() for n in FITTED if n in vars(model)},
         "arrays": {name: len(arrays) for name, arrays in groups.items()},
@@ -89,7 +92,7 @@ def _from_format_1(header: dict[str, Any]) -> dict[str, Any]:
 
 
 def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
-    return header | {"bandwidth": None}
+    return header | dict.fromkeys(["bandwidth", "quantiles", "guarantee"])
 
 
 def _read(archive: zipfile.ZipFile) -> tuple[dict[str, Any], dict[str, list[np.ndarray]]]:
@@ -122,6 +125,7 @@ def _is_sound(column: Column) -> bool:
         and all(type(flag) is bool for flag in (column.flags_missing, column.dated, column.codes))
         and column.day_first in (None, True, False)
         and type(column.decimal_comma) is bool
+        and column.commonest in [None, *(levels or [])]
         and isinstance(column.date_format, str | None)
     )
 
@@ -154,6 +158,16 @@ def _check(model: Any) -> None:
     model.rule_.probability(blend.logits(np.zeros((1, len(model.terms_)))))  # do the parts fit?
 
 
+def _guarantee(stored: dict[str, Any]) -> Guarantee:
+    rate, target, confidence = stored["promise"]
+    promise = Promise(rate, as_rate(target, "its promise"), as_rate(confidence, "its confidence"))
+    cuts = np.array([stored["threshold"], *stored["shown"]], np.float64)
+    sound = rate in RATES and (rate == "precision") == (len(cuts) > 1)
+    if not (sound and (cuts < np.inf).all() and (cuts[1:] >= cuts[:-1]).all()):
+        raise ValueError("its promise makes no sense")
+    return replace(Guarantee(**stored), promise=promise, shown=tuple(stored["shown"]))
+
+
 def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarray]]) -> Any:
     costs, rule, inner = Costs(groups["costs"][0]), DecisionRule(), header["inner"]
     vars(costs).update(zip(COST_PARTS, groups["costs"], strict=True), unit=header["unit"])
@@ -168,6 +182,11 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     settings = {name: header[name] for name in names}
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
+    rule.quantiles_ = checked_quantiles(header["quantiles"])
+    if header["guarantee"]:
+        model.guarantee_ = _guarantee(header["guarantee"])
+        rate, target, model.confidence = model.guarantee_.promise
+        setattr(model, rate, target)
     model.priced_ = bool(header.get("priced"))
     model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)
     model.columns_ = [Column(**column) for column in header["columns"]]

@@ -1,7 +1,7 @@
 """What the members of a blend share: folds, batches, the loss, and how to judge."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -72,6 +72,12 @@ class Task:
             return group_folds(self.group, self.positive, self.folds, self.rng)
         order = np.lexsort([self.rng.random(len(self.X)), self.positive])
         return np.argsort(order) % self.folds
+
+    def with_inputs(self, X: np.ndarray) -> "Task":
+        """The same folds and the same judged rows."""
+        other = replace(self, X=X)
+        vars(other).update(fold=self.fold, judged=self.judged)
+        return other
 
     def training_rows(self, fold: int) -> np.ndarray:
         """With a single row of a class there is nothing to hold out."""

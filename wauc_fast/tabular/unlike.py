@@ -1,12 +1,12 @@
 """Noticing that the rows being scored are not like those of training."""
 
+import warnings
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-if TYPE_CHECKING:
-    from wauc_fast.tabular.encoding import Column
+from wauc_fast.tabular.encoding import Column, UnlikeTrainingWarning, by_position, other_order
 
 #: Far outside is this many widths of the training range beyond it, or this many times below it.
 FAR = 10
@@ -16,22 +16,11 @@ MANY = 0.01
 CHANCE = 1e-3
 
 
-class UnlikeTrainingWarning(UserWarning):
-    """A column is all blank, has no known level, or lies far outside its range in training."""
-
-
-def other_order(name: str) -> str:
-    return (
-        f"Column {name!r} has a date whose day and month are not in the order of training, so "
-        "all its dates are read in the other order. Check them."
-    )
-
-
 @dataclass
 class Tally:
     """One column's odd rows, over any number of batches."""
 
-    column: "Column"
+    column: Column
     rows: int = 0
     blank: int = 0
     unknown: int = 0
@@ -97,3 +86,11 @@ class Tally:
         if self.blank and self.column.levels is None and not self.column.flags_missing:
             said.append(f"In {self.blank:,} row(s), {name} is missing, and counts as its median.")
         return " ".join(said) or None
+
+
+def warn_of_unlike(columns: list[Column], table: pd.DataFrame) -> None:
+    """One `UnlikeTrainingWarning` for each column that is not as it was in training."""
+    for column, (_, values) in zip(columns, by_position(table).items(), strict=True):
+        (tally := Tally(column)).add(column.read(values))
+        if message := tally.warning():
+            warnings.warn(message, UnlikeTrainingWarning, stacklevel=2)

@@ -15,6 +15,8 @@ MISSING = {
     *("#spill!", "#calc!", "#field!", "#blocked!", "#connect!", "#busy!", "#unknown!"),
     *("#getting_data", "#error!"),
 }
+#: In a column of text these are answers, such as to "Any claims?", and not gaps.
+ANSWERS = {"none", "nil"}
 PADDING = " \t\r\n\xa0\u202f\u200b\ufeff'\""
 
 
@@ -22,10 +24,14 @@ def matches(text: pa.Array, pattern: str) -> np.ndarray:
     return np.asarray(pc.match_substring_regex(text, pattern).fill_null(False))
 
 
-def tidy(column: pa.Array) -> pa.Array:
+def tidy(column: pa.Array, *, worded: bool = False) -> pa.Array:
     """Text without its padding, and null where it spells a missing value."""
     text = pc.utf8_trim(column.cast(pa.string()), PADDING)
-    return pc.if_else(pc.is_in(pc.utf8_lower(text), pa.array(MISSING)), None, text)
+    return pc.if_else(
+        pc.is_in(pc.utf8_lower(text), pa.array(MISSING - ANSWERS if worded else MISSING)),
+        None,
+        text,
+    )
 
 
 def is_missing(cell: str) -> bool:

@@ -26,7 +26,7 @@ KEPT_BATCHES, KEPT_ELEMENTS = 512, 2**17
 #: A run of fewer steps is not expected to have learnt anything.
 FEWEST_STEPS = 20
 #: The weakest sound model on the benchmarks' tables is above this: see docs/benchmarks-training.md.
-LEAST_AUC = 0.55
+LEAST_AUC = 0.525
 #: The AUC of the training batches is taken over this many rows of each class, if there are.
 JUDGED_ROWS = 100
 #: Logits have exploded if this share of them is this large. A few outliers are not that.
@@ -102,11 +102,11 @@ class Health:
         area, rows = validation_auc, "validation"
         if area is None:
             area, rows = math.nan if table is None else mean_auc(_latest(table)), "last training"
-        if isinstance(self.loss, PartialAUCLoss) and losses and not any(losses) and area != 1:
+        if isinstance(self.loss, PartialAUCLoss) and losses and not any(losses):
             self._say(
                 "Nothing was learnt",
-                "the loss was 0 throughout, as it is on a batch of one class. Use larger batches, "
-                "and shuffle the rows.",
+                "the loss was 0 throughout. Unless the model already ranks perfectly, each batch "
+                "has one class: use larger batches, and shuffle the rows.",
             )
         if self.steps < FEWEST_STEPS:
             return

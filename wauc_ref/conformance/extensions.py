@@ -127,6 +127,32 @@ def _net_benefit() -> Built:
         yield "net_benefit", "a mix of options", given, False
 
 
+def _promises() -> Built:
+    sample = {"y_true": [0, 1] * 20, "y_score": [k / 8 for k in range(40)]}
+    tied, pairs = {"y_score": [k // 6 for k in range(40)]}, [k // 4 for k in range(40)]
+    apart = {"y_true": [0] * 14 + [1, 0] * 3 + [1] * 20, "confidence": 0.8}
+    changes: list[tuple[str, Arguments, bool]] = [
+        ("the sample's own quantile", {"recall": 0.7}, False),
+        ("the sample's own quantile", {"false_positive_rate": 0.3}, False),
+        ("confidence ignored", {"recall": 0.7, "confidence": 0.6}, False),
+        ("rows at the cut-off are not flagged", tied | {"recall": 0.7}, False),
+        ("rows at the cut-off are flagged", tied | {"false_positive_rate": 0.3}, False),
+        ("groups ignored", {"recall": 0.6, "groups": pairs}, False),
+        ("groups ignored", {"false_positive_rate": 0.4, "groups": pairs}, False),
+        ("no correction for the cut-offs tried", apart | {"precision": 0.7}, False),
+        (
+            "groups ignored",
+            apart | {"precision": 0.5, "groups": [k // 2 for k in range(40)]},
+            False,
+        ),
+        ("accepts too few rows", {"recall": 0.9}, True),
+        ("accepts a precision that the rows do not show", {"precision": 0.6}, True),
+        ("accepts two promises", {"recall": 0.7, "precision": 0.3}, True),
+    ]
+    for exposes, change, refused in changes:
+        yield "guaranteed_threshold", exposes, sample | change, refused
+
+
 def _corners() -> Built:
     """Valid input that the catalogue seldom or never draws."""
     ranking = "auc", "partial_auc", "weighted_auc", "roc_hull"
@@ -190,6 +216,7 @@ EXTENSIONS: dict[str, Callable[[], Built]] = {
     "soft_targets": _soft_targets,
     "shift_logits": _shift_logits,
     "net_benefit": _net_benefit,
+    "promises": _promises,
     "corners": _corners,
     "convex": _convex,
     "large": _large,

@@ -86,6 +86,12 @@ def _hull(case: Case, found: Result, expected: Result) -> Result:
     return found | {"thresholds": np.where(same, expected["thresholds"], np.nan)}
 
 
+def _same_flags(case: Case, found: Result, expected: Result) -> Result:
+    scores = prepared(wauc_ref, case.arguments, case.dtype)["y_score"]
+    ours, theirs = (scores > _in_dtype(each["threshold"], case.dtype) for each in (found, expected))
+    return {"threshold": np.where(np.array_equal(ours, theirs), expected["threshold"], np.nan)}
+
+
 def _minimiser(objective: Any, found: float, expected: float, tolerance: Tolerance) -> float:
     """These objectives are often flat, so a threshold is judged by its value."""
     inside = objective.domain[0] <= found <= objective.domain[1] and np.isfinite(found)
@@ -143,6 +149,7 @@ def _constraint(case: Case, found: Result, expected: Result) -> Result:
 SETS: dict[str, Callable[[Case, Result, Result], Result]] = {
     "optimal_thresholds": _thresholds,
     "roc_hull": _hull,
+    "guaranteed_threshold": _same_flags,
     "solve_inner": _equation_12,
     "wauc_inner_solution": _inner_solution,
     "most_violated_constraint": _constraint,

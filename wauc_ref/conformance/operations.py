@@ -57,6 +57,7 @@ RUNS = {"wauc_run": "WAUCProblem", "cost_space_run": "CostSpaceProblem"}
 #: With those that only an extension asks for. A report does not miss them.
 EVERY_OPERATION = OPERATIONS | {
     "net_benefit": Operation("net_benefit"),
+    "guaranteed_threshold": Operation("guaranteed_threshold", None, ("threshold",)),
     **{name: Operation(name, None, ("values", "gradients")) for name in MODULES},
     **dict.fromkeys(RUNS, Operation("train")),
 }
@@ -67,7 +68,7 @@ ACCIDENTS = (
     *(ImportError, NotImplementedError, RecursionError, MemoryError),
 )
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
-ARRAYS |= {"row_weights"}
+ARRAYS |= {"row_weights", "groups"}
 # The arguments that go by position, in order. A name that a case lacks is skipped.
 POSITIONAL = "y_true y_score flagged X y coef fpr_range costs cost cost_fn cost_fp weight".split()  # noqa: SIM905
 

@@ -12,6 +12,7 @@ from wauc_ref.inputs import one_of
 #: To name an operation that only extensions have is to ask for one of them.
 HOMES = {
     "net_benefit": "net_benefit",
+    "guaranteed_threshold": "promises",
     "partial_auc_series": "partial_auc_loss",
     **dict.fromkeys(("wauc_series", "cost_space_series"), "state"),
     **dict.fromkeys(("wauc_run", "cost_space_run"), "runs"),

@@ -18,10 +18,10 @@ def is_date(column: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
-def levels(column: pa.Array) -> tuple[np.ndarray, list[str]]:
+def levels(column: pa.Array, *, worded: bool = False) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the spellings found, or -1 if it is missing."""
     coded = column.cast(pa.string()).dictionary_encode()
-    found = tidy(coded.dictionary).to_pylist()
+    found = tidy(coded.dictionary, worded=worded).to_pylist()
     known = np.array(
         [*(k if cell is not None else -1 for k, cell in enumerate(found)), -1], np.int32
     )

@@ -25,12 +25,13 @@ CONTROL, SNIFFED = r"[\x00-\x08\x0e-\x19]", 4096
 
 
 def _block(stream: IO[str], name: str, size: int) -> str:
-    text, line = stream.read(size), stream.readline(limits.LINE_CHARACTERS)
-    if len(line) == limits.LINE_CHARACTERS:
-        raise BadInput(
-            f"{name} has a line over the limit of {limits.LINE_CHARACTERS:,} characters."
-        )
-    return text + line
+    limit = limits.LINE_CHARACTERS
+    text, start = stream.read(size) + stream.readline(limit), 0
+    while len(text) - start >= limit:
+        start = 1 + max(text.rfind(end, start, start + limit) for end in "\r\n")
+        if not start:
+            raise BadInput(f"{name} has a line over the limit of {limit:,} characters.")
+    return text
 
 
 def _replaced(data: bytes, pattern: str, replacement: str) -> bytes:
@@ -158,7 +159,10 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
                     told = True
             yield from records.from_parts(parts)
             if len(rest) > limits.LINE_CHARACTERS:
-                break
+                raise BadInput(
+                    f"{name}, row {records.row + 1}: a quoted cell runs past the limit of "
+                    f"{limits.LINE_CHARACTERS:,} characters, or its quote is not closed."
+                )
         if rest:
             raise BadInput(
                 f"{name}, row {records.row + 1}: a quote is not closed where it should be, at the "

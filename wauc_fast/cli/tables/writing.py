@@ -18,7 +18,7 @@ from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables.batches import progress
 from wauc_fast.cli.tables.column_types import ColumnType, as_array, as_text
 from wauc_fast.cli.tables.sheet_writing import require_fit, write_workbook
-from wauc_fast.common.atomic import atomic_write
+from wauc_fast.common.atomic import atomic_write, scratch_of
 from wauc_fast.text.words import matches
 
 #: A column is an Arrow array, or `Typed`.
@@ -119,6 +119,10 @@ def write_table(path: str, names: list[str], batches: Batches) -> None:
     ending = format_of(path)
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
+        if ending == "xlsx" and str(getattr(stream, "name", "")).endswith(".partial"):
+            scratch_of(stream.name).mkdir()  # openpyxl keeps the sheet in a named temporary file
+            stack.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
+            tempfile.tempdir = str(scratch_of(stream.name))
         if path.lower().endswith(".gz"):
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         if ending == "xlsx" and isinstance(stream, gzip.GzipFile):  # ZIP seeks, and gzip cannot

@@ -1,5 +1,6 @@
 """Fitted members, mixed into one model."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -22,3 +23,8 @@ class Blend(NamedTuple):
 
     def logits(self, X: Floats) -> Floats:
         return self.mix({name: member.logits(X) for name, member in self.members.items()})
+
+    def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
+        walks = (member.walk(X, start, spans) for member in self.members.values())
+        for logits in zip(*walks, strict=True):
+            yield self.mix(dict(zip(self.members, logits, strict=True)))

@@ -1,13 +1,11 @@
 """Fitted boosted trees."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wauc_fast.common.arrays import Floats
-
-if TYPE_CHECKING:
-    from wauc_fast.tabular.members.protocol import Trainer
 
 DEPTH = 4
 
@@ -36,6 +34,18 @@ class Forest(NamedTuple):
             total += leaves.take(leaf[:, 0] + 2**DEPTH * np.arange(len(leaves))[:, None]).sum(0)
         return total
 
+    def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
+        current = np.tile(start.astype(np.float32)[:, None], len(X)).T  # as `logits` reads it
+        yield (total := self.logits(current))
+        for span in spans:
+            splits = (
+                (span.start <= self.columns) & (self.columns < span.stop) & (self.cuts < np.inf)
+            )
+            moved = Forest(*(np.asarray(part)[splits.any(axis=1)] for part in self))
+            before = moved.logits(current)
+            current[:, span] = X[:, span]
+            yield (total := total + (moved.logits(current) - before))
+
     def arrays(self) -> list[np.ndarray]:
         return list(self)
 
@@ -46,9 +56,3 @@ class Forest(NamedTuple):
     def is_sound(self) -> bool:
         # A node that does not split has an infinite cut.
         return bool(np.isfinite(self.leaves).all() and not np.isnan(self.cuts).any())
-
-    @staticmethod
-    def trainer() -> "Trainer":
-        from wauc_fast.tabular.members import forest_training
-
-        return forest_training

@@ -1,13 +1,11 @@
 """A fitted ensemble of small networks."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wauc_fast.common.arrays import Array, Floats, is_tensor
-
-if TYPE_CHECKING:
-    from wauc_fast.tabular.members.protocol import Trainer
 
 
 class Ramps(NamedTuple):
@@ -33,14 +31,26 @@ class Network(NamedTuple):
     layers: list[np.ndarray]
 
     def member_logits(self, X: np.ndarray, member: int | slice = slice(None)) -> np.ndarray:
-        hidden = self.ramps.apply(X)
-        for depth in range(0, len(self.layers), 2):
-            hidden = np.maximum(hidden, 0) if depth else hidden
-            hidden = hidden @ self.layers[depth][member] + self.layers[depth + 1][member]
+        first = self.ramps.apply(X) @ self.layers[0][member] + self.layers[1][member]
+        return self._after_first(first, member)
+
+    def _after_first(self, hidden: np.ndarray, member: int | slice = slice(None)) -> np.ndarray:
+        for weights, bias in zip(self.layers[2::2], self.layers[3::2], strict=True):
+            hidden = np.maximum(hidden, 0) @ weights[member] + bias[member]
         return hidden[..., 0]
 
     def logits(self, X: Floats) -> Floats:
         return self.member_logits(X).mean(axis=0)
+
+    def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
+        begun, weights = self.ramps.apply(start[None]), self.layers[0]
+        moves = self.ramps.apply(X) - begun
+        first = np.repeat(begun @ weights + self.layers[1], len(X), axis=1)
+        yield self._after_first(first).mean(axis=0)
+        for span in spans:
+            own = (span.start <= self.ramps.column) & (self.ramps.column < span.stop)
+            first += moves[:, own] @ weights[:, own]
+            yield self._after_first(first).mean(axis=0)
 
     def arrays(self) -> list[np.ndarray]:
         return [*self.ramps, *self.layers]
@@ -52,9 +62,3 @@ class Network(NamedTuple):
 
     def is_sound(self) -> bool:
         return all(np.isfinite(array).all() for array in self.arrays())
-
-    @staticmethod
-    def trainer() -> "Trainer":
-        from wauc_fast.tabular.members import network_training
-
-        return network_training

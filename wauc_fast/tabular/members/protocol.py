@@ -1,13 +1,11 @@
-"""What a blend needs from each kind of model. A new kind is then one entry in `MEMBERS`."""
+"""What a blend needs from each kind of model. It is listed in `MEMBERS` and `TRAINERS`."""
 
-from typing import TYPE_CHECKING, Protocol, Self
+from collections.abc import Iterator
+from typing import Protocol, Self
 
 import numpy as np
 
 from wauc_fast.common.arrays import Floats
-
-if TYPE_CHECKING:
-    from wauc_fast.tabular.task import Task
 
 
 class Member(Protocol):
@@ -15,6 +13,12 @@ class Member(Protocol):
 
     def logits(self, X: Floats) -> Floats:
         """(rows,), from the encoded (rows, terms)."""
+
+    def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
+        """The logits of rows that begin as `start`, and then take X's values in each span in turn.
+
+        A step must not cost more as the table gets wider.
+        """
 
     def arrays(self) -> list[np.ndarray]:
         """All that the model file stores of it."""
@@ -24,17 +28,3 @@ class Member(Protocol):
 
     def is_sound(self) -> bool:
         """Whether training could have given these numbers. Loading refuses it otherwise."""
-
-    @staticmethod
-    def trainer() -> "Trainer":
-        """Imported only now, since training may need torch."""
-
-
-class Trainer(Protocol):
-    """The module that trains one kind of member."""
-
-    def fit(self, task: "Task") -> tuple[Member, Floats]:
-        """The model, and the out-of-fold logits of `task.judged`."""
-
-    def total_steps(self, task: "Task") -> int:
-        """How far `fit` moves the progress bar, through `task.tick`."""

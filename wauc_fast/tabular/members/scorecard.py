@@ -1,13 +1,11 @@
 """A fitted linear model."""
 
-from typing import TYPE_CHECKING, NamedTuple, Self
+from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wauc_fast.common.arrays import Floats
-
-if TYPE_CHECKING:
-    from wauc_fast.tabular.members.protocol import Trainer
 
 #: A scorecard's logit stops counting this far from zero, in training and in a blend, so that an
 #: outlier cannot rule either.
@@ -17,22 +15,30 @@ REACH = 14.0
 class Scorecard(NamedTuple):
     #: One for each encoded column, then the bias.
     weights: Floats
+    #: (2, terms): the range that each is clipped to, which is infinite unless it had outliers.
+    caps: Floats | None = None
 
     def logits(self, X: Floats) -> Floats:
-        return X @ self.weights[:-1] + self.weights[-1]
+        return self._capped(X) @ self.weights[:-1] + self.weights[-1]
+
+    def _capped(self, X: Floats) -> Floats:
+        return X if self.caps is None else X.clip(*self.caps)
+
+    def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
+        moves, total = self._capped(X) - self._capped(start), np.full(len(X), self.logits(start))
+        yield total
+        for span in spans:
+            yield (total := total + moves[:, span] @ self.weights[span])
 
     def arrays(self) -> list[np.ndarray]:
-        return list(self)
+        return [each for each in self if each is not None]
 
     @classmethod
     def from_arrays(cls, arrays: list[np.ndarray]) -> Self:
         return cls(*arrays)
 
     def is_sound(self) -> bool:
-        return bool(np.isfinite(self.weights).all())
-
-    @staticmethod
-    def trainer() -> "Trainer":
-        from wauc_fast.tabular.members import scorecard_training
-
-        return scorecard_training
+        return bool(
+            np.isfinite(self.weights).all()
+            and (self.caps is None or np.less_equal(*self.caps).all())
+        )

@@ -56,6 +56,17 @@ def _tamed(X: np.ndarray) -> tuple[Floats, Floats, Floats]:
     return low - width, high + width, np.where(spread > 0, spread, 1)
 
 
+def _caps(task: Task) -> Floats | None:
+    """On a side that has outliers, the furthest value that is none."""
+    low, high, _ = _tamed(task.X[task.judged[0]])
+    caps = np.array([[-np.inf], [np.inf]]).repeat(len(low), axis=1)
+    for side, sign, fence in (0, -1, low), (1, 1, high):
+        for k in np.flatnonzero((sign * task.X > sign * fence).any(axis=0)):
+            values = sign * task.X[:, k]
+            caps[side, k] = sign * values[values <= sign * fence[k]].max()
+    return caps if np.isfinite(caps).any() else None
+
+
 def _logistic(
     task: Task, limits: tuple[Floats, Floats], scale: Floats, tilt: float
 ) -> tuple[Floats, Floats]:
@@ -157,4 +168,7 @@ def total_steps(task: Task) -> int:
 
 
 def fit(task: Task) -> tuple[Scorecard, Floats]:
-    return shrunk(task, linear_path(task))
+    if (caps := _caps(task)) is not None:
+        task = task.with_inputs(task.X.clip(*caps.astype(task.X.dtype)))
+    scorecard, logits = shrunk(task, linear_path(task))
+    return scorecard._replace(caps=caps), logits

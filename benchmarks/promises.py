@@ -1,0 +1,83 @@
+"""How often each promise holds under known laws, beside MAPIE where it is installed."""
+
+import warnings
+from collections.abc import Callable
+from importlib.util import find_spec
+
+import numpy as np
+from scipy import stats
+
+from benchmarks.experiment import Results, Row, parser, show
+from wauc_fast import guaranteed_threshold
+from wauc_fast.common.arrays import Floats
+
+#: The scores are this noise, plus `GAP` for a positive, and squashed into (0, 1) for MAPIE's sake.
+LAWS = {"normal": stats.norm(), "t": stats.t(3), "tied": stats.binom(12, 0.5, loc=-6)}
+PROMISES = {"recall": 0.9, "false_positive_rate": 0.05, "precision": 0.7}
+PRIOR, GAP = 0.2, 3
+
+
+def squashed(z: Floats) -> Floats:
+    return 0.5 + np.arctan(z / 2) / np.pi
+
+
+def true_rates(law: str, threshold: float) -> Row:
+    z = 2 * np.tan(np.pi * (np.clip(threshold, 0, 1) - 0.5))
+    if law == "tied":  # exactly, since a threshold may lie next to a score
+        support = np.arange(-6, 7 + GAP)
+        z = support[squashed(support) <= threshold].max(initial=-7)
+    recall, alarms = LAWS[law].sf(z - GAP), LAWS[law].sf(z)
+    flagged = PRIOR * recall + (1 - PRIOR) * alarms
+    precision = PRIOR * recall / flagged if flagged else 1.0
+    return {"recall": recall, "false_positive_rate": alarms, "precision": precision}
+
+
+def ours(y: np.ndarray, scores: Floats, rate: str) -> float | None:
+    try:
+        return guaranteed_threshold(y, scores, **{rate: PROMISES[rate]}).threshold  # type: ignore[arg-type]
+    except ValueError:
+        return None
+
+
+def mapie(y: np.ndarray, scores: Floats, rate: str) -> float | None:
+    from mapie.risk_control import BinaryClassificationController
+
+    risk = "fpr" if rate == "false_positive_rate" else rate
+    controller = BinaryClassificationController(
+        lambda s: np.c_[1 - s, s], risk, PROMISES[rate], 0.95
+    )
+    with warnings.catch_warnings(action="ignore"):
+        found = controller.calibrate(scores, y.astype(int)).best_predict_param
+    return None if found is None else float(np.nextafter(found, -1))  # it flags from there up
+
+
+def trials(
+    law: str, rows: int, rate: str, seeds: int, find: Callable[..., float | None]
+) -> list[Row]:
+    found = []
+    for rng in map(np.random.default_rng, range(seeds)):
+        y = rng.random(rows) < PRIOR
+        threshold = find(y, squashed(LAWS[law].rvs(rows, random_state=rng) + GAP * y), rate)
+        if threshold is None:
+            found.append({"answers": False, "holds": True})
+            continue
+        true, target = true_rates(law, threshold), PROMISES[rate]
+        holds = true[rate] <= target if rate == "false_positive_rate" else true[rate] >= target
+        needless = true["false_positive_rate"] if rate == "recall" else 1 - true["recall"]
+        found.append({"answers": True, "holds": holds, "other mistakes": needless})
+    return found
+
+
+def main(arguments: list[str] | None = None) -> None:
+    options = parser(__doc__, seeds=1000).parse_args(arguments)
+    results = Results("promises", options)
+    for name, find in ({"ours": ours} | ({"MAPIE": mapie} if find_spec("mapie") else {})).items():
+        for law, rows, rate in ((a, b, c) for a in LAWS for b in (500, 3000) for c in PROMISES):
+            key = {"method": name, "law": law, "rows": rows, "rate": rate, "seeds": options.seeds}
+            results.run(key, trials, law, rows, rate, options.seeds, find)
+    means = results.frame().drop(columns="seeds").groupby(["rate", "law", "rows", "method"]).mean()
+    show("Shares of the samples; and the mean rate of the mistake not promised", means.unstack())
+
+
+if __name__ == "__main__":
+    main()

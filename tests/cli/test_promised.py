@@ -1,0 +1,189 @@
+"""Promises, reviews, segments and the warnings of a report, through the commands."""
+
+import base64
+import io
+import re
+import tempfile
+from pathlib import Path
+from xml.etree import ElementTree
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy.special import expit
+
+from tests.cli.test_verdicts import JUDGE, figures, run, scored  # noqa: F401
+from tests.tolerances import assert_close
+from wauc_fast import guaranteed_threshold
+from wauc_fast.cli.tables import delimited, limits, sheet_writing, writing
+
+# ruff: noqa: F811
+TRAIN = "--label y --costs ratio:10 --model linear --holdout 0 -o m"
+
+
+def predicted(wauc, flags=""):
+    outcome = run(wauc, f"predict m f {flags}")
+    return pd.read_csv(io.StringIO(outcome.out), keep_default_na=False), outcome.err
+
+
+def drawn(logits, **columns):
+    y = np.random.default_rng(0).random(len(logits)) < expit(logits)
+    pd.DataFrame(columns | {"y": 1 * y}).to_csv("f", index=False)
+    return y
+
+
+@pytest.mark.parametrize("low", [False, True])
+def test_evaluate_says_what_a_promise_costs(wauc, scored, low):
+    scored.assign(p=1 - scored.p if low else scored.p).to_csv("f", index=False)
+    line = "evaluate f --label bad --score p --costs ratio:2 --probability"
+    line += " --low-is-positive" * low
+    found = figures(wauc, f"{line} --recall 90% --report r.html")["promise"]
+    kept = guaranteed_threshold(scored.bad, scored.p, recall=0.9)
+    assert_close(found["recall"], kept.recall)
+    assert_close(found["cost"], figures(wauc, f"{line} --cut {found['cutoff']}")["deployed_cost"])
+    assert_close(found["cost_without"], figures(wauc, line)["deployed_cost"])
+    assert "more than with no promise" in Path("r.html").read_text()
+    assert "2,995 positive rows are needed" in wauc(*line.split(), "--recall", "99.9%").err
+
+
+@pytest.mark.slow
+def test_a_trained_promise_is_judged_saved_and_kept(wauc, scored):
+    line = "train f --label bad --costs ratio:1 --model linear --drop p -o m --recall 85%"
+    found = figures(wauc, line)
+    assert_close(found["deployed_cost"], found["promise"]["cost"])
+    assert found["operating_points"][0]["caught"] == pytest.approx(found["promise"]["recall"])
+    rows, said = predicted(wauc)
+    assert rows.decision[rows.bad == 1].mean() > 0.85 and "keep a recall" in said
+    rows, said = predicted(wauc, "--cut 50%")
+    assert (rows.decision == (rows.probability > 0.5)).all() and "break the model's promise" in said
+    assert wauc("predict", "m", "f", "--cut", 0.5, "--cost", 0.5).status == 2
+
+
+def test_three_actions(wauc, scored):
+    line = "evaluate f --label bad --score p --probability --cost-fn amount --cost-fp 2"
+    line += " --review-cost 0.4"
+    found, p, y = figures(wauc, line)["review"], scored.p, scored.bad
+    action = np.argmin([p * scored.amount, 0.4 + 0 * p, (1 - p) * 2], axis=0)
+    paid = np.choose(action, [y * scored.amount, 0.4, (1 - y) * 2])
+    for k, each in enumerate(found["actions"].values()):
+        assert_close(
+            [each["share"], each["cost"]], [np.mean(action == k), np.mean(paid * (action == k))]
+        )
+    few = figures(wauc, f"{line} --capacity 2%")["review"]
+    assert few["actions"]["review"]["share"] == pytest.approx(0.02)
+    assert "with no review" in run(wauc, line).out
+
+
+def test_predict_reviews_within_capacity(wauc, model, clean):
+    clean.to_csv("f", index=False)
+    Path("m").write_bytes(model.read_bytes())
+    rows = predicted(wauc, "--cost ratio:10 --review-cost 0.3")[0]
+    p = rows.probability
+    assert (rows.action == np.select([p > 0.7, p > 0.03], ["flag", "review"], "clear")).all()
+    few = predicted(wauc, "--cost-fn loss --cost-fp 50 --review-cost 0.01 --capacity 5%")[0]
+    assert (few.action == "review").sum() == 6
+
+
+def test_segments_are_folded_ordered_and_banded(wauc, scored):
+    rows = np.arange(len(scored))
+    kinds = {"sex": np.array(["F", "F", "f ", "M", "none"])[rows % 5], "month": 11 - rows**2 % 7}
+    scored.assign(**kinds, years=rows % 50 + 18).to_csv("f", index=False)
+    sex, month, years = (
+        figures(wauc, f"evaluate f {JUDGE} --by {by}")["segments"] for by in (*kinds, "years")
+    )
+    assert {each["name"]: each["rows"] for each in sex} == {"F": 900, "M": 300, "none": 300}
+    assert [each["name"] for each in month] == ["7", "9", "10", "11"]
+    assert [each["name"] for each in years] == [f"{k} to {k + 9}" for k in range(18, 68, 10)]
+    assert sex[0]["recall"]["interval"][0] < sex[0]["recall"]["value"]
+
+
+def test_low_is_positive_can_name_its_columns(wauc, scored):
+    scored.assign(points=-scored.p).to_csv("f", index=False)
+    found = figures(wauc, f"compare f {JUDGE} --score points --low-is-positive points")
+    p, points = found["models"].values()
+    assert p["auc"] == points["auc"] > 0.6 and (p["flagged_if"], points["flagged_if"]) == (
+        "above",
+        "below",
+    )
+    assert figures(wauc, f"evaluate --low-is-positive f {JUDGE}")["auc"] == pytest.approx(
+        1 - p["auc"]
+    )
+    assert "not among" in wauc("evaluate", "f", *JUDGE.split(), "--low-is-positive", "age").err
+    assert "required: FILE" in wauc("evaluate", *JUDGE.split()).err
+
+
+def test_a_report_warns_of_wrong_probabilities_and_of_a_losing_cut_off(wauc, scored):
+    assert not figures(wauc, f"evaluate f {JUDGE} --probability")["warnings"]
+    scored.assign(p=scored.p / 1.5).to_csv("f", index=False)
+    run(wauc, f"evaluate f {JUDGE} --probability --cut 0.5 --report r.html")
+    assert re.search("understates the risk.*costs more on these rows", Path("r.html").read_text())
+
+
+def test_the_terminal_shows_one_cost_and_few_stretches(wauc, scored):
+    noise = np.random.default_rng(0).normal(size=len(scored))
+    scored.assign(q=scored.p + noise).to_csv("f", index=False)
+    lines = run(wauc, "compare f --label bad --score p q --costs ratio:1,200").out.splitlines()
+    assert sum("cost" in line.lower() for line in lines[4:12]) == 1
+    assert 1 <= sum(line.startswith("  FN:FP") for line in lines) <= 3
+
+
+def test_a_control_character_in_a_name_leaves_the_charts_well_formed(wauc, scored):
+    scored.rename(columns={"p": "p\x01\x0b"}).to_csv("f", index=False)
+    run(
+        wauc,
+        f"evaluate f --label bad --score {list(scored).index('p') + 1} --costs 0.9 --report r.html",
+    )
+    charts = re.findall(r'base64,([^"]+)', Path("r.html").read_text())
+    assert charts and all(len(ElementTree.fromstring(base64.b64decode(each))) for each in charts)
+
+
+def test_none_is_a_level_and_reasons_start_from_a_typical_row(wauc):
+    rows = np.arange(900)
+    claims, late = np.array(["none", "", "many"])[rows % 3], rows % 5
+    channel = np.where(rows % 11, "branch", "staff")
+    logits = 3 * (claims == "") + 0.4 * late + 5 * (channel == "branch") - 8
+    drawn(logits, claims=claims, late=late, channel=channel)
+    run(wauc, f"train f {TRAIN}")
+    found = predicted(wauc, "--reasons 1")[0]
+    chance = found.groupby("claims").probability.mean()
+    assert chance[""] > 3 * chance["none"] and "channel" not in set(found.reason_1)
+
+
+def test_wild_logits_are_no_drift_but_moved_rows_are(wauc):
+    x = np.random.default_rng(1).normal(size=8000)
+    rare = np.append([1e6] * 4, np.zeros(7996))  # too sparse to be capped
+    drawn(x - 3 + rare.clip(0, 9), x=x, rare=rare)
+    run(wauc, f"train f {TRAIN}")
+    assert "positive" not in predicted(wauc)[1]
+    drawn(x, x=x - 0.4, rare=rare)
+    assert "the rows have changed" in predicted(wauc)[1]
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("x" * 120, "line over"), ('"' + "x\n" * 99 + '"', "cell runs past")]
+)
+def test_each_limit_has_its_own_message(wauc, monkeypatch, cell, message):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", 100)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 64)
+    Path("f").write_text(f"bad,p,note\n0,0.1,\n1,0.9,{cell}\n")
+    assert message in wauc("evaluate", "f", *JUDGE.split()).err
+
+
+def test_a_workbooks_working_file_lies_with_its_partial_file(wauc, model, clean, monkeypatch):
+    def watched(stream, rows):
+        def noting():
+            for row in rows:
+                seen.update(each.parent.suffix for each in Path().glob(".wauc-*/openpyxl*"))
+                yield row
+
+        sheet_writing.write_workbook(stream, noting())
+
+    seen, usual = set(), tempfile.gettempdir()
+    clean[:3].to_csv("f", index=False)
+    monkeypatch.setattr(writing, "write_workbook", watched)
+    Path(".wauc-0-0.partial").touch(), Path(".wauc-0-0.scratch").mkdir()
+    monkeypatch.setattr("wauc_fast.common.atomic.ABANDONED_SECONDS", -1)
+    run(wauc, f"predict {model} f -o out.xlsx")
+    assert (
+        seen == {".scratch"} and not list(Path().glob(".wauc-*")) and tempfile.gettempdir() == usual
+    )

@@ -1,0 +1,104 @@
+"""What a promise costs, and what a review saves, on the rows that a command judges."""
+
+from argparse import Namespace
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from wauc_fast.cli.cases import Cases
+from wauc_fast.common.arrays import Floats
+from wauc_fast.decision import review
+from wauc_fast.decision.crossfit import Ranked
+from wauc_fast.decision.pricing import LawPrices, Policy, Prices
+from wauc_fast.decision.promise import guarantee, read_promise
+from wauc_fast.decision.rule import lighter_mean
+from wauc_fast.decision.splits import as_codes
+
+
+class Decider(NamedTuple):
+    """How one model decides."""
+
+    policy: Policy
+    #: From the policy's scores to probabilities.
+    chance: Callable[[Floats], Floats]
+
+
+def of_model(model: Any, logits: Floats) -> Decider:
+    rule = model.rule_
+    return Decider(
+        Policy(logits, rule.threshold, model.guarantee_),
+        lambda z: expit(np.interp(z, *rule.curve())),
+    )
+
+
+def of_scores(cases: Cases, scores: Floats, options: Namespace) -> Decider:
+    """Probabilities are taken as they are. Other scores are calibrated on these rows."""
+    weights = np.ones(len(scores)) if cases.weight is None else cases.weight
+    own, found = cases.of(kept := np.flatnonzero(weights)), None
+    if promise := read_promise(options):
+        group = None if own.group is None else as_codes(own.group, "--group", len(kept))[0]
+        found = guarantee(promise, own.positive, scores[kept], group)
+    if options.probability:
+        return Decider(Policy(scores, lambda c: 1 - c, found), lambda p: p)
+    counts = weights[kept] / lighter_mean(own.positive, weights[kept])
+    ranked = Ranked.of(own.positive, scores[kept], counts)
+    odds = ranked.log_odds(ranked.counts(own.positive, counts), options.prior)
+    return Decider(
+        Policy(scores, lambda c: ranked.cuts(odds, c), found),
+        lambda z: expit(odds[np.searchsorted(ranked.tops[:-1], z)]),
+    )
+
+
+def shares_of(cases: Cases, prior: float) -> Floats:
+    """Each row's share of a population with this positive rate."""
+    weights = np.ones(len(cases.positive)) if cases.weight is None else cases.weight
+    worth = [1 - prior, prior] / np.bincount(cases.positive, weights)
+    return weights * worth[cases.positive.astype(np.intp)]
+
+
+def promise_figures(
+    policy: Policy, y: np.ndarray, shares: Floats, prices: Prices
+) -> dict[str, Any]:
+    assert policy.guarantee is not None
+    (paid, _), (free, _) = (p.paid(prices, y) for p in (policy, policy._replace(guarantee=None)))
+    flagged = policy.scores > policy.guarantee.threshold
+
+    def share(part: np.ndarray, whole: np.ndarray) -> float | None:
+        return (
+            float(shares[part & whole].sum() / shares[whole].sum()) if shares[whole].any() else None
+        )
+
+    return policy.guarantee.promise._asdict() | {
+        "cutoff": policy.guarantee.threshold,
+        "recall": share(flagged, y),
+        "false_positive_rate": share(flagged, ~y),
+        "precision": share(y, flagged),
+        "cost": float(shares @ paid),
+        "cost_without": float(shares @ free),
+    }
+
+
+def review_figures(
+    decider: Decider, cases: Cases, shares: Floats, prices: Prices, capacity: float | None
+) -> dict[str, Any]:
+    """Under a law of costs, at its mean prices."""
+    own, y = prices.mean if isinstance(prices, LawPrices) else prices, cases.positive
+    assert cases.review_cost is not None
+    scores = decider.policy.scores
+    flagged = scores > decider.policy.cuts(own.shares, by_row=True)
+    saving = review.review_saving(decider.chance(scores), flagged, own, cases.review_cost)
+    action, two_way = review.actions(saving, flagged, capacity, shares), own.paid(y, flagged)
+    paid = np.where(action == review.REVIEW, cases.review_cost, two_way)
+    sums = (np.bincount(action, shares * each, 3) for each in (1, y / (shares @ y), paid))
+    return {
+        "actions": {
+            name: dict(
+                zip(("share", "share_of_positives", "cost"), map(float, figures), strict=True)
+            )
+            for name, *figures in zip(review.ACTIONS.tolist(), *sums, strict=True)
+        },
+        "cost": float(shares @ paid),
+        "cost_without": float(shares @ two_way),
+    }

@@ -1,0 +1,127 @@
+"""Cut-offs with a promise, by counting, with binomial sums in exact arithmetic."""
+
+import math
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from wauc_ref.inputs import column, numbers, open_unit, positive_rows, require_both_classes
+
+#: A chance that equals 1 - confidence passes, however either was rounded.
+SLACK = 1 + Fraction(1, 10**9)
+
+
+class Promise(NamedTuple):
+    rate: str
+    target: float
+    confidence: float
+
+
+class Guarantee(NamedTuple):
+    threshold: float
+    promise: Promise
+    recall: float
+    false_positive_rate: float
+    precision: float | None
+
+
+def _most_mistakes(units: int, share: Fraction, risk: Fraction) -> int:
+    """The largest k with P(Binomial(units, share) <= k) <= risk, or -1."""
+    a, b, total = share.numerator, share.denominator - share.numerator, 0
+    term, limit = b**units, math.floor(risk * share.denominator**units)
+    for k in range(units):
+        if (total := total + term) > limit:
+            return k - 1
+        term = term * (units - k) * a // ((k + 1) * b)
+    return units - 1
+
+
+def _precise_cut(
+    tops: list[Any], negative_tops: list[Any], fewest: int, share: Fraction, risk: Fraction
+) -> Any:
+    """Learn then Test (Angelopoulos et al.), by the fallback procedure of Wiens (2003)."""
+    counts, starts = [fewest], [fewest]
+    while counts[-1] < len(tops):
+        counts.append(min(counts[-1] + 1 + counts[-1] // 100, len(tops)))
+        if 2 * counts[-1] >= 3 * starts[-1]:
+            starts.append(counts[-1])
+    starts, falling = starts[1:] or counts[-1:], [*sorted(tops, reverse=True), -np.inf]
+    allowed, lowest = Fraction(0), None
+    for count in counts:
+        allowed += risk / len(starts) * (count in starts)
+        cut = falling[count]
+        flagged, wrong = (int((np.array(each) > cut).sum()) for each in (tops, negative_tops))
+        if allowed and wrong <= _most_mistakes(flagged, share, allowed):
+            lowest = cut
+        else:
+            allowed = Fraction(0)
+    if lowest is None:
+        raise ValueError("No cut-off shows that precision on these rows. More rows are needed.")
+    return lowest
+
+
+def guaranteed_threshold(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    *,
+    recall: float | None = None,
+    false_positive_rate: float | None = None,
+    precision: float | None = None,
+    confidence: float = 0.95,
+    groups: ArrayLike | None = None,
+    pos_label: object = None,
+) -> Guarantee:
+    """A cut-off that keeps one promised rate on new rows, in `confidence` of all samples.
+
+    Let k be the largest number with P(Binomial(n, allowed share of mistakes) < k) <= 1 - confidence
+    (Tong, Feng and Li 2018). A recall flags from the k-th lowest of the n positives, and a
+    false-positive rate above the k-th highest of the n negatives. With `groups`, the group is the
+    unit, and it counts as a mistake if any of its rows is one.
+
+    >>> found = guaranteed_threshold([0, 1] * 100, range(200), false_positive_rate=0.1)
+    >>> found.threshold, found.false_positive_rate
+    (190.0, 0.04)
+    """
+    rates = {"recall": recall, "false_positive_rate": false_positive_rate, "precision": precision}
+    given = [(name, open_unit(value, name)) for name, value in rates.items() if value is not None]
+    if len(given) != 1:
+        raise ValueError("Give one of recall, false_positive_rate and precision.")
+    promise = Promise(*given[0], open_unit(confidence, "confidence"))
+    positive = positive_rows(y_true, pos_label)
+    scores = numbers(y_score, "y_score", len(positive))
+    require_both_classes(positive)
+    unit = list(range(len(scores))) if groups is None else column(groups, "groups").tolist()
+    if len(unit) != len(scores) or any(each is None or each != each for each in unit):
+        raise ValueError(f"groups needs a value for each of the {len(scores)} rows.")
+
+    def by_unit(rows: Any, pick: Any) -> list[Any]:
+        members: dict[Any, list[Any]] = {}
+        for row in np.flatnonzero(rows):
+            members.setdefault(unit[row], []).append(scores[row])
+        return [pick(each) for each in members.values()]
+
+    target, risk = Fraction(repr(promise.target)), (1 - Fraction(repr(promise.confidence))) * SLACK
+    share = target if false_positive_rate is not None else 1 - target
+    negatives, positives = by_unit(~positive, max), by_unit(positive, min)
+    units = positives if false_positive_rate is None else negatives
+    fewest = max(1, math.ceil(math.log(risk) / math.log1p(-share)))
+    if len(units) < fewest:
+        kind = "positive" if false_positive_rate is None else "negative"
+        raise ValueError(f"This promise needs {fewest} {kind} units, but there are {len(units)}.")
+    if recall is not None:
+        edge = sorted(positives)[_most_mistakes(len(units), share, risk)]
+        threshold = np.nextafter(edge, scores.dtype.type(-np.inf))
+    elif false_positive_rate is not None:
+        threshold = sorted(negatives, reverse=True)[_most_mistakes(len(units), share, risk)]
+    else:
+        threshold = _precise_cut(by_unit(np.ones(len(unit)), max), negatives, fewest, share, risk)
+    flagged = scores > threshold
+    return Guarantee(
+        float(threshold),
+        promise,
+        float(flagged[positive].mean()),
+        float(flagged[~positive].mean()),
+        float(positive[flagged].mean()) if flagged.any() else None,
+    )
