@@ -8,7 +8,6 @@ import pytest
 import wauc_ref as ref
 from tests.conformance.planted import problem, wrapping
 from wauc_ref.conformance import check
-from wauc_ref.conformance.diagnosis.stepwise import Stepwise
 from wauc_ref.costs import finite_costs
 from wauc_ref.problems.results import Loss
 
@@ -58,11 +57,6 @@ def test_relations(change, cause):
     assert (failure.cause, failure.reproduced) == (cause, cause != "not known")
     passed, total = report.checked["realised_cost"]
     assert f"FAILED  {passed:>3} passed, {total - passed:>3} failed" in str(report)
-
-
-def test_the_stepwise_metrics_are_right_until_a_step_is_replaced():
-    report = check(Stepwise(), without=["law", "refusals"])
-    assert report.ok and len(report.checked) == 9, report
 
 
 def test_net_benefit_is_asked_only_on_request():

@@ -15,7 +15,7 @@ REACH = 20.0
 #: A rule keeps this many quantiles of each class's logits.
 QUANTILES = 200
 #: The rows have changed if a change of rate alone gives such logits less often than this.
-UNLIKELY = 0.01
+UNLIKELY = 0.025
 #: The logits' mean and mean square may be off by about this much, in standard units, with no
 #: change in the rows: the quantiles are coarse, and a rule may be fitted on other folds' models.
 TOLERANCE = 0.02

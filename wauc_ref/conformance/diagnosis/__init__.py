@@ -11,14 +11,7 @@ from wauc_ref.conformance.diagnosis.misreadings import misreadings
 from wauc_ref.conformance.diagnosis.observed import Observed, observed, positives_of, scope
 from wauc_ref.conformance.diagnosis.relations import FEWEST, relation, roughly, size_of_errors
 from wauc_ref.conformance.diagnosis.suspects import SUSPECTS, Suspect
-from wauc_ref.conformance.judging import (
-    Result,
-    close,
-    objection,
-    read_result,
-    truth,
-    wrong_parts,
-)
+from wauc_ref.conformance.judging import Result, close, objection, read_result, truth, wrong_parts
 from wauc_ref.conformance.operations import ask
 from wauc_ref.conformance.tolerances import METRIC
 
@@ -89,7 +82,7 @@ def _count(suspect: Suspect, wrong: list[Observed], misses: int) -> int:
     return hits
 
 
-def _telling(wrong: list[Observed]) -> bool:
+def _beyond_chance(wrong: list[Observed]) -> bool:
     """Whether to give these answers is beyond chance. Many bugs give 0, 1/2 or 1."""
     values = [np.concatenate(list(each.found.values())) for each in wrong]
     unround = {x.tobytes() for x in values if (x[np.isfinite(x)] % 0.25).any()}
@@ -105,14 +98,14 @@ def _culprits(
         if (hits := _count(suspect, wrong, 0)) > len(wrong) / 2:
             spared = sum(reproduces(suspect, each) is False for each in right)
             # A bug may strike only under some condition, but then it must explain all else.
-            if spared <= (hits >= FEWEST) or (hits == len(wrong) and _telling(wrong)):
+            if spared <= (hits >= FEWEST) or (hits == len(wrong) and _beyond_chance(wrong)):
                 ranked.append(((spared, -hits), suspect))
     if not ranked:
         return [], ""
     spared, hits = best = min(rank for rank, _ in ranked)
     evidence = f"the oracle with this bug gives the same wrong answer in {-hits} of {len(wrong)}"
     evidence += " cases tried" + f", but also fails {spared} that passed" * bool(spared)
-    if not _telling(wrong):
+    if not _beyond_chance(wrong):
         evidence += "; so few answers cannot rule out another bug with the same effect"
     fitting = [suspect for rank, suspect in ranked if rank == best]
     # A misread argument is often a known bug in other words.
@@ -130,7 +123,7 @@ def _in_part(suspects: list[Suspect], wrong: list[Observed], right: list[Observe
         return Diagnosis(UNKNOWN, False, ())
     given = [each for each in wrong if reproduces(best, each)]
     share = f"gives {len(given)} of the {len(wrong)} wrong answers, and the rest have another cause"
-    if len(given) >= MOST * len(wrong) and _telling(given):
+    if len(given) >= MOST * len(wrong) and _beyond_chance(given):
         return Diagnosis(best.name, True, (f"the oracle with this bug {share}",))
     return Diagnosis(UNKNOWN, False, (f'the oracle with "{best.name}" {share}',))
 
@@ -157,7 +150,7 @@ def _of_wrong_numbers(wrong: list[Observed], passes: Answered) -> Diagnosis:
         alike = [f"the same answers come from: {', or '.join(names)}"] * bool(names)
         proof = "that holds in every case in which that part is wrong"
         return Diagnosis("; ".join(stated), True, (proof, *alike, *facts))
-    if names and not _telling(tried) and (len(names) > 2 or len(right) < SAMPLED):
+    if names and not _beyond_chance(tried) and (len(names) > 2 or len(right) < SAMPLED):
         doubt = f"too few cases tell these from other bugs: {'; '.join(names[:SAMPLED])}"
         return Diagnosis(UNKNOWN, False, (doubt, *facts))
     if names:

@@ -12,12 +12,7 @@ import numpy as np
 from scipy.special import entr, expit, logit
 
 from wauc_ref.conformance.diagnosis.observed import Observed, costs_of, positives_of
-from wauc_ref.conformance.judging import (
-    close,
-    read_result,
-    tolerance_for,
-    truth,
-)
+from wauc_ref.conformance.judging import close, read_result, tolerance_for, truth
 from wauc_ref.conformance.tolerances import METRIC, Tolerance
 from wauc_ref.inputs import Floats
 

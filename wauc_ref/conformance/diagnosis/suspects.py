@@ -10,14 +10,12 @@ from scipy.special import expit
 import wauc_ref
 from wauc_ref.conformance.case import Arguments, Case, is_law_spec
 from wauc_ref.conformance.conventions import CONVENTIONS, lowered_thresholds, mirrored_costs
-from wauc_ref.conformance.diagnosis import metric_slips, problem_slips
 from wauc_ref.conformance.diagnosis.observed import costs_of, positives_of
-from wauc_ref.conformance.diagnosis.stepwise import Stepwise
+from wauc_ref.conformance.diagnosis.slips import SLIPS
 from wauc_ref.conformance.judging import Result
-from wauc_ref.conformance.operations import SCALARS
+from wauc_ref.conformance.operations import offers
 
 ROOT_HALF = 0.5**0.5
-METRICS = (*SCALARS, "optimal_thresholds", "roc_hull")
 
 
 class Suspect(NamedTuple):
@@ -32,7 +30,8 @@ class Suspect(NamedTuple):
     operations: tuple[str, ...] = ("*",)
 
     def touches(self, operation: str) -> bool:
-        return any(fnmatchcase(operation, pattern) for pattern in self.operations)
+        named = any(fnmatchcase(operation, pattern) for pattern in self.operations)
+        return named and offers(self.oracle, operation)
 
 
 def _without(*names: str) -> Callable[[Arguments], Arguments]:
@@ -178,27 +177,23 @@ def _bandwidth(given: Arguments) -> float:
     return float(given.get("bandwidth", 0.2))
 
 
-OPTIONS = [
-    "sample_weight",
-    "prior",
-    "thresholds",
-    "scale",
-    "normalize",
-    "bandwidth",
-    "kernel",
-    "sigmoid_slope",
-    "neumann",
-    "weight_decay",
-    "sampling_prior",
-    "slope",
-    "temperature",
-    "bce_weight",
-    "bound",
-    "row_weights",
-    "shift_logits",
-    "solved_on",
-    "state",
-]
+def _unweighted_prior(given: Arguments) -> Arguments:
+    kept = np.array(given["sample_weight"]) > 0
+    return {"prior": positives_of(given)[kept].mean()} | given
+
+
+def _reversed_if_poor(given: Arguments) -> Any:
+    area = wauc_ref.auc(
+        positives_of(given), given["y_score"], sample_weight=given.get("sample_weight")
+    )
+    return np.array(given["y_score"]) * (1 if area >= 0.5 else -1)
+
+
+OPTIONS = (
+    *("sample_weight", "prior", "thresholds", "scale", "normalize", "bandwidth", "kernel"),
+    *("sigmoid_slope", "neumann", "weight_decay", "sampling_prior", "slope", "temperature"),
+    *("bce_weight", "bound", "row_weights", "shift_logits", "solved_on", "state", "groups"),
+)
 KERNEL = "wauc*", "saccl_step"
 SUSPECTS = [
     Suspect("flags on >=", lowered_thresholds, CONVENTIONS["flags_on_equal"].read),
@@ -269,7 +264,7 @@ SUSPECTS = [
     Suspect(
         "inner steps use step_size",
         _setting("inner_step_size", lambda g: g["step_size"]),
-        operations=problem_slips.STEPS,
+        operations=("saccl_step", "cost_space_step"),
     ),
     Suspect(
         "the outer step uses inner_step_size", _setting("step_size", lambda g: g["inner_step_size"])
@@ -337,9 +332,9 @@ SUSPECTS = [
         for low in (np.floor, np.ceil, np.round, float)
         for high in (np.floor, np.ceil, np.round, float)
     ),
-    *(
-        Suspect(name, oracle=type("Slipped", (Stepwise,), steps)(), operations=METRICS)
-        for name, steps in metric_slips.SLIPS
+    Suspect("the default prior ignores sample_weight", _unweighted_prior),
+    Suspect(
+        "scores are reversed when the AUC is below 1/2", _setting("y_score", _reversed_if_poor)
     ),
-    *(Suspect(name, oracle=oracle, operations=on) for name, oracle, on in problem_slips.SLIPS),
+    *(Suspect(name, oracle=oracle) for name, oracle in SLIPS),
 ]
