@@ -13,7 +13,7 @@ from wauc_ref.problems.cost_space import CostSpaceProblem
 from wauc_ref.problems.wauc import WAUCProblem
 
 #: (X, target), or (X, (target, weight)).
-Batch = tuple[ArrayLike, Any]
+Examples = tuple[ArrayLike, Any]
 
 
 class Model(Protocol):
@@ -115,8 +115,8 @@ def saccl_step(
     problem: WAUCProblem | CostSpaceProblem,
     model: Model,
     state: SACCLState,
-    inner_batches: Iterable[Batch],
-    outer_batch: Batch,
+    inner_batches: Iterable[Examples],
+    outer_batch: Examples,
     *,
     step_size: float,
     inner_step_size: float,
@@ -139,7 +139,7 @@ def saccl_step(
     positive_number(step_size, "step_size")
     parameters, inner = np.asarray(state[0], dtype=np.float64), state[1]
 
-    def scored(batch: Batch) -> tuple[Floats, ArrayLike, dict[str, Any]]:
+    def scored(batch: Examples) -> tuple[Floats, ArrayLike, dict[str, Any]]:
         X, target = batch
         if isinstance(target, tuple) and np.ndim(target[0]) > 0:
             return model.logits(parameters, X), target[0], {"weight": target[1]}

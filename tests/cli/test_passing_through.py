@@ -21,7 +21,7 @@ from hypothesis import strategies as st
 
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.model_inputs import passed_through
-from wauc_fast.cli.tables import batches, delimited, limits
+from wauc_fast.cli.tables import chunks, delimited, limits
 from wauc_fast.cli.tables.column_types import Typed
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
@@ -172,7 +172,7 @@ def test_too_many_rows_for_a_sheet_are_refused_at_the_first(clean, tmp_path, mon
 
 
 def test_a_parquet_file_is_refused_by_its_metadata(tmp_path, monkeypatch):
-    monkeypatch.setattr(limits, "HELD_ROWS", 2 * batches.BATCH_CELLS)
+    monkeypatch.setattr(limits, "HELD_ROWS", 2 * chunks.CHUNK_CELLS)
     pyarrow.parquet.write_table(pa.table({"y": pa.repeat(0, limits.HELD_ROWS + 1)}), tmp_path / "f")
     with ExitStack() as stack, pytest.raises(BadInput, match="the limit of"):
         next(Table(str(tmp_path / "f"), [], ReadOptions(), stack).held(1))

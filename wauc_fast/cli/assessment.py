@@ -104,26 +104,26 @@ def assess(
         raise BadInput("Only one class has any weight. Check --weight.")
     rate = prior or float(np.average(y, weights=weight))
     shown = law or Law(RowPrices(**cases.prices).law(weight), OWN_PRICES)
-    found = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
-    found.flipped, found.offset, found.settings = (
+    assessed = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
+    assessed.flipped, assessed.offset, assessed.settings = (
         flipped,
         offset,
         _settings(options, list(given), flipped),
     )
-    found.decider, found.model = decider, model
+    assessed.decider, assessed.model = decider, model
     if min(weighted.sum(), (~weighted).sum()) < 2:
         warnings.add(
             "One class has a single row, which is too few for intervals, cut-offs or money."
         )
     else:
         with warnings.catching():
-            _compare(found, law, options)
+            _compare(assessed, law, options)
     for name, values in scores.items():
-        found.figures[name] = figures = _figures(found, name, values, prior)
-        figures |= _policy_figures(found, name, options)
+        assessed.figures[name] = figures = _figures(assessed, name, values, prior)
+        figures |= _policy_figures(assessed, name, options)
         if model is not None:
-            _as_the_model_decides(found, name, model)
-        _warn_of_poor_decisions(found, name)
+            _as_the_model_decides(assessed, name, model)
+        _warn_of_poor_decisions(assessed, name)
         if figures["auc"] >= 0.45:
             continue
         if options.command != "train":
@@ -131,7 +131,7 @@ def assess(
             warnings.add(f"{name} ranks positives the wrong way. Check --positive, {hint}.")
         elif figures.get("auc_interval", (0, 1))[1] < 0.5:
             warnings.add("The model ranks the held-out rows worse than chance would.")
-    return found
+    return assessed
 
 
 def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespace) -> None:
@@ -147,59 +147,71 @@ def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespac
 
 
 def _settings(options: Namespace, names: list[str], flipped: Sequence[str]) -> dict[str, str]:
-    found = {}
+    settings = {}
     if options.cut:
         cuts = zip(names, np.resize(options.cut, len(names)), strict=True)
         rules = (f"{'below' if name in flipped else 'above'} {cut:.15g}" for name, cut in cuts)
-        found["In use"] = f"flag a row {', '.join(rules)}"
+        settings["In use"] = f"flag a row {', '.join(rules)}"
     if options.cost_fn is not None:
-        found["Prices"] = f"a miss costs {options.cost_fn}, and a false alarm {options.cost_fp}"
+        settings["Prices"] = f"a miss costs {options.cost_fn}, and a false alarm {options.cost_fp}"
     if options.group:
-        found["Groups"] = f"rows with the same {options.group} stay together"
+        settings["Groups"] = f"rows with the same {options.group} stay together"
     if options.weight:
-        found["Weights"] = (
+        settings["Weights"] = (
             f"{options.weight}, in every cost, rate and count of decisions. A row of weight zero "
             "is in no segment."
         )
-    return found
+    return settings
 
 
-def _compare(found: Assessment, law: Law | None, options: Namespace) -> None:
-    cases, names = found.cases, list(found.scores)
+def _compare(assessed: Assessment, law: Law | None, options: Namespace) -> None:
+    cases, names = assessed.cases, list(assessed.scores)
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
     if options.cut:
         cuts = zip(names, np.resize(options.cut, len(names)), strict=True)
-        common["cuts"] = {n: found.offset - cut if n in found.flipped else cut for n, cut in cuts}
-    if found.decider and found.decider.policy.guarantee:
-        common["cuts"] = found.decider.policy
+        common["cuts"] = {
+            n: assessed.offset - cut if n in assessed.flipped else cut for n, cut in cuts
+        }
+    if assessed.decider and assessed.decider.policy.guarantee:
+        common["cuts"] = assessed.decider.policy
     extras: dict[str, Any] = {"capacity": options.capacity if cases.review_cost is None else None}
     if cases.by is not None:
-        extras["segments"], found.segment_order = segments_of(cases.by)
+        extras["segments"], assessed.segment_order = segments_of(cases.by)
     if cases.prices:
-        found.money = compare(cases.positive, found.scores, **cases.prices, **common, **extras)
+        assessed.money = compare(
+            cases.positive, assessed.scores, **cases.prices, **common, **extras
+        )
     if options.intervals and law is None:
-        found.comparison = found.money
+        assessed.comparison = assessed.money
     elif options.intervals and law is not None:
-        extras = {} if found.money else extras
-        found.comparison = compare(cases.positive, found.scores, law.costs, **common, **extras)
-    if found.comparison:
-        found.points = {name: m.operating_points for name, m in found.comparison.models.items()}
+        extras = {} if assessed.money else extras
+        assessed.comparison = compare(
+            cases.positive, assessed.scores, law.costs, **common, **extras
+        )
+    if assessed.comparison:
+        assessed.points = {
+            name: m.operating_points for name, m in assessed.comparison.models.items()
+        }
 
 
-def _figures(found: Assessment, name: str, values: Floats, prior: float | None) -> dict[str, Any]:
+def _figures(
+    assessed: Assessment, name: str, values: Floats, prior: float | None
+) -> dict[str, Any]:
     y, costs, weighted = (
-        found.cases.positive,
-        found.law.costs,
-        {"sample_weight": found.cases.weight},
+        assessed.cases.positive,
+        assessed.law.costs,
+        {"sample_weight": assessed.cases.weight},
     )
     options: dict[str, Any] = weighted | {"prior": prior}
-    trivial = expected_cost([0, 1], [0, 0], costs, prior=found.prior)
+    trivial = expected_cost([0, 1], [0, 0], costs, prior=assessed.prior)
     figures: dict[str, Any] = {
-        "auc": auc(y, values, sample_weight=found.cases.weight),
-        "partial_auc": partial_auc(y, values, found.fpr_range, sample_weight=found.cases.weight),
+        "auc": auc(y, values, sample_weight=assessed.cases.weight),
+        "partial_auc": partial_auc(
+            y, values, assessed.fpr_range, sample_weight=assessed.cases.weight
+        ),
     }
-    if found.law.words != OWN_PRICES:  # these take the costs to be independent of the rows
+    if assessed.law.words != OWN_PRICES:  # these take the costs to be independent of the rows
         chances = 0 <= values.min() and values.max() <= 1
         figures |= {
             "wauc": wauc(y, values, costs, **options) if chances else None,
@@ -207,50 +219,50 @@ def _figures(found: Assessment, name: str, values: Floats, prior: float | None) 
             "expected_cost": expected_cost(y, values, costs, **options),
             "trivial_cost": trivial,
         }
-    if found.comparison:
-        model = found.comparison.models[name]
+    if assessed.comparison:
+        model = assessed.comparison.models[name]
         figures |= {"cross_fitted_cost": model.cost, "interval": model.interval}
         figures |= {"one_threshold_cost": model.one_threshold, "worst_regret": model.worst_regret}
         figures |= {"auc_interval": model.auc_interval}
         figures = {
             "expected_cost": model.optimistic,
-            "trivial_cost": found.comparison.trivial,
+            "trivial_cost": assessed.comparison.trivial,
         } | figures
-    if found.money:
-        model = found.money.models[name]
+    if assessed.money:
+        model = assessed.money.models[name]
         figures |= {"realised_cost": model.cost, "realised_interval": model.interval}
-        figures["realised_cost_no_model"] = found.money.trivial
-    if found.headline and (own := found.headline.models[name].deployed):
+        figures["realised_cost_no_model"] = assessed.money.trivial
+    if assessed.headline and (own := assessed.headline.models[name].deployed):
         figures |= {"deployed_cost": own.cost, "deployed_interval": own.interval}
         figures |= {"recalibration_saving": own.saving, "saving_interval": own.saving_interval}
         figures["confusion"] = own.confusion._asdict()
-    if found.headline and (rate := found.headline.models[name].calibration):
+    if assessed.headline and (rate := assessed.headline.models[name].calibration):
         figures["observed_over_expected"] = rate.observed_over_expected
         figures["observed_over_expected_interval"] = rate.interval
     return figures
 
 
-def _policy_figures(found: Assessment, name: str, options: Namespace) -> dict[str, Any]:
-    cases, figures = found.cases, {}
+def _policy_figures(assessed: Assessment, name: str, options: Namespace) -> dict[str, Any]:
+    cases, figures = assessed.cases, {}
     if read_promise(options) is None and cases.review_cost is None:
         return {}
-    decider = found.decider or policies.of_scores(cases, found.scores[name], options)
-    shares, prices = policies.shares_of(cases, found.prior), found.prices()
+    decider = assessed.decider or policies.of_scores(cases, assessed.scores[name], options)
+    shares, prices = policies.shares_of(cases, assessed.prior), assessed.prices()
     if decider.policy.guarantee:
         figures["promise"] = policies.promise_figures(
             decider.policy, cases.positive, shares, prices
         )
         cut = figures["promise"]["cutoff"]
-        cut = float(decider.chance(cut)) if found.decider and np.isfinite(cut) else cut
+        cut = float(decider.chance(cut)) if assessed.decider and np.isfinite(cut) else cut
         if options.recall:  # it lies just under a score, which must outlast a spreadsheet's digits
             cut = float(
                 Context(12, ROUND_FLOOR).create_decimal_from_float(np.nextafter(cut, -np.inf))
             )
-        figures["promise"]["cutoff"] = found.users_cutoff(name, cut)
+        figures["promise"]["cutoff"] = assessed.users_cutoff(name, cut)
         if cases.weight is not None and np.ptp(cases.weight[cases.weight > 0]):
-            found.warnings.add("The promise counts rows, and not their weights.")
+            assessed.warnings.add("The promise counts rows, and not their weights.")
         if options.prior and options.precision:
-            found.warnings.add(
+            assessed.warnings.add(
                 "The precision is promised at the file's positive rate, not --prior."
             )
     if cases.review_cost is not None:
@@ -260,49 +272,52 @@ def _policy_figures(found: Assessment, name: str, options: Namespace) -> dict[st
     return figures
 
 
-def _warn_of_poor_decisions(found: Assessment, name: str) -> None:
-    if not found.headline:
+def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
+    if not assessed.headline:
         return
-    model, subject = found.headline.models[name], "The model" if found.decider else quoted(name)
+    model, subject = (
+        assessed.headline.models[name],
+        "The model" if assessed.decider else quoted(name),
+    )
     if rate := model.calibration:
         ratio, (low, high) = rate.observed_over_expected, rate.interval
         if not low <= 1 <= high and not 1 / MISCALIBRATED < ratio < MISCALIBRATED:
-            found.warnings.add(
+            assessed.warnings.add(
                 f"{subject} {'under' if ratio > 1 else 'over'}states the risk: these rows have "
                 f"{ratio:.3g} times the positives that it expects ({low:.3g} to {high:.3g})."
             )
-    if model.deployed and model.deployed.cost > (1 + LOSING) * found.headline.trivial:
-        found.warnings.add(f"{subject}, as deployed, costs more on these rows than no model.")
-    if losing := [f"{p.ratio:.4g}" for p in found.points.get(name, []) if p.saving < -LOSING]:
-        found.warnings.add(
+    if model.deployed and model.deployed.cost > (1 + LOSING) * assessed.headline.trivial:
+        assessed.warnings.add(f"{subject}, as deployed, costs more on these rows than no model.")
+    if losing := [f"{p.ratio:.4g}" for p in assessed.points.get(name, []) if p.saving < -LOSING]:
+        assessed.warnings.add(
             f"{subject} costs more on these rows than no model, at FN:FP of {', '.join(losing)}. "
             "There, flagging everybody or nobody is cheaper than the cut-off shown."
         )
 
 
-def _as_the_model_decides(found: Assessment, name: str, model: Any) -> None:
+def _as_the_model_decides(assessed: Assessment, name: str, model: Any) -> None:
     """Report the model's own cut-offs, and not ones that are fitted here."""
-    assert found.decider is not None
-    (policy, chance), cases, figures = found.decider, found.cases, found.figures[name]
-    if found.law.words != OWN_PRICES:
+    assert assessed.decider is not None
+    (policy, chance), cases, figures = assessed.decider, assessed.cases, assessed.figures[name]
+    if assessed.law.words != OWN_PRICES:
         cuts = policy.cuts(model.costs_.values)
         figures["own_thresholds_cost"] = expected_cost(
             cases.positive, policy.scores, model.costs_, thresholds=cuts, sample_weight=cases.weight
         )
-    if found.money:
+    if assessed.money:
         figures["realised_cost"] = figures["deployed_cost"]
         figures["realised_interval"] = figures["deployed_interval"]
     c, ranking = model.default_cost_, rank(cases.positive, policy.scores, cases.weight, None, False)
-    paid = found.prices().paid(cases.positive, policy.scores > policy.cuts(c))
+    paid = assessed.prices().paid(cases.positive, policy.scores > policy.cuts(c))
     figures["default_cutoff_cost"] = float(np.average(paid, weights=cases.weight))
-    found.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
+    assessed.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
 
     def point(ratio: float) -> OperatingPoint:
         own = np.array([ratio / (1 + ratio)])
         (cut,), (cheapest,) = policy.cuts(own), policy.cheapest(own)
         shown = 1 / (1 + ratio) if cut == cheapest else float(chance(cut))
-        return operating_point(ranking, ratio, cut, found.prior)._replace(cutoff=shown)
+        return operating_point(ranking, ratio, cut, assessed.prior)._replace(cutoff=shown)
 
-    if found.points:
-        ratios = {each.ratio for each in found.points[name]} | {found.default_ratio}
-        found.points[name] = [point(ratio) for ratio in sorted(filter(None, ratios))]
+    if assessed.points:
+        ratios = {each.ratio for each in assessed.points[name]} | {assessed.default_ratio}
+        assessed.points[name] = [point(ratio) for ratio in sorted(filter(None, ratios))]

@@ -13,7 +13,7 @@ from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.prices import Prices, price_names
 from wauc_fast.cli.segments import MISSING
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.common.arrays import Floats
 
@@ -65,18 +65,18 @@ class CaseReader:
         named = {role: getattr(options, role) for role in ROLES}
         self.places = {role: table.find(name, f"--{role}") for role, name in named.items() if name}
 
-    def read(self, batch: Batch) -> dict[str, Any]:
+    def read(self, chunk: Chunk) -> dict[str, Any]:
         table = self.table
-        found: dict[str, Any] = self.prices.read(batch)
+        found: dict[str, Any] = self.prices.read(chunk)
         for role, k in self.places.items():
             if role == "weight":
-                found[role] = table.numbers(batch, k)
-                table.refuse(batch, k, found[role] < 0, "is a negative weight.")
+                found[role] = table.numbers(chunk, k)
+                table.refuse(chunk, k, found[role] < 0, "is a negative weight.")
                 continue
-            text: pa.Array = cells.tidy(table.text(batch, k), worded=role == "by")
+            text: pa.Array = cells.tidy(table.text(chunk, k), worded=role == "by")
             if role == "group":
                 table.refuse(
-                    batch, k, np.asarray(text.is_null()), "is no group, and every row needs one."
+                    chunk, k, np.asarray(text.is_null()), "is no group, and every row needs one."
                 )
             # One file may write 7 where another writes 7.0.
             text = pc.replace_substring_regex(text, r"^(\d+)\.0$", r"\1")

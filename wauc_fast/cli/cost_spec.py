@@ -51,15 +51,15 @@ def _from_file(path: str) -> Law:
         )
         if unused := [quoted(name) for k, name in enumerate(table.names) if k not in used]:
             notice(f"{path}: columns not used: {some(unused)}. Probabilities go in 'weight'.")
-        for batch in table.held(len(used)):
-            parts.append([table.prices(batch, k) for k in used])
+        for chunk in table.held(len(used)):
+            parts.append([table.prices(chunk, k) for k in used])
             if len(form) == 2:
                 table.refuse(
-                    batch, used[0], parts[-1][0] + parts[-1][1] == 0, "and cost_fp are both zero."
+                    chunk, used[0], parts[-1][0] + parts[-1][1] == 0, "and cost_fp are both zero."
                 )
             elif form != ["ratio"]:
                 table.refuse(
-                    batch,
+                    chunk,
                     used[0],
                     parts[-1][0] > 1,
                     "is above 1. For ratios FN:FP, call the column 'ratio'.",

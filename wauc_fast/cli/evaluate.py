@@ -20,12 +20,12 @@ from wauc_fast.common.arrays import Floats
 NEED_INTERVALS = "report", "cut", "probability", "capacity", "by"
 
 
-def present(found: Assessment, options: Namespace) -> None:
+def present(assessed: Assessment, options: Namespace) -> None:
     if options.report:
         from wauc_fast.cli.report import write_report
 
-        write_report(options.report, found)
-    print(as_json(found, options.command != "compare") if options.json else as_text(found))
+        write_report(options.report, assessed)
+    print(as_json(assessed, options.command != "compare") if options.json else as_text(assessed))
 
 
 class _Joined:
@@ -76,19 +76,19 @@ def _read(
                 for n, k in zip(names, used, strict=True)
                 if k in low or options.low_is_positive == []
             ]
-            for batch in table.held(len(used) + 2):
-                last = start + int(batch.rows[-1])
+            for chunk in table.held(len(used) + 2):
+                last = start + int(chunk.rows[-1])
                 if options.skip_unscored:
-                    read = [table.numbers(batch, k, needed=False) for k in used]
+                    read = [table.numbers(chunk, k, needed=False) for k in used]
                     missing = np.asarray(np.isnan(read).any(axis=0))
                     where = f" of {table.name}" * (len(files) > 1)
-                    unscored += [f"{row}{where}" for row in batch.rows[missing].tolist()]
-                    batch = batch.where(~missing)
-                if not len(batch.rows):
+                    unscored += [f"{row}{where}" for row in chunk.rows[missing].tolist()]
+                    chunk = chunk.where(~missing)
+                if not len(chunk.rows):
                     continue
-                batch = batch.where(reader.add(batch._replace(rows=batch.rows + start)))
-                scores.append([_scores(table, batch, k) for k in used])
-                parts.append(cases.read(batch))
+                chunk = chunk.where(reader.add(chunk._replace(rows=chunk.rows + start)))
+                scores.append([_scores(table, chunk, k) for k in used])
+                parts.append(cases.read(chunk))
     if unscored:
         warnings.add(f"{len(unscored):,} row(s) lack a score, and are left out: {some(unscored)}.")
     if reader is None or not parts:
@@ -112,15 +112,15 @@ def _read(
     )
 
 
-def _scores(table: Table, batch: Any, k: int) -> Floats:
-    values = table.numbers(batch, k, needed=False)
+def _scores(table: Table, chunk: Any, k: int) -> Floats:
+    values = table.numbers(chunk, k, needed=False)
     problem = "is missing, but every row needs a number. --skip-unscored leaves such rows out."
-    table.refuse(batch, k, np.isnan(values), problem)
+    table.refuse(chunk, k, np.isnan(values), problem)
     if (huge := np.abs(values) >= 2**53).any():
-        text = table.text(batch, k).filter(huge)
+        text = table.text(chunk, k).filter(huge)
         if len(text.unique()) > len(np.unique(values[huge])):
             problem = "is too large to be told from its neighbours. Subtract a constant."
-            table.refuse(batch, k, huge, problem)
+            table.refuse(chunk, k, huge, problem)
     return values
 
 

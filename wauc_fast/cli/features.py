@@ -9,7 +9,7 @@ import pandas as pd
 from wauc_fast import auc
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.tabular.encoding import WrittenForms
@@ -21,27 +21,27 @@ ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|__index_level_\d+__|row ?names?|#"
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[Dd]$")
 
 
-def _category(table: Table, batch: Batch, k: int) -> pd.Series:
-    codes, found = cells.levels(table.text(batch, k), worded=True)
+def _category(table: Table, chunk: Chunk, k: int) -> pd.Series:
+    codes, found = cells.levels(table.text(chunk, k), worded=True)
     key = words.code_key if words.are_codes(found) else words.level_key
     keys = np.array([*map(key, found), None], object)
     return pd.Series(keys[codes], dtype="category")
 
 
-def _typed(table: Table, batch: Batch, k: int) -> tuple[str, pd.Series]:
-    values, unread = table.parsed(batch, k)
+def _typed(table: Table, chunk: Chunk, k: int) -> tuple[str, pd.Series]:
+    values, unread = table.parsed(chunk, k)
     filled = (unread | ~np.isnan(values)).sum()
     remedy = f" Mend it, or read the column as text with --category {quoted(table.names[k])}."
     if unread.sum() <= (1 - cells.MOSTLY) * filled:
-        numbers = table.checked(batch, k, values, unread, needed=False, remedy=remedy)
+        numbers = table.checked(chunk, k, values, unread, needed=False, remedy=remedy)
         return "number", pd.Series(numbers)
-    text, form = cells.tidy(table.text(batch, k)), table.options.date_format
+    text, form = cells.tidy(table.text(chunk, k)), table.options.date_format
     dated = DateReader(form).read(text).count() if form else 0
     if not words.matches(text, FISCAL_YEAR).any():
         dated = max(dated, words.matches(text, ANY_DATE).sum())
     if dated >= cells.MOSTLY * filled:
-        return "date", table.dates(batch, k, remedy)
-    return "category", _category(table, batch, k)
+        return "date", table.dates(chunk, k, remedy)
+    return "category", _category(table, chunk, k)
 
 
 def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str | None:
@@ -93,20 +93,20 @@ def _form(table: Table, k: int, values: pd.Series) -> dict[str, Any]:
 
 def read_features(
     table: Table,
-    batch: Batch,
+    chunk: Chunk,
     positive: np.ndarray,
     left_out: dict[int, str],
     categories: list[str],
 ) -> pd.DataFrame:
     as_text, features, warnings = table.find_all(categories, "--category"), {}, []
-    notice(f"{table.name}: {len(batch.rows):,} rows. Its columns are read as:")
+    notice(f"{table.name}: {len(chunk.rows):,} rows. Its columns are read as:")
     width = min(max(map(len, table.names)), 40)
     for k, name in enumerate(table.names):
         if not (reading := left_out.get(k)):
             kind, values = (
-                ("category", _category(table, batch, k))
+                ("category", _category(table, chunk, k))
                 if k in as_text
-                else _typed(table, batch, k)
+                else _typed(table, chunk, k)
             )
             written = table.layout.names[k]
             is_index = (k == 0 and table.layout.has_header) or written.startswith("__index")

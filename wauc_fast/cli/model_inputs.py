@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from wauc_fast import CostSpaceClassifier
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.column_types import Typed
 from wauc_fast.cli.tables.sheet_writing import require_fit
 from wauc_fast.cli.tables.table import Table, Wanted
@@ -34,17 +34,17 @@ def _places(model: CostSpaceClassifier, table: Table) -> list[int]:
     return [table.find(name, "the model needs it") for name in model.feature_names_in_]
 
 
-def _values(table: Table, batch: Batch, k: int, tally: Tally) -> Any:
+def _values(table: Table, chunk: Chunk, k: int, tally: Tally) -> Any:
     """A category goes to the model as it is spelled, so that the model alone says what it means."""
     column = tally.column
     if column.levels is None and not column.dated:
-        tally.add(numbers := table.numbers(batch, k, needed=False, remedy=NEEDS_NUMBERS))
+        tally.add(numbers := table.numbers(chunk, k, needed=False, remedy=NEEDS_NUMBERS))
         return numbers
     if column.dated:
-        values = table.dates(batch, k, column=column)
+        values = table.dates(chunk, k, column=column)
         tally.overturned |= table.date_reader(k, column).overturned
     else:
-        values = table.text(batch, k).dictionary_encode().to_pandas()
+        values = table.text(chunk, k).dictionary_encode().to_pandas()
     tally.add(column.read(values))
     return values
 
@@ -56,16 +56,16 @@ def _plain_numbers(text: pa.Array) -> pa.Array:
     return pc.coalesce(fractions.cast(pa.float64()).cast(pa.string()), tidy).fill_null("")
 
 
-def passed_through(table: Table, batch: Batch, output: str) -> list[Any]:
+def passed_through(table: Table, chunk: Chunk, output: str) -> list[Any]:
     """The input's columns for `write_table`."""
     ending = format_of(output)
     if ending == "xlsx":
         require_fit(table.least_rows, len(table.names))
     if ending in ("xlsx", "parquet") and table.kind != "text":
-        return list(map(Typed, batch.columns if batch.stored is None else batch.stored.tolist()))
+        return list(map(Typed, chunk.columns if chunk.stored is None else chunk.stored.tolist()))
     columns = [
-        with_points(column) if table.has_decimal_commas(batch, k) else column
-        for k, column in enumerate(batch.columns)
+        with_points(column) if table.has_decimal_commas(chunk, k) else column
+        for k, column in enumerate(chunk.columns)
     ]
     if ending in ("xlsx", "parquet"):
         return [_plain_numbers(c) if k in table.numeric else c for k, c in enumerate(columns)]
@@ -84,18 +84,18 @@ class ModelInputs:
         self._table: Table | None = None
         self._places: list[int] = []
 
-    def read(self, table: Table, batch: Batch) -> Any:
+    def read(self, table: Table, chunk: Chunk) -> Any:
         """What the model's methods take as X."""
         if table is not self._table:
             self._table, self._places = table, _places(self.model, table)
             columns = zip(self._places, self.model.columns_, strict=True)
             table.usually_commas = {k for k, column in columns if column.decimal_comma}
         pairs = zip(self._places, self._tallies, strict=True)
-        X = pd.DataFrame({each.column.name: _values(table, batch, k, each) for k, each in pairs})
+        X = pd.DataFrame({each.column.name: _values(table, chunk, k, each) for k, each in pairs})
         return X if self.wanted else X.to_numpy()
 
     def warnings(self) -> list[str]:
-        """After the last batch: how the rows were unlike those of training, once a column."""
+        """After the last chunk: how the rows were unlike those of training, once a column."""
         said = (
             f"Warning: {grave}" if (grave := tally.warning()) else tally.remark()
             for tally in self._tallies

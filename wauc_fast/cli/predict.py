@@ -1,4 +1,4 @@
-"""`wauc predict`: each row with its probability and decision, one batch at a time."""
+"""`wauc predict`: each row with its probability and decision, one chunk at a time."""
 
 from argparse import Namespace
 from collections.abc import Iterator
@@ -75,7 +75,7 @@ def _reasons(parts: pd.DataFrame, most: int) -> list[pa.Array]:
 
 
 class _Scorer:
-    """Scores the batches of every file in turn."""
+    """Scores the chunks of every file in turn."""
 
     def __init__(self, model: CostSpaceClassifier, options: Namespace) -> None:
         self.model, self.options, self.inputs = model, options, ModelInputs(model)
@@ -102,16 +102,16 @@ class _Scorer:
         #: For each step, how many logits fell in it, and their sum.
         self._counts = np.zeros((2, len(self._steps) + 1))
 
-    def batches(self) -> Iterator[Scored]:
+    def chunks(self) -> Iterator[Scored]:
         for path in files_in(self.options.file):
             with ExitStack() as stack:
                 table = Table(path, self.inputs.wanted, ReadOptions.of(self.options), stack)
                 self.first = self.first or table
                 order, prices = _order_like(self.first, table), Prices(table, self.options)
-                for batch in table:
-                    kept = passed_through(table, batch, self.options.output)
-                    X = self.inputs.read(table, batch)
-                    yield self._scored([kept[k] for k in order], X, prices.read(batch))
+                for chunk in table:
+                    kept = passed_through(table, chunk, self.options.output)
+                    X = self.inputs.read(table, chunk)
+                    yield self._scored([kept[k] for k in order], X, prices.read(chunk))
 
     def _scored(self, kept: list[Any], X: Any, own: dict[str, Floats]) -> Scored:
         model, prior, reasons = self.model, self.options.prior, []
@@ -123,7 +123,7 @@ class _Scorer:
         self._counts += [np.bincount(step, each, len(self._steps) + 1) for each in (None, logits)]
         chance = model.rule_.probability(logits, prior=prior)
         prices = RowPrices(own["cost_fn"], own["cost_fp"]) if "cost_fn" in own else None
-        # A precision needs one cut-off for all the rows of all the batches.
+        # A precision needs one cut-off for all the rows of all the chunks.
         c = prices.shares if prices and not model.precision else np.array([self.cost])
         cuts = model.rule_.threshold(c, prior=prior)
         flagged = logits > (model.guarantee_.keeping(cuts) if model.guarantee_ else cuts)
@@ -179,29 +179,29 @@ def _order_like(first: Table, table: Table) -> list[int]:
     return [theirs.index(key) for key in ours]
 
 
-def _at_capacity(batches: list[Scored], rule: DecisionRule, options: Namespace) -> list[Scored]:
+def _at_capacity(chunks: list[Scored], rule: DecisionRule, options: Namespace) -> list[Scored]:
     """Flag the most urgent rows. Tied rows fit together, or not at all."""
-    urgency, priced = np.concatenate([each.urgency for each in batches]), price_names(options)
+    urgency, priced = np.concatenate([each.urgency for each in chunks]), price_names(options)
     cut = max(review.first_left_out(urgency, options.capacity), 0 if priced else -np.inf)
-    flagged, chance = urgency > cut, np.concatenate([each.chance for each in batches])
+    flagged, chance = urgency > cut, np.concatenate([each.chance for each in chunks])
     which = "whose flag is expected to save most" if priced else "most likely to be positive"
     notice(f"Flagging the {flagged.sum():,} of {len(flagged):,} rows {which}.")
     if flagged.any():
-        logits = np.concatenate([each.logits for each in batches])
+        logits = np.concatenate([each.logits for each in chunks])
         shift = logit(options.prior or rule.prior_) - logit(rule.prior_)
         by_row = expit(np.interp(logits, *(rule.row_curve_ or rule.curve_)) + shift)
         notice(
             f"Their probabilities start at {chance[flagged].min():.4g}. They should hold "
             f"{by_row[flagged].sum():,.1f} of the {by_row.sum():,.1f} positives."
         )
-    return [each._replace(flagged=each.urgency > cut) for each in batches]
+    return [each._replace(flagged=each.urgency > cut) for each in chunks]
 
 
-def _reviewed_at_capacity(batches: list[Scored], capacity: float) -> list[Scored]:
-    whole = (np.concatenate([getattr(b, name) for b in batches]) for name in ("urgency", "flagged"))
+def _reviewed_at_capacity(chunks: list[Scored], capacity: float) -> list[Scored]:
+    whole = (np.concatenate([getattr(b, name) for b in chunks]) for name in ("urgency", "flagged"))
     actions = review.actions(next(whole), next(whole), capacity)
-    parts = np.split(actions, np.cumsum([len(each.flagged) for each in batches[:-1]]))
-    return [each._replace(actions=part) for each, part in zip(batches, parts, strict=True)]
+    parts = np.split(actions, np.cumsum([len(each.flagged) for each in chunks[:-1]]))
+    return [each._replace(actions=part) for each, part in zip(chunks, parts, strict=True)]
 
 
 def _check(options: Namespace) -> None:
@@ -218,12 +218,12 @@ def run(options: Namespace) -> None:
     _check(options)
     model = CostSpaceClassifier.load(options.model_file)
     scorer, broken = _Scorer(model, options), False
-    batches = scorer.batches()
+    chunks = scorer.chunks()
     if options.capacity and options.review_cost:  # these depend on every row
-        batches = iter(_reviewed_at_capacity(list(batches), options.capacity))
+        chunks = iter(_reviewed_at_capacity(list(chunks), options.capacity))
     elif options.capacity:
-        batches = iter(_at_capacity(list(batches), model.rule_, options))
-    first = next(batches)  # most faults show here, before anything is written
+        chunks = iter(_at_capacity(list(chunks), model.rule_, options))
+    first = next(chunks)  # most faults show here, before anything is written
     table: Any = scorer.first
     names = table.layout.names if table.layout.has_header else table.names
     new = ["probability", "decision", *["action"] * (first.actions is not None)]
@@ -239,7 +239,7 @@ def run(options: Namespace) -> None:
         return [*each.kept, *map(pa.array, added), *each.reasons]
 
     heads = [*names, *(_free_name(table, name) for name in new)]
-    write_table(options.output, heads, map(columns, chain([first], batches)))
+    write_table(options.output, heads, map(columns, chain([first], chunks)))
     for text in scorer.inputs.warnings():
         notice(text)
     if broken and model.guarantee_:

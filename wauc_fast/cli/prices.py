@@ -6,7 +6,7 @@ from argparse import Namespace
 import numpy as np
 
 from wauc_fast.cli.messages import BadInput
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.common.arrays import Floats
 
@@ -35,11 +35,11 @@ class Prices:
             raise BadInput(f"{flag} {given}: a cost must be finite and not negative.")
         return price
 
-    def read(self, batch: Batch) -> dict[str, Floats]:
+    def read(self, chunk: Chunk) -> dict[str, Floats]:
         """Those that were asked for."""
         return {
-            name: self.table.prices(batch, each)
+            name: self.table.prices(chunk, each)
             if isinstance(each, int)
-            else np.full(len(batch.rows), each)
+            else np.full(len(chunk.rows), each)
             for name, each in self._sources.items()
         }

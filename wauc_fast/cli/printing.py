@@ -11,7 +11,7 @@ from wauc_fast.cli.messages import printable
 from wauc_fast.decision.promise import RATES, Promise
 from wauc_fast.decision.results import Comparison, Rate, Segment
 
-Rows = list[list[str]]
+TextTable = list[list[str]]
 INTERVAL = "  95% interval"
 TITLES = {
     "realised_cost": "Money lost per row",
@@ -60,32 +60,34 @@ def shown(figure: Any) -> str:
     )
 
 
-def _cutoff(found: Assessment, name: str, cutoff: float) -> str:
+def _cutoff(assessed: Assessment, name: str, cutoff: float) -> str:
     """In full, so that it flags the very rows that its line describes."""
-    digits = 6 if found.model else 17
-    return WORDS.get(cutoff) or repr(float(f"{found.users_cutoff(name, cutoff):.{digits}g}"))
+    digits = 6 if assessed.model else 17
+    return WORDS.get(cutoff) or repr(float(f"{assessed.users_cutoff(name, cutoff):.{digits}g}"))
 
 
-def figure_rows(found: Assessment, *, headline: bool = False) -> Rows:
-    first, rows = next(iter(found.figures.values())), [["", *found.figures]]
-    repeats = REPEATS if found.money is found.comparison is not None else ()
+def figure_rows(assessed: Assessment, *, headline: bool = False) -> TextTable:
+    first, rows = next(iter(assessed.figures.values())), [["", *assessed.figures]]
+    repeats = REPEATS if assessed.money is assessed.comparison is not None else ()
     keys = [key for key in TITLES if key not in repeats]
     if headline:
-        given_cuts = "deployed_cost" in first and not found.model
+        given_cuts = "deployed_cost" in first and not assessed.model
         cost = next(each for each in COSTS[given_cuts:] if each[0] in first)
-        trivial = "realised_cost_no_model" if found.money else "trivial_cost"
+        trivial = "realised_cost_no_model" if assessed.money else "trivial_cost"
         keys = [*cost, trivial, *BESIDE_HEADLINE]
     for key in filter(first.__contains__, keys):
-        cells = (shown(figures[key]) for figures in found.figures.values())
-        rows.append([TITLES[key].format(*found.fpr_range), *cells])
+        cells = (shown(figures[key]) for figures in assessed.figures.values())
+        rows.append([TITLES[key].format(*assessed.fpr_range), *cells])
     return rows
 
 
-def point_rows(found: Assessment, name: str) -> Rows:
+def point_rows(assessed: Assessment, name: str) -> TextTable:
     rows = [["FN:FP", "cut-off", "flagged", "positives caught", "saving over no model"]]
-    for point in found.points[name]:
-        ratio = f"{point.ratio:.4g}:1" + " (default)" * (point.ratio == found.default_ratio)
-        rows.append([ratio, _cutoff(found, name, point.cutoff), *(f"{x:.1%}" for x in point[2:])])
+    for point in assessed.points[name]:
+        ratio = f"{point.ratio:.4g}:1" + " (default)" * (point.ratio == assessed.default_ratio)
+        rows.append(
+            [ratio, _cutoff(assessed, name, point.cutoff), *(f"{x:.1%}" for x in point[2:])]
+        )
     return rows
 
 
@@ -93,11 +95,11 @@ def _percent(share: float | None) -> str:
     return "n/a" if share is None else f"{share:.1%}"
 
 
-def promise_lines(found: Assessment, name: str) -> list[str]:
-    if not (own := found.figures[name].get("promise")):
+def promise_lines(assessed: Assessment, name: str) -> list[str]:
+    if not (own := assessed.figures[name].get("promise")):
         return []
     promise, cut = Promise(*(own[field] for field in Promise._fields)), own["cutoff"]
-    rule = f"flag {direction(found, name)} {cut!r}"
+    rule = f"flag {direction(assessed, name)} {cut!r}"
     rates = (f"{key.replace('_', ' ')} {_percent(own[key])}" for key in RATES)
     extra = own["cost"] - own["cost_without"]
     effect = (
@@ -110,8 +112,8 @@ def promise_lines(found: Assessment, name: str) -> list[str]:
     ]
 
 
-def review_rows(found: Assessment, name: str) -> Rows:
-    if not (own := found.figures[name].get("review")):
+def review_rows(assessed: Assessment, name: str) -> TextTable:
+    if not (own := assessed.figures[name].get("review")):
         return []
     rows = [["", "rows", "positives", "cost"]]
     for action, each in own["actions"].items():
@@ -124,7 +126,7 @@ def review_rows(found: Assessment, name: str) -> Rows:
     ]
 
 
-def stretch_rows(comparison: Comparison) -> Rows:
+def stretch_rows(comparison: Comparison) -> TextTable:
     """For each winner, the ratios FN:FP at which it wins."""
     ranges: dict[str, list[str]] = {}
     for stretch in comparison.stretches:
@@ -132,14 +134,14 @@ def stretch_rows(comparison: Comparison) -> Rows:
     return [[winner, "; ".join(own)] for winner, own in ranges.items()]
 
 
-def confusion_rows(comparison: Comparison) -> Rows:
+def confusion_rows(comparison: Comparison) -> TextTable:
     heads = ["", "positives caught", "missed", "false alarms", "rightly cleared"]
     models = ((name, m.deployed) for name, m in comparison.models.items() if m.deployed)
     rows = [[name, *(f"{count:,.10g}" for count in own.confusion)] for name, own in models]
     return [heads, *rows] if rows else []
 
 
-def capacity_rows(found: Assessment, comparison: Comparison) -> Rows:
+def capacity_rows(assessed: Assessment, comparison: Comparison) -> TextTable:
     rows = []
     for name, model in comparison.models.items():
         if top := model.at_capacity:
@@ -149,26 +151,29 @@ def capacity_rows(found: Assessment, comparison: Comparison) -> Rows:
             cutoff = WORDS.get(top.cutoff) or (
                 f"saves {shown(top.cutoff)}"
                 if top.by_saving
-                else repr(found.users_cutoff(name, top.cutoff))
+                else repr(assessed.users_cutoff(name, top.cutoff))
             )
             rows.append([name, cutoff, f"{top.flagged:.2%}", caught, cost])
     return [["", "cut-off", "flagged", "positives caught", "cost"], *rows] if rows else []
 
 
-def segments(found: Assessment, name: str) -> Sequence[Segment]:
-    own, order = found.headline.models[name].segments if found.headline else (), found.segment_order
+def segments(assessed: Assessment, name: str) -> Sequence[Segment]:
+    own, order = (
+        assessed.headline.models[name].segments if assessed.headline else (),
+        assessed.segment_order,
+    )
     return own if order is None else sorted(own, key=lambda each: order.index(each.name))
 
 
-def segment_rows(found: Assessment, name: str) -> Rows:
+def segment_rows(assessed: Assessment, name: str) -> TextTable:
     rows = [
         [s.name, f"{s.rows:,}", f"{s.positives:,}", shown(s.cost), shown(s.interval), shown(s.auc)]
-        for s in segments(found, name)
+        for s in segments(assessed, name)
     ]
     return [["", "rows", "positives", "cost", "95% interval", "AUC"], *rows] if rows else []
 
 
-def segment_rate_rows(found: Assessment, name: str) -> Rows:
+def segment_rate_rows(assessed: Assessment, name: str) -> TextTable:
     def cell(key: str, rate: Rate | None) -> str:
         form = (
             "{:.2f} ({:.2f}-{:.2f})"
@@ -177,59 +182,59 @@ def segment_rate_rows(found: Assessment, name: str) -> Rows:
         )
         return "n/a" if rate is None else form.format(rate.value, *rate.interval)
 
-    rows = [[s.name, *starmap(cell, s.rates().items())] for s in segments(found, name)]
+    rows = [[s.name, *starmap(cell, s.rates().items())] for s in segments(assessed, name)]
     heads = ["", "flagged", "recall", "false-positive rate", "precision", "observed/expected"]
     return [heads, *rows] if rows else []
 
 
-def direction(found: Assessment, name: str) -> str:
-    return "below" if name in found.flipped else "above"
+def direction(assessed: Assessment, name: str) -> str:
+    return "below" if name in assessed.flipped else "above"
 
 
-def units(found: Assessment) -> str:
-    if found.money is None or found.law.unit == "money per row":
-        return f"Costs are in {found.law.unit}."
+def units(assessed: Assessment) -> str:
+    if assessed.money is None or assessed.law.unit == "money per row":
+        return f"Costs are in {assessed.law.unit}."
     return (
         "Money, and the costs at deployed cut-offs, at capacity and by segment, are by each row's "
-        f"own prices. The other costs are in {found.law.unit}."
+        f"own prices. The other costs are in {assessed.law.unit}."
     )
 
 
-def _aligned(title: str, rows: Rows) -> list[str]:
+def _aligned(title: str, rows: TextTable) -> list[str]:
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
     lines = [row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:])) for row in rows]
     return ["", *[title] * bool(title), *lines] if rows else []
 
 
-def as_text(found: Assessment) -> str:
-    y, whole = found.cases.positive, found.headline
+def as_text(assessed: Assessment) -> str:
+    y, whole = assessed.cases.positive, assessed.headline
     groups = f" in {whole.groups:,} groups" if whole and whole.groups else ""
-    lines = [found.law.words, units(found)]
+    lines = [assessed.law.words, units(assessed)]
     lines += [
         f"{len(y):,} rows{groups}, {y.sum():,} positive; costs are for a positive rate of "
-        f"{100 * found.prior:.3g}%.",
-        *_aligned("", figure_rows(found, headline=True)),
+        f"{100 * assessed.prior:.3g}%.",
+        *_aligned("", figure_rows(assessed, headline=True)),
     ]
-    for name in found.points:
-        title = f"{name}: flag a row if it is {direction(found, name)} the cut-off"
-        lines += _aligned(title, point_rows(found, name))
-    for name in found.figures:
-        if promise := promise_lines(found, name):
+    for name in assessed.points:
+        title = f"{name}: flag a row if it is {direction(assessed, name)} the cut-off"
+        lines += _aligned(title, point_rows(assessed, name))
+    for name in assessed.figures:
+        if promise := promise_lines(assessed, name):
             lines += ["", f"{name}, with a promise", *promise]
-        lines += _aligned(f"{name}, with a review", review_rows(found, name))
+        lines += _aligned(f"{name}, with a review", review_rows(assessed, name))
     if whole:
         lines += _aligned("At the deployed cut-offs", confusion_rows(whole))
-        lines += _aligned("At capacity", capacity_rows(found, whole))
-        for name in found.figures:
-            lines += _aligned(f"{name}, by segment", segment_rows(found, name))
-            lines += _aligned("Its rates, with 95% intervals", segment_rate_rows(found, name))
+        lines += _aligned("At capacity", capacity_rows(assessed, whole))
+        for name in assessed.figures:
+            lines += _aligned(f"{name}, by segment", segment_rows(assessed, name))
+            lines += _aligned("Its rates, with 95% intervals", segment_rate_rows(assessed, name))
         verdict = whole.verdict()[: len(whole.differences) + 1]
         refitted = any(model.deployed for model in whole.models.values())
         lines += ["", *["With new cut-offs, and not the deployed ones:"] * refitted]
-        lines += [*["By money:"] * bool(found.money), *verdict]
-        lines += _stretch_lines(found.comparison) if found.comparison else []
+        lines += [*["By money:"] * bool(assessed.money), *verdict]
+        lines += _stretch_lines(assessed.comparison) if assessed.comparison else []
         lines += whole.other_differences()
-    if found.model:
+    if assessed.model:
         note = "Probability: the score that the trained model gives."
     elif whole:
         note = "Cross-fitted, or new cut-offs: each row is decided by cut-offs chosen without it."
@@ -247,48 +252,51 @@ def _finite(cutoff: float) -> float | str:
     return cutoff if math.isfinite(cutoff) else str(cutoff)
 
 
-def _with_cutoff(found: Assessment, name: str, figures: Any) -> dict[str, Any]:
+def _with_cutoff(assessed: Assessment, name: str, figures: Any) -> dict[str, Any]:
     by_saving = getattr(figures, "by_saving", False)
-    cutoff = figures.cutoff if by_saving else found.users_cutoff(name, figures.cutoff)
+    cutoff = figures.cutoff if by_saving else assessed.users_cutoff(name, figures.cutoff)
     return figures._asdict() | {"cutoff": _finite(cutoff)}
 
 
-def as_json(found: Assessment, single: bool) -> str:
+def as_json(assessed: Assessment, single: bool) -> str:
     """`evaluate` and `train` have their one model's figures at the top level."""
-    y, models = found.cases.positive, {name: dict(each) for name, each in found.figures.items()}
-    whole: dict[str, Any] = {"rows": len(y), "positives": int(y.sum()), "prior": found.prior}
-    whole |= {"law": found.law.words, "unit": found.law.unit, "fpr_range": found.fpr_range}
+    y, models = (
+        assessed.cases.positive,
+        {name: dict(each) for name, each in assessed.figures.items()},
+    )
+    whole: dict[str, Any] = {"rows": len(y), "positives": int(y.sum()), "prior": assessed.prior}
+    whole |= {"law": assessed.law.words, "unit": assessed.law.unit, "fpr_range": assessed.fpr_range}
     whole |= {
-        "flagged_if": " or ".join(sorted({direction(found, name) for name in models})),
-        "split": found.source.split,
-        "warnings": found.warnings,
+        "flagged_if": " or ".join(sorted({direction(assessed, name) for name in models})),
+        "split": assessed.source.split,
+        "warnings": assessed.warnings,
     }
     for name, figures in models.items():
-        figures["flagged_if"] = direction(found, name)
+        figures["flagged_if"] = direction(assessed, name)
         if promise := figures.get("promise"):
             figures["promise"] = promise | {"cutoff": _finite(promise["cutoff"])}
-    for name, points in found.points.items():
-        models[name]["operating_points"] = [_with_cutoff(found, name, point) for point in points]
-    if found.comparison:
-        whole["winner"] = found.comparison.winner
-        whole["differences"] = [each._asdict() for each in found.comparison.differences]
-        whole["stretches"] = [each._asdict() for each in found.comparison.stretches]
-    if found.money:
-        whole["money_winner"] = found.money.winner
-        whole["money_differences"] = [each._asdict() for each in found.money.differences]
-    if headline := found.headline:
+    for name, points in assessed.points.items():
+        models[name]["operating_points"] = [_with_cutoff(assessed, name, point) for point in points]
+    if assessed.comparison:
+        whole["winner"] = assessed.comparison.winner
+        whole["differences"] = [each._asdict() for each in assessed.comparison.differences]
+        whole["stretches"] = [each._asdict() for each in assessed.comparison.stretches]
+    if assessed.money:
+        whole["money_winner"] = assessed.money.winner
+        whole["money_differences"] = [each._asdict() for each in assessed.money.differences]
+    if headline := assessed.headline:
         whole["groups"] = headline.groups
         for key in "deployed_differences", "capacity_differences", "caught_differences":
             if differences := getattr(headline, key):
                 whole[key] = [each._asdict() for each in differences]
         for name, model in headline.models.items():
             if model.at_capacity:
-                models[name]["capacity"] = _with_cutoff(found, name, model.at_capacity)
+                models[name]["capacity"] = _with_cutoff(assessed, name, model.at_capacity)
             if model.segments:
                 models[name]["segments"] = [
                     each._asdict()
                     | {key: rate and rate._asdict() for key, rate in each.rates().items()}
-                    for each in segments(found, name)
+                    for each in segments(assessed, name)
                 ]
     top = next(iter(models.values())) if single else {"models": models}
     return json.dumps(top | whole, indent=1, allow_nan=False)

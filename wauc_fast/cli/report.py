@@ -18,7 +18,7 @@ from matplotlib.figure import Figure
 from wauc_fast.cli import printing
 from wauc_fast.cli.assessment import Assessment
 from wauc_fast.cli.messages import BadInput
-from wauc_fast.cli.printing import Rows, shown
+from wauc_fast.cli.printing import TextTable, shown
 from wauc_fast.common.atomic import atomic_write
 from wauc_fast.decision import plots
 from wauc_fast.decision.results import CANNOT_TELL, Comparison
@@ -34,7 +34,7 @@ def _tag(name: str, text: str, kind: str = "") -> str:
     return f"<{name}{f' class={kind}' * bool(kind)}>{escape(text)}</{name}>"
 
 
-def _table(rows: Rows) -> str:
+def _table(rows: TextTable) -> str:
     lines = ["".join(_tag("th", cell) for cell in rows[0])]
     lines += ["".join(_tag("td", cell) for cell in row) for row in rows[1:]]
     return '<div class="wide"><table><tr>' + "</tr>\n<tr>".join(lines) + "</tr></table></div>"
@@ -58,11 +58,13 @@ def _against_nothing(cost: float, trivial: float) -> str:
     return f"{abs(saved):.0%} {'less' if saved > 0 else 'more'} than using no model"
 
 
-def _headline(found: Assessment, whole: Comparison) -> str:
+def _headline(assessed: Assessment, whole: Comparison) -> str:
     name, best = min(whole.models.items(), key=lambda item: item[1].cost)
-    verb, unit = ("loses", "a row") if found.money else ("costs", found.law.unit.split(" (")[0])
+    verb, unit = (
+        ("loses", "a row") if assessed.money else ("costs", assessed.law.unit.split(" (")[0])
+    )
     sure = whole.winner != CANNOT_TELL
-    if found.model and best.deployed:  # the saved model decides by its own cut-offs
+    if assessed.model and best.deployed:  # the saved model decides by its own cut-offs
         cost, subject = best.deployed.cost, "The model"
         low, high = whole.deployed_differences[0].interval
         sure = not low <= 0 <= high
@@ -76,47 +78,47 @@ def _headline(found: Assessment, whole: Comparison) -> str:
         effect += " That is more than chance would explain."
     else:
         effect += " It is the cheapest of the models, by more than chance would explain."
-    if best.deployed and not found.model:
+    if best.deployed and not assessed.model:
         own = best.deployed.cost
         effect += f" As deployed it {verb} {shown(own)}: {_against_nothing(own, whole.trivial)}."
-    single = found.figures[name].get("default_cutoff_cost", cost)
+    single = assessed.figures[name].get("default_cutoff_cost", cost)
     if shown(single) != shown(cost):
         effect += (
             " It needs each decision's own costs. With one cut-off for all rows, it "
             f"{verb} {shown(single)}."
         )
-    return effect + " But see the warnings below." * bool(found.warnings)
+    return effect + " But see the warnings below." * bool(assessed.warnings)
 
 
-def _decisions(found: Assessment, whole: Comparison) -> list[str]:
-    side = " or ".join(sorted({printing.direction(found, name) for name in found.figures}))
+def _decisions(assessed: Assessment, whole: Comparison) -> list[str]:
+    side = " or ".join(sorted({printing.direction(assessed, name) for name in assessed.figures}))
     advice = f"Find how many false alarms one miss is worth, and flag each row {side} that cut-off."
-    if found.default_ratio:
+    if assessed.default_ratio:
         advice += " Unless it is given other costs, wauc predict uses the line marked default."
-    if found.money:
+    if assessed.money:
         advice += " A row's own prices give its own ratio, and so its own cut-off."
     parts = [_tag("p", advice)]
-    for name in found.points:
+    for name in assessed.points:
         parts += [
-            _tag("h3", f"{name}, {printing.direction(found, name)} the cut-off"),
-            _table(printing.point_rows(found, name)),
+            _tag("h3", f"{name}, {printing.direction(assessed, name)} the cut-off"),
+            _table(printing.point_rows(assessed, name)),
         ]
     tables = {"At the deployed cut-offs": printing.confusion_rows(whole)}
-    tables["Flagging as many rows as can be reviewed"] = printing.capacity_rows(found, whole)
-    for name in found.figures:
-        tables[f"{name}, by segment"] = printing.segment_rows(found, name)
+    tables["Flagging as many rows as can be reviewed"] = printing.capacity_rows(assessed, whole)
+    for name in assessed.figures:
+        tables[f"{name}, by segment"] = printing.segment_rows(assessed, name)
         tables[f"{name}: each segment's rates, with 95% intervals"] = printing.segment_rate_rows(
-            found, name
+            assessed, name
         )
     for title, rows in tables.items():
         parts += [_tag("h2", title), _table(rows)] if rows else []
     return parts + [_tag("p", line, "note") for line in whole.other_differences()]
 
 
-def _promises(found: Assessment) -> list[str]:
+def _promises(assessed: Assessment) -> list[str]:
     parts = []
-    for name in found.figures:
-        lines, rows = printing.promise_lines(found, name), printing.review_rows(found, name)
+    for name in assessed.figures:
+        lines, rows = printing.promise_lines(assessed, name), printing.review_rows(assessed, name)
         parts += [_tag("h3", name)] * bool(lines or rows) + [_tag("p", " ".join(lines))] * bool(
             lines
         )
@@ -128,12 +130,12 @@ def _promises(found: Assessment) -> list[str]:
     return [_tag("h2", "Promises and reviews"), *parts, _tag("p", note, "note")] if parts else []
 
 
-def _pictures(found: Assessment, whole: Comparison) -> list[str]:
-    y, weight = found.cases.positive, found.cases.weight
+def _pictures(assessed: Assessment, whole: Comparison) -> list[str]:
+    y, weight = assessed.cases.positive, assessed.cases.weight
     parts = [
         _tag("h2", "How well it ranks"),
         _picture(
-            lambda ax: plots.plot_roc_curves(y, found.scores, ax, weight),
+            lambda ax: plots.plot_roc_curves(y, assessed.scores, ax, weight),
             "The ROC curve",
             "The ROC curve. The nearer the top left corner, the better the ranking.",
         ),
@@ -143,7 +145,7 @@ def _pictures(found: Assessment, whole: Comparison) -> list[str]:
         hint = "For probabilities, --probability adds a calibration plot and a decision curve."
         return [*parts, _tag("p", hint, "note")]
     cuts = np.linspace(0.005, np.clip(1.5 / (1 + whole.span[0]), 0.3, 0.95), 100)
-    options: Any = {"prior": found.prior, "sample_weight": weight}
+    options: Any = {"prior": assessed.prior, "sample_weight": weight}
     return [
         *parts,
         _picture(
@@ -153,7 +155,7 @@ def _pictures(found: Assessment, whole: Comparison) -> list[str]:
             "probability means what it says.",
         ),
         _picture(
-            lambda ax: plots.plot_decision_curve(y, found.scores, cuts, ax, **options),
+            lambda ax: plots.plot_decision_curve(y, assessed.scores, cuts, ax, **options),
             "The decision curve",
             "The decision curve: positives caught per row, less false alarms at what each "
             "threshold says they are worth. Higher is better.",
@@ -196,8 +198,13 @@ def _scorecard(model: Any) -> list[str]:
     ]
 
 
-def write_report(path: str, found: Assessment) -> None:
-    whole, law, source, y = found.headline, found.comparison, found.source, found.cases.positive
+def write_report(path: str, assessed: Assessment) -> None:
+    whole, law, source, y = (
+        assessed.headline,
+        assessed.comparison,
+        assessed.source,
+        assessed.cases.positive,
+    )
     if whole is None or law is None:
         raise BadInput("--report needs at least two rows of each class.")
     groups = f", in {whole.groups:,} groups" if whole.groups else ""
@@ -207,32 +214,34 @@ def write_report(path: str, found: Assessment) -> None:
         "Model": source.model,
         "Split": source.split,
         "Judged on": f"{len(y):,} rows{groups}, of which {y.sum():,} are positive. Costs are for "
-        f"a positive rate of {100 * found.prior:.3g}%.",
-        **found.settings,
+        f"a positive rate of {100 * assessed.prior:.3g}%.",
+        **assessed.settings,
         "Date": date.today().isoformat(),
     }
-    listed = "".join(_tag("li", text) for text in found.warnings)
+    listed = "".join(_tag("li", text) for text in assessed.warnings)
     page = Template(files("wauc_fast.cli").joinpath("report.html").read_text("utf-8")).substitute(
         data=escape(source.data),
-        headline=escape(_headline(found, whole)),
+        headline=escape(_headline(assessed, whole)),
         warnings=f'<div class="warnings"><h2>Warnings</h2><ul>{listed}</ul></div>' * bool(listed),
         facts="".join(_tag("dt", name) + _tag("dd", text) for name, text in facts.items()),
-        law=escape(f"{found.law.words} {printing.units(found)} {NO_MODEL[bool(found.money)]}"),
+        law=escape(
+            f"{assessed.law.words} {printing.units(assessed)} {NO_MODEL[bool(assessed.money)]}"
+        ),
         cost_curves=_picture(
             lambda ax: plots.plot_cost_curves(law, ax),
             "Cost per row against the cost of a missed positive, for each model and for no model",
             "Lower is better. The band around a line is its 95% interval.",
         ),
-        decisions="\n".join(_decisions(found, whole) + _promises(found)),
+        decisions="\n".join(_decisions(assessed, whole) + _promises(assessed)),
         stretches=_table(
             [
                 ["cheapest", "if a miss costs this many false alarms"],
                 *printing.stretch_rows(law),
             ]
         ),
-        pictures="\n".join(_pictures(found, whole)),
-        figures=_table(printing.figure_rows(found)),
-        scorecard="\n".join(_scorecard(found.model)),
+        pictures="\n".join(_pictures(assessed, whole)),
+        figures=_table(printing.figure_rows(assessed)),
+        scorecard="\n".join(_scorecard(assessed.model)),
     )
     with atomic_write(path) as stream:
         stream.write(page.encode(errors="replace"))

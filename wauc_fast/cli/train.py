@@ -20,7 +20,7 @@ from wauc_fast.cli.model_inputs import ModelInputs
 from wauc_fast.cli.policies import Decider, of_model
 from wauc_fast.cli.segments import segments_of
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
@@ -40,13 +40,13 @@ class Labelled(NamedTuple):
     """A whole table, less the rows with neither label."""
 
     table: Table
-    batch: Batch
+    chunk: Chunk
     labels: Labels
     label_column: int
     reader: CaseReader
 
     def cases(self) -> Cases:
-        return Cases(self.labels.positive, **self.reader.read(self.batch))
+        return Cases(self.labels.positive, **self.reader.read(self.chunk))
 
 
 def _open(path: str, wanted: list[str], positive: str | None, options: Namespace) -> Labelled:
@@ -54,16 +54,16 @@ def _open(path: str, wanted: list[str], positive: str | None, options: Namespace
         table = Table(path, [*role_names(options), *wanted], ReadOptions.of(options), stack)
         reader = LabelReader(table, options.label, positive, options.skip_bad_labels)
         cases = CaseReader(table, options)
-        batches = [batch.where(reader.add(batch)) for batch in table.held(len(table.names))]
+        chunks = [chunk.where(reader.add(chunk)) for chunk in table.held(len(table.names))]
     labels = reader.finish()
-    return Labelled(table, Batch.joined(batches).where(labels.kept), labels, reader.column, cases)
+    return Labelled(table, Chunk.joined(chunks).where(labels.kept), labels, reader.column, cases)
 
 
 def _times(data: Labelled, k: int) -> np.ndarray:
-    table, batch = data.table, data.batch
-    dated = bool(cells.is_date(batch.columns[k]) or table.parsed(batch, k)[1].any())
-    if not dated and matches(cells.tidy(table.text(batch, k)), YEAR_LAST).all():
-        year_first = matches(cells.tidy(table.text(batch, k)), YEAR_FIRST).all()
+    table, chunk = data.table, data.chunk
+    dated = bool(cells.is_date(chunk.columns[k]) or table.parsed(chunk, k)[1].any())
+    if not dated and matches(cells.tidy(table.text(chunk, k)), YEAR_LAST).all():
+        year_first = matches(cells.tidy(table.text(chunk, k)), YEAR_FIRST).all()
         dated = bool(table.options.date_format)
         if not (dated or year_first):
             raise BadInput(
@@ -71,10 +71,10 @@ def _times(data: Labelled, k: int) -> np.ndarray:
                 "not in order of time. Give --date-format, such as %m.%Y or %d%m%Y."
             )
     if dated:
-        dates = table.dates(batch, k)
-        table.refuse(batch, k, dates.isna().to_numpy(), "is no time, and every row needs one.")
+        dates = table.dates(chunk, k)
+        table.refuse(chunk, k, dates.isna().to_numpy(), "is no time, and every row needs one.")
         return dates.rank(method="dense").to_numpy()
-    return table.numbers(batch, k)
+    return table.numbers(chunk, k)
 
 
 def _split(data: Labelled, cases: Cases, options: Namespace) -> Split:
@@ -83,7 +83,7 @@ def _split(data: Labelled, cases: Cases, options: Namespace) -> Split:
     time = _times(data, k := data.table.find(options.time, "--time"))
     split = split_rows(cases, time, options.holdout, options)
     ends = split.test[[time[split.test].argmin(), time[split.test].argmax()]]
-    first, last = data.table.text(data.batch, k).take(ends).to_pylist()
+    first, last = data.table.text(data.chunk, k).take(ends).to_pylist()
     return split._replace(words=f"{split.words} Those run from {first} to {last}.")
 
 
@@ -98,7 +98,7 @@ def _features(data: Labelled, options: Namespace, warnings: Warnings) -> pd.Data
         f"the label: {quoted(labels.names[1])} is positive, in {labels.positive.mean():.1%} of rows"
     )
     with warnings.overhearing():
-        return read_features(table, data.batch, labels.positive, left_out, options.category)
+        return read_features(table, data.chunk, labels.positive, left_out, options.category)
 
 
 def _dropped(data: Labelled, options: Namespace) -> dict[str, pd.Series]:
@@ -106,9 +106,9 @@ def _dropped(data: Labelled, options: Namespace) -> dict[str, pd.Series]:
     places = (
         k
         for k in table.find_all(options.drop, "--drop")
-        if not cells.is_date(data.batch.columns[k])
+        if not cells.is_date(data.chunk.columns[k])
     )
-    return {table.names[k]: cells.tidy(table.text(data.batch, k)).to_pandas() for k in places}
+    return {table.names[k]: cells.tidy(table.text(data.chunk, k)).to_pandas() for k in places}
 
 
 def _fit(model: CostSpaceClassifier, X: pd.DataFrame, cases: Cases, names: tuple[str, str]) -> None:
@@ -195,7 +195,7 @@ def run(options: Namespace) -> None:
         _fit(model, X, cases, names)
     if options.test:
         inputs = ModelInputs(model)
-        held = inputs.read(test.table, test.batch)
+        held = inputs.read(test.table, test.chunk)
         decider = _decider(model, held, warnings)
         for text in [*inputs.warnings(), *_across_files(model, data, test, held, options)]:
             warnings.add(text)
@@ -233,10 +233,10 @@ def _across_files(
     if options.group:
         return []
     dropped = {
-        name: pd.concat([text, cells.tidy(test.table.text(test.batch, found[0])).to_pandas()])
+        name: pd.concat([text, cells.tidy(test.table.text(test.chunk, found[0])).to_pandas()])
         for name, text in _dropped(data, options).items()
         if (found := test.table.named(name))
     }
-    both = pd.concat([ModelInputs(model).read(data.table, data.batch), held], ignore_index=True)
+    both = pd.concat([ModelInputs(model).read(data.table, data.chunk), held], ignore_index=True)
     y, rows = np.append(data.labels.positive, test.labels.positive), np.arange(len(both))
     return leak_warnings(both, dropped, y, *np.split(rows, [len(data.labels.positive)]))

@@ -9,14 +9,14 @@ from torch import Tensor, nn
 
 from wauc_fast.common.batches import as_batch, by_label
 from wauc_fast.losses.protocol import Labelled
-from wauc_fast.training.models import Batch, frozen_buffers, scored, unwrapped
+from wauc_fast.training.models import LoaderBatch, frozen_buffers, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
 
 
 def accumulate_gradients(
     model: nn.Module,
     criterion: nn.Module,
-    batches: Iterable[Batch],
+    batches: Iterable[LoaderBatch],
     *,
     scaler: torch.amp.GradScaler | None = None,
 ) -> Tensor:

@@ -19,7 +19,7 @@ from wauc_fast.common.ranks import from_every_rank, own_rank, world_size
 from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.training import checkpoints, loaders
 from wauc_fast.training.health import Health, diverged
-from wauc_fast.training.models import Batch, device_of, evaluating, scored, unwrapped
+from wauc_fast.training.models import LoaderBatch, device_of, evaluating, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.shards import is_sharded
 from wauc_fast.training.validation import Judge
@@ -55,7 +55,7 @@ class Stepper(Protocol):
     epoch: int
     watched: Watched | None
 
-    def step(self, batch: Batch, *, inner_batches: Any, neumann: int | None) -> Tensor: ...
+    def step(self, batch: LoaderBatch, *, inner_batches: Any, neumann: int | None) -> Tensor: ...
 
     def state_dict(self) -> dict[str, Any]: ...
 
@@ -85,8 +85,8 @@ class Run:
     def __init__(
         self,
         trainer: Stepper,
-        loader: Iterable[Batch],
-        validation: Iterable[Batch] | None,
+        loader: Iterable[LoaderBatch],
+        validation: Iterable[LoaderBatch] | None,
         judge: Judge | None,
         patience: int | None,
         checkpoint: FilePath | None,
@@ -256,7 +256,7 @@ class Run:
         self.health.end_epoch()
         return record
 
-    def _validate(self, batches: Iterable[Batch], judge: Judge) -> Record:
+    def _validate(self, batches: Iterable[LoaderBatch], judge: Judge) -> Record:
         objective, epoch = Objective(self.criterion), len(self.history) + 1
         with evaluating(self.model):
             parts = (scored(self.model, each, objective, self.trainer.autocast) for each in batches)

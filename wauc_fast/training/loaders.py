@@ -10,7 +10,7 @@ import torch
 from torch.utils.data import IterableDataset
 
 from wauc_fast.common.torch_internals import with_own_workers
-from wauc_fast.training.models import Batch
+from wauc_fast.training.models import LoaderBatch
 
 
 def _samplers(owner: Any) -> list[Any]:
@@ -30,7 +30,7 @@ def length(loader: Any) -> int:
         return 0
 
 
-def set_epoch(loader: Iterable[Batch], epoch: int) -> None:
+def set_epoch(loader: Iterable[LoaderBatch], epoch: int) -> None:
     dataset: Any = getattr(loader, "dataset", None)  # an iterable one is its own sampler
     owners = [*_samplers(loader), *[dataset] * isinstance(dataset, IterableDataset)]
     for each in {id(each): each for each in owners}.values():
@@ -74,18 +74,18 @@ def has_persistent_workers(loader: Any) -> bool:
 class Passes:
     """The batches of one pass over a loader, or of `endless` passes. It can say where it is."""
 
-    def __init__(self, loader: Iterable[Batch], *, endless: bool = False) -> None:
+    def __init__(self, loader: Iterable[LoaderBatch], *, endless: bool = False) -> None:
         # An endless stream runs beside the outer one, so it must not share its iterator.
         shared = endless and has_persistent_workers(loader)
         self._loader, self._endless = with_own_workers(loader) if shared else loader, endless
-        self._batches: Iterator[Batch] | None = None
+        self._batches: Iterator[LoaderBatch] | None = None
         self._drawn: dict[str, Any] = {}
         self._passes = self._taken = 0
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[LoaderBatch]:
         return self
 
-    def __next__(self) -> Batch:
+    def __next__(self) -> LoaderBatch:
         batch = None if self._batches is None else next(self._batches, None)
         if batch is None and (self._batches is None or self._endless):
             batch = next(self._begin(), None)
@@ -94,7 +94,7 @@ class Passes:
         self._taken += 1
         return batch
 
-    def _begin(self) -> Iterator[Batch]:
+    def _begin(self) -> Iterator[LoaderBatch]:
         self._drawn = random_state(self._loader, torch.device("cpu"))
         self._batches, self._taken = iter(self._loader), 0
         self._passes += 1

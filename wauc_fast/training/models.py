@@ -16,7 +16,7 @@ from wauc_fast.training.objective import Objective, Scored
 
 #: The model's arguments, then the target or (target, weight). Or a mapping of the model's keyword
 #: arguments, "labels" and perhaps "weight".
-Batch = Sequence[Any] | Mapping[str, Any]
+LoaderBatch = Sequence[Any] | Mapping[str, Any]
 
 
 def unwrapped(model: nn.Module) -> nn.Module:
@@ -42,7 +42,7 @@ def moved(value: Any, device: torch.device) -> Any:
 
 
 def scored(
-    model: nn.Module, batch: Batch, objective: Objective, autocast: torch.dtype | None = None
+    model: nn.Module, batch: LoaderBatch, objective: Objective, autocast: torch.dtype | None = None
 ) -> Scored:
     """The batch's logits, target and weight, on the model's device."""
     device, inputs, keywords, weight = device_of(model), [], {}, None

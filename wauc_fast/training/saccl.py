@@ -20,7 +20,7 @@ from wauc_fast.losses.wauc import WAUCLoss
 from wauc_fast.training import checkpoints
 from wauc_fast.training.epochs import History, Record, Run, Watched
 from wauc_fast.training.graphs import Graphs, Outcome
-from wauc_fast.training.models import Batch, frozen_buffers, scored, unwrapped
+from wauc_fast.training.models import LoaderBatch, frozen_buffers, scored, unwrapped
 from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.validation import Judge
 
@@ -85,9 +85,9 @@ class SACCL:
 
     def step(
         self,
-        batch: Batch,
+        batch: LoaderBatch,
         *,
-        inner_batches: Iterable[Batch] | None = None,
+        inner_batches: Iterable[LoaderBatch] | None = None,
         neumann: Neumann | int | None = None,
     ) -> Tensor:
         """One iteration. It returns the loss as a tensor, so that nothing waits for the device.
@@ -128,12 +128,12 @@ class SACCL:
 
     def fit(
         self,
-        loader: Iterable[Batch],
+        loader: Iterable[LoaderBatch],
         epochs: int = 1,
         *,
         fresh_batches: bool = False,
         neumann: int | None = None,
-        validation: Iterable[Batch] | None = None,
+        validation: Iterable[LoaderBatch] | None = None,
         patience: int | None = None,
         callback: Callable[[Record], object] | None = None,
         checkpoint: FilePath | None = None,
@@ -251,7 +251,7 @@ class SACCL:
     def _captured_parts(self) -> tuple[Any, ...]:
         return self.model, self.criterion, self.optimizer, self.scaler, self.autocast
 
-    def _scored_aside(self, batches: list[Batch]) -> list[Scored]:
+    def _scored_aside(self, batches: list[LoaderBatch]) -> list[Scored]:
         if not batches:
             return []
         with frozen_buffers(model := unwrapped(self.model)):

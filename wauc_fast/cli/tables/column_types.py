@@ -68,7 +68,7 @@ def _styles(text: pa.Array) -> set[str]:
 
 
 class ColumnType:
-    """Settled over all of a column's batches, since its last row can make it text."""
+    """Settled over all of a column's chunks, since its last row can make it text."""
 
     def __init__(self) -> None:
         self._type, self._styles, self._filled = pa.null(), {"whole", "3", "3.0"}, False

@@ -13,7 +13,7 @@ import pyarrow.csv
 
 from wauc_fast.cli.messages import BadInput, notice
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
+from wauc_fast.cli.tables.chunks import Chunk, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 from wauc_fast.text.words import matches
@@ -61,8 +61,8 @@ def _sound_rows(data: bytes, separator: str) -> tuple[bytes, bytes]:
     return data, rest
 
 
-def _parsed(data: bytes, separator: str, width: int) -> list[Batch]:
-    """The rows, numbered from 1, in one batch for each number of cells. Most have `width`."""
+def _parsed(data: bytes, separator: str, width: int) -> list[Chunk]:
+    """The rows, numbered from 1, in one chunk for each number of cells. Most have `width`."""
     others: dict[int, dict[int, str]] = defaultdict(dict)
 
     def set_aside(row: Any) -> str:
@@ -95,22 +95,22 @@ def _parsed(data: bytes, separator: str, width: int) -> list[Batch]:
             odd = [pa.repeat("?", len(texts))] * (limits.COLUMNS + 1)
         else:
             odd = columns("\n".join([*texts.values(), ""]).encode(), cells)
-        found.append(Batch(np.array(list(texts)), odd))
+        found.append(Chunk(np.array(list(texts)), odd))
     count = len(usual[0]) + sum(len(each.rows) for each in found)
     aside = np.array([row for texts in others.values() for row in texts], int)
-    return [Batch(np.delete(np.arange(1, count + 1), aside - 1), usual), *found]
+    return [Chunk(np.delete(np.arange(1, count + 1), aside - 1), usual), *found]
 
 
-def _first_rows(head: str, separator: str) -> layout.Rows:
+def _first_rows(head: str, separator: str) -> layout.SampledRows:
     """A tentative reading: the separator may be wrong, and the last row cut short."""
     lines = layout.SAMPLED_ROWS * (3 if '"' in head else 1)
     ends = [end.end() for end in islice(re.finditer(r"\r\n?|\n|$", head), lines)]
     data = b"".join(_sound_rows(head[: ends[-1]].encode() + b"\n", separator))
     rows: dict[int, list[str]] = {}
-    for batch in _parsed(data, separator, 1):
-        cells = pa.concat_arrays(batch.columns).to_pylist()
-        count = len(batch.rows)
-        rows |= {row: cells[k::count] for k, row in enumerate(batch.rows.tolist())}
+    for chunk in _parsed(data, separator, 1):
+        cells = pa.concat_arrays(chunk.columns).to_pylist()
+        count = len(chunk.rows)
+        rows |= {row: cells[k::count] for k, row in enumerate(chunk.rows.tolist())}
     return [rows[row] for row in sorted(rows)[: layout.SAMPLED_ROWS]]
 
 
@@ -142,7 +142,7 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
     records = Records(name, found, sheet=False)
     size = min(BLOCK_CHARACTERS * (1 + records.width // BLOCK_COLUMNS), LARGEST_BLOCK)
 
-    def batches() -> Iterator[Batch]:
+    def chunks() -> Iterator[Chunk]:
         first = head + _block(stream, name, size - BLOCK_CHARACTERS)
         rest, told = b"", False
         for block in chain([first], iter(lambda: _block(stream, name, size), "")):
@@ -170,4 +170,4 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
             )
         records.finish()
 
-    return Opened(found, batches(), separator)
+    return Opened(found, chunks(), separator)

@@ -1,4 +1,4 @@
-"""A column of labels, gathered over batches: two classes, and which is positive."""
+"""A column of labels, gathered over chunks: two classes, and which is positive."""
 
 from typing import NamedTuple
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells
-from wauc_fast.cli.tables.batches import Batch
+from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.table import Table
 
 POSITIVE, NEGATIVE = {"1", "true", "yes", "y", "t"}, {"0", "-1", "false", "no", "n", "f"}
@@ -28,20 +28,20 @@ class LabelReader:
         self._spelling: dict[str, str] = {"": ""}
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def add(self, batch: Batch) -> np.ndarray:
+    def add(self, chunk: Chunk) -> np.ndarray:
         """It returns which rows are worth reading: all, unless those with no label are skipped."""
-        codes, found = cells.levels(self.table.text(batch, self.column))
+        codes, found = cells.levels(self.table.text(chunk, self.column))
         for cell in found:
             self._spelling.setdefault(cells.level_key(cell), cell)
             if len(self._spelling) > MOST_SPELLINGS:
                 problem = (
                     f"it has over {MOST_SPELLINGS} values, but a label has two. Check --label."
                 )
-                raise self.table.fault(batch.rows[:1], self.column, problem)
+                raise self.table.fault(chunk.rows[:1], self.column, problem)
         place = {key: k for k, key in enumerate(self._spelling)}
         shared = np.array([*(place[cells.level_key(cell)] for cell in found), 0], np.int16)[codes]
         read = (shared > 0) | (not self.skip_bad)
-        self._parts.append((batch.rows, shared))
+        self._parts.append((chunk.rows, shared))
         return read
 
     def finish(self) -> Labels:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from wauc_fast.text.words import MISSING
 
-Rows = list[list[str]]
+SampledRows = list[list[str]]
 #: In the order that settles a tie, since a comma may also be a decimal mark.
 SEPARATORS = "\t;|,"
 SAMPLED_ROWS, TITLE_ROWS = 300, 50
@@ -34,7 +34,7 @@ def name_key(name: str) -> str:
     ).casefold()
 
 
-def hits(rows: Rows, wanted: list[str]) -> list[int]:
+def hits(rows: SampledRows, wanted: list[str]) -> list[int]:
     """How many of the names that the user asked for are in each row. Numbers are not names."""
     keys = {name_key(name) for name in wanted if not _is_number(name)}
     longest = 10 * max(map(len, wanted), default=0) + 100
@@ -46,20 +46,20 @@ def hits(rows: Rows, wanted: list[str]) -> list[int]:
     return list(map(count, rows))
 
 
-def _usual_width(rows: Rows) -> tuple[int, int]:
+def _usual_width(rows: SampledRows) -> tuple[int, int]:
     widths = Counter(len(row) for row in rows if any(cell.strip() for cell in row))
     return max(widths.items(), key=lambda item: item[::-1], default=(0, 0))
 
 
 def separator_of(
-    text: str, given: str | None, wanted: list[str], first_rows: Callable[[str, str], Rows]
-) -> tuple[str, Rows]:
+    text: str, given: str | None, wanted: list[str], first_rows: Callable[[str, str], SampledRows]
+) -> tuple[str, SampledRows]:
     """The separator, and the first rows as it splits them."""
     declared = re.match(r'"?sep=(.)"?[,;\t]*[\r\n]', text, re.I)
     if known := given or (declared and declared[1]):
         return known, first_rows(text, known)
 
-    def tried(separator: str) -> tuple[tuple[int, int], str, Rows]:
+    def tried(separator: str) -> tuple[tuple[int, int], str, SampledRows]:
         rows = first_rows(text, separator)
         width, count = _usual_width(rows)
         found = hits(rows[:TITLE_ROWS], wanted)
@@ -87,7 +87,7 @@ def _is_title(row: list[str], width: int) -> bool:
     return few and (len(row) < width - 1 or not any(map(_is_number, filled)))
 
 
-def _is_header(first: list[str], below: Rows) -> bool:
+def _is_header(first: list[str], below: SampledRows) -> bool:
     if len(first) > 2 and first[1:] in (
         [str(k + s) for k in range(len(first) - 1)] for s in (0, 1)
     ):
@@ -103,7 +103,7 @@ def _is_header(first: list[str], below: Rows) -> bool:
 
 
 def layout_of(
-    rows: Rows, wanted: list[str], skip: int | None, header: bool | None
+    rows: SampledRows, wanted: list[str], skip: int | None, header: bool | None
 ) -> Layout | None:
     """None if there is no row at all."""
     width = _usual_width(rows[skip:])[0]

@@ -3,7 +3,7 @@
 LINE_CHARACTERS = 2**24
 COLUMNS = 20_000
 EMPTY_ROWS = 2**21
-#: What `evaluate`, `compare` and `train` hold in memory. `predict` holds one batch.
+#: What `evaluate`, `compare` and `train` hold in memory. `predict` holds one chunk.
 HELD_ROWS, HELD_CELLS = 10**8, 10**9
 #: A packed file may grow to FREE_BYTES, and past that to PACKING times its own size.
 FREE_BYTES, PACKING = 2**26, 250

@@ -6,7 +6,7 @@ import numpy as np
 
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.batches import BATCH_CELLS, BATCH_ROWS, Batch, Opened
+from wauc_fast.cli.tables.chunks import CHUNK_CELLS, CHUNK_ROWS, Chunk, Opened
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
 
@@ -19,15 +19,15 @@ def open_parquet(source: Source, wanted: list[str], options: ReadOptions) -> Ope
     if len(names) > limits.COLUMNS:
         raise BadInput(f"{source.name} has more than the limit of {limits.COLUMNS:,} columns.")
 
-    def batches() -> Iterator[Batch]:
+    def chunks() -> Iterator[Chunk]:
         row = 1
-        for batch in file.iter_batches(
-            max(BATCH_ROWS, BATCH_CELLS // len(names)), use_threads=False
+        for chunk in file.iter_batches(
+            max(CHUNK_ROWS, CHUNK_CELLS // len(names)), use_threads=False
         ):
             plain = [
-                c.dictionary_decode() if hasattr(c, "dictionary") else c for c in batch.columns
+                c.dictionary_decode() if hasattr(c, "dictionary") else c for c in chunk.columns
             ]
-            yield Batch(row + np.arange(len(batch)), plain)
-            row += len(batch)
+            yield Chunk(row + np.arange(len(chunk)), plain)
+            row += len(chunk)
 
-    return Opened(layout.Layout(names, 0, 0, True), batches(), rows=file.metadata.num_rows)
+    return Opened(layout.Layout(names, 0, 0, True), chunks(), rows=file.metadata.num_rows)

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import cells, limits
-from wauc_fast.cli.tables.batches import Batch, progress
+from wauc_fast.cli.tables.chunks import Chunk, progress
 from wauc_fast.cli.tables.delimited import open_text
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.options import ReadOptions
@@ -28,7 +28,7 @@ from wauc_fast.text import numbers as written
 from wauc_fast.text.words import matches
 
 OPENERS = {"text": open_text, "xlsx": open_workbook, "xls": open_workbook, "parquet": open_parquet}
-#: The cells of the first batch that are searched first for the file's decimal mark.
+#: The cells of the first chunk that are searched first for the file's decimal mark.
 SAMPLED_CELLS, SAMPLED_ROWS = 2**15, 500
 
 
@@ -50,11 +50,11 @@ def _stored_numbers(stored: np.ndarray) -> np.ndarray:
     return np.array([type(value) in (int, float) for value in stored], bool)
 
 
-def _written(batch: Batch, k: int) -> pa.Array:
+def _written(chunk: Chunk, k: int) -> pa.Array:
     """The cells that are text in the file, since only they can have a decimal mark."""
-    text = batch.columns[k].cast(pa.string())
+    text = chunk.columns[k].cast(pa.string())
     return (
-        text if batch.stored is None else pc.if_else(_stored_numbers(batch.stored[k]), None, text)
+        text if chunk.stored is None else pc.if_else(_stored_numbers(chunk.stored[k]), None, text)
     )
 
 
@@ -67,7 +67,7 @@ class Wanted(list[str]):
 
 
 class Table:
-    """Iterating gives its batches, once. `wanted` are column names, which help find the header."""
+    """Iterating gives its chunks, once. `wanted` are column names, which help find the header."""
 
     def __init__(
         self, path: str, wanted: list[str], options: ReadOptions, stack: ExitStack
@@ -104,10 +104,10 @@ class Table:
                 "one, use --header."
             )
 
-    def __iter__(self) -> Iterator[Batch]:
+    def __iter__(self) -> Iterator[Chunk]:
         with _reading(self.name):
-            batches = chain([self.first], self._batches)
-            yield from progress(batches, "Reading", self._rows, lambda batch: len(batch.rows))
+            chunks = chain([self.first], self._batches)
+            yield from progress(chunks, "Reading", self._rows, lambda chunk: len(chunk.rows))
 
     @cached_property
     def least_rows(self) -> int:
@@ -118,20 +118,20 @@ class Table:
         if self._path != "-":
             with ExitStack() as stack, redirect_stderr(io.StringIO()):
                 again = Table(self._path, self._wanted, self.options, stack)
-                for rows in accumulate(len(batch.rows) for batch in again):
+                for rows in accumulate(len(chunk.rows) for chunk in again):
                     if rows >= limits.SHEET_ROWS:
                         break
         return rows
 
-    def held(self, columns: int) -> Iterator[Batch]:
+    def held(self, columns: int) -> Iterator[Chunk]:
         """For a caller that keeps that many columns of every row."""
         rows, most = 0, min(limits.HELD_ROWS, limits.HELD_CELLS // columns)
-        for batch in self:
-            if max(rows := rows + len(batch.rows), self._rows or 0) > most:
+        for chunk in self:
+            if max(rows := rows + len(chunk.rows), self._rows or 0) > most:
                 raise BadInput(
                     f"{self.name} has more than the limit of {most:,} rows. Use a sample."
                 )
-            yield batch
+            yield chunk
 
     def named(self, name: str) -> list[int]:
         alike = self._places.get(name_key(name), [])
@@ -180,34 +180,34 @@ class Table:
             f"{self.name}, row {rows[0]}, column {quoted(self.names[k])}: {problem}{others}"
         )
 
-    def refuse(self, batch: Batch, k: int, bad: np.ndarray, problem: str) -> None:
+    def refuse(self, chunk: Chunk, k: int, bad: np.ndarray, problem: str) -> None:
         if bad.any():
-            cell = batch.columns[k][int(bad.argmax())].as_py()
+            cell = chunk.columns[k][int(bad.argmax())].as_py()
             shown = "an empty cell" if cell in (None, "") else quoted(cell)
-            raise self.fault(batch.rows[bad], k, f"{shown} {problem}")
+            raise self.fault(chunk.rows[bad], k, f"{shown} {problem}")
 
-    def text(self, batch: Batch, k: int) -> pa.Array:
-        if batch.stored is not None:
+    def text(self, chunk: Chunk, k: int) -> pa.Array:
+        if chunk.stored is not None:
             self.refuse(
-                batch,
+                chunk,
                 k,
-                np.array([isinstance(value, Unsaved) for value in batch.stored[k]], bool),
+                np.array([isinstance(value, Unsaved) for value in chunk.stored[k]], bool),
                 "is a formula with no saved value. Open the workbook in a spreadsheet and save it.",
             )
         try:
-            return batch.columns[k].cast(pa.string())
+            return chunk.columns[k].cast(pa.string())
         except pa.ArrowException:
-            kind = batch.columns[k].type
-            raise self.fault(batch.rows[:1], k, f"it holds {kind}, not numbers or text.") from None
+            kind = chunk.columns[k].type
+            raise self.fault(chunk.rows[:1], k, f"it holds {kind}, not numbers or text.") from None
 
-    def parsed(self, batch: Batch, k: int) -> tuple[Floats, np.ndarray]:
+    def parsed(self, chunk: Chunk, k: int) -> tuple[Floats, np.ndarray]:
         """The numbers, and which cells are neither a number nor missing. Both kinds are NaN."""
-        column, none = batch.columns[k], np.zeros(len(batch.rows), bool)
+        column, none = chunk.columns[k], np.zeros(len(chunk.rows), bool)
         if pa.types.is_duration(column.type):
             return column.to_pandas().dt.total_seconds().to_numpy(), none
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
             return np.array(column.cast(pa.float64(), safe=False)), none
-        text = self.text(batch, k)
+        text = self.text(chunk, k)
         if pa.types.is_decimal(column.type):
             return np.array(text.cast(pa.float64())), none
         plain = self._separator == "," and k not in self.usually_commas
@@ -216,27 +216,27 @@ class Table:
                 gaps = not np.asarray(pc.binary_length(text)).all()
                 filled = pc.if_else(pc.equal(text, ""), None, text) if gaps else text
                 return np.array(filled.cast(pa.float64())), none
-        numerals = written.numerals(cells.tidy(_written(batch, k)))
-        values = written.as_numbers(numerals, self._mark(batch, k, numerals))
-        if batch.stored is not None:
-            own = _stored_numbers(batch.stored[k])
-            values[own] = batch.stored[k, own]
+        numerals = written.numerals(cells.tidy(_written(chunk, k)))
+        values = written.as_numbers(numerals, self._mark(chunk, k, numerals))
+        if chunk.stored is not None:
+            own = _stored_numbers(chunk.stored[k])
+            values[own] = chunk.stored[k, own]
         return values, np.isnan(values) & np.asarray(numerals.is_valid())
 
-    def numbers(self, batch: Batch, k: int, *, needed: bool = True, remedy: str = "") -> Floats:
+    def numbers(self, chunk: Chunk, k: int, *, needed: bool = True, remedy: str = "") -> Floats:
         """Finite numbers. True and false count as 1 and 0."""
-        return self.checked(batch, k, *self.parsed(batch, k), needed=needed, remedy=remedy)
+        return self.checked(chunk, k, *self.parsed(chunk, k), needed=needed, remedy=remedy)
 
     def checked(
-        self, batch: Batch, k: int, values: Floats, unread: np.ndarray, *, needed: bool, remedy: str
+        self, chunk: Chunk, k: int, values: Floats, unread: np.ndarray, *, needed: bool, remedy: str
     ) -> Floats:
         """`numbers`, for a caller that already has the column `parsed`."""
         if unread.any():
-            values = np.where(unread, written.truths(cells.tidy(self.text(batch, k))), values)
-            self.refuse(batch, k, unread & np.isnan(values), f"is not a number.{remedy}")
-        self.refuse(batch, k, np.abs(values) > 1e30, "is infinite, or too large.")
+            values = np.where(unread, written.truths(cells.tidy(self.text(chunk, k))), values)
+            self.refuse(chunk, k, unread & np.isnan(values), f"is not a number.{remedy}")
+        self.refuse(chunk, k, np.abs(values) > 1e30, "is infinite, or too large.")
         self.refuse(
-            batch, k, np.isnan(values) & needed, "is missing, but every row needs a number."
+            chunk, k, np.isnan(values) & needed, "is missing, but every row needs a number."
         )
         return values
 
@@ -250,25 +250,25 @@ class Table:
             )
         return self._dates[k]
 
-    def dates(self, batch: Batch, k: int, remedy: str = "", column: Any = None) -> Any:
+    def dates(self, chunk: Chunk, k: int, remedy: str = "", column: Any = None) -> Any:
         """A pandas Series."""
-        if cells.is_date(held := batch.columns[k]):
+        if cells.is_date(held := chunk.columns[k]):
             return (held.cast("timestamp[s]") if pa.types.is_date(held.type) else held).to_pandas()
-        text = cells.tidy(self.text(batch, k))
+        text = cells.tidy(self.text(chunk, k))
         found = self.date_reader(k, column).read(text)
         problem = "is no date, or could be two. Give its form, as in --date-format %d/%m/%Y."
         self.refuse(
-            batch, k, found.isna().to_numpy() & np.asarray(text.is_valid()), problem + remedy
+            chunk, k, found.isna().to_numpy() & np.asarray(text.is_valid()), problem + remedy
         )
         return found
 
-    def prices(self, batch: Batch, k: int) -> Floats:
-        self.refuse(batch, k, (values := self.numbers(batch, k)) < 0, "is a negative cost.")
+    def prices(self, chunk: Chunk, k: int) -> Floats:
+        self.refuse(chunk, k, (values := self.numbers(chunk, k)) < 0, "is a negative cost.")
         return values
 
-    def has_decimal_commas(self, batch: Batch, k: int) -> bool:
+    def has_decimal_commas(self, chunk: Chunk, k: int) -> bool:
         """Among words or codes, "1,10" is no number, and must come back as it was."""
-        if not cells.is_text(column := batch.columns[k]) or batch.stored is not None:
+        if not cells.is_text(column := chunk.columns[k]) or chunk.stored is not None:
             return False
         if k in self._commas:
             return True
@@ -305,7 +305,7 @@ class Table:
             self._marks[None] = found
         return self._marks[None]
 
-    def _mark(self, batch: Batch, k: int, numerals: pa.Array) -> str:
+    def _mark(self, chunk: Chunk, k: int, numerals: pa.Array) -> str:
         """A column's own numbers settle its decimal mark. Failing that, the other columns do."""
         if self.options.decimal is not None:
             return str(self.options.decimal)
@@ -323,7 +323,7 @@ class Table:
             return usual or "."
         unsure = matches(numerals, written.EITHER_WAY) & matches(numerals, marks)
         self.refuse(
-            batch,
+            chunk,
             k,
             unsure,
             "may have a decimal mark or a thousands mark. Use --decimal , or --decimal . to say "

@@ -13,7 +13,7 @@ from typing import IO, Any, NamedTuple
 
 from wauc_fast.cli.messages import BadInput, notice, quoted, some
 from wauc_fast.cli.tables import layout, limits
-from wauc_fast.cli.tables.batches import Batch, Opened, Records, checked_layout
+from wauc_fast.cli.tables.chunks import Chunk, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source, require_modest
 
@@ -129,7 +129,7 @@ def _sheets(source: Source) -> list[Sheet]:
     return _xlsx_sheets(_from_strict(stream, source.scratch()) if strict else stream)
 
 
-def _first_rows(sheet: Sheet) -> layout.Rows:
+def _first_rows(sheet: Sheet) -> layout.SampledRows:
     head = islice(sheet.values(), layout.SAMPLED_ROWS)
     rows = [["" if value is None else str(value) for value in row] for row in head]
     width = max((k + 1 for row in rows for k, cell in enumerate(row) if cell), default=0)
@@ -155,9 +155,9 @@ def open_workbook(source: Source, wanted: list[str], options: ReadOptions) -> Op
     sheet = _chosen(source.name, _sheets(source), wanted, options.sheet)
     found = checked_layout(source.name, _first_rows(sheet), wanted, options)
 
-    def batches() -> Iterator[Batch]:
+    def chunks() -> Iterator[Chunk]:
         records = Records(source.name, found, sheet=True)
         yield from records.from_values(sheet.values())
         records.finish()
 
-    return Opened(found, batches())
+    return Opened(found, chunks())

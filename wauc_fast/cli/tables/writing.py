@@ -1,4 +1,4 @@
-"""Writing batches as CSV, TSV, Parquet or xlsx, so that a spreadsheet takes text as text."""
+"""Writing chunks as CSV, TSV, Parquet or xlsx, so that a spreadsheet takes text as text."""
 
 import gzip
 import pickle
@@ -15,14 +15,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wauc_fast.cli.messages import BadInput, notice
-from wauc_fast.cli.tables.batches import progress
+from wauc_fast.cli.tables.chunks import progress
 from wauc_fast.cli.tables.column_types import ColumnType, as_array, as_text
 from wauc_fast.cli.tables.sheet_writing import require_fit, write_workbook
 from wauc_fast.common.atomic import atomic_write, scratch_of
 from wauc_fast.text.words import matches
 
 #: A column is an Arrow array, or `Typed`.
-Batches = Iterable[list[Any]]
+Chunks = Iterable[list[Any]]
 FORMATS = {"": "csv", ".txt": "csv", ".tab": "tsv"}
 FORMATS |= {f".{name}": name for name in ("csv", "tsv", "parquet", "xlsx")}
 FORMULA, SIGNED_NUMBER = (
@@ -55,9 +55,9 @@ def _are_numbers(text: pa.Array) -> bool:
     return True
 
 
-def _write_text(stream: IO[bytes], names: list[str], batches: Batches, separator: str) -> None:
+def _write_text(stream: IO[bytes], names: list[str], chunks: Chunks, separator: str) -> None:
     guarded = 0
-    for columns in chain([[pa.array([name], pa.string()) for name in names]], batches):
+    for columns in chain([[pa.array([name], pa.string()) for name in names]], chunks):
         safe = []
         for column in columns:
             text = as_text(as_array(column))
@@ -73,11 +73,11 @@ def _write_text(stream: IO[bytes], names: list[str], batches: Batches, separator
         )
 
 
-def _write_typed(stream: IO[bytes], names: list[str], batches: Batches, ending: str) -> None:
-    """The batches wait on disk until each column's type is known, and the rows are known to fit."""
+def _write_typed(stream: IO[bytes], names: list[str], chunks: Chunks, ending: str) -> None:
+    """The chunks wait on disk until each column's type is known, and the rows are known to fit."""
     types, sizes = [ColumnType() for _ in names], list[int]()
     with tempfile.TemporaryFile() as waiting:
-        for columns in batches:
+        for columns in chunks:
             sizes.append(len(as_array(columns[-1])))
             if ending == "xlsx":
                 require_fit(sum(sizes), len(names))
@@ -114,7 +114,7 @@ def format_of(path: str) -> str:
     return FORMATS[ending]
 
 
-def write_table(path: str, names: list[str], batches: Batches) -> None:
+def write_table(path: str, names: list[str], chunks: Chunks) -> None:
     """In the format that the path's ending names; "-" is CSV on standard output."""
     ending = format_of(path)
     with ExitStack() as stack:
@@ -127,11 +127,11 @@ def write_table(path: str, names: list[str], batches: Batches) -> None:
             stream = stack.enter_context(gzip.GzipFile("", "wb", 6, stream, mtime=0))
         if ending == "xlsx" and isinstance(stream, gzip.GzipFile):  # ZIP seeks, and gzip cannot
             _write_typed(
-                whole := stack.enter_context(tempfile.TemporaryFile()), names, batches, ending
+                whole := stack.enter_context(tempfile.TemporaryFile()), names, chunks, ending
             )
             whole.seek(0)
             shutil.copyfileobj(whole, stream)
         elif ending in ("parquet", "xlsx"):
-            _write_typed(stream, names, batches, ending)
+            _write_typed(stream, names, chunks, ending)
         else:
-            _write_text(stream, names, batches, "\t" if ending == "tsv" else ",")
+            _write_text(stream, names, chunks, "\t" if ending == "tsv" else ",")

@@ -1,4 +1,4 @@
-"""What every format is read into: a layout, and a stream of batches of rows."""
+"""What every format is read into: a layout, and a stream of chunks of rows."""
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -14,35 +14,35 @@ from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.text.words import PADDING
 
-#: Each column of each batch has a fixed cost, so even a wide table's batch has BATCH_ROWS.
-BATCH_CELLS, BATCH_ROWS = 2**18, 1024
+#: Each column of each chunk has a fixed cost, so even a wide table's chunk has CHUNK_ROWS.
+CHUNK_CELLS, CHUNK_ROWS = 2**18, 1024
 #: Work that takes longer than this many seconds shows its progress.
 PATIENCE = 1.0
 
 
-class Batch(NamedTuple):
+class Chunk(NamedTuple):
     #: Each row's number, as a spreadsheet would show it.
     rows: np.ndarray
     columns: list[pa.Array]
     #: A workbook's cells as it stores them, with one row for each column.
     stored: np.ndarray | None = None
 
-    def where(self, kept: np.ndarray) -> "Batch":
+    def where(self, kept: np.ndarray) -> "Chunk":
         if kept.all():
             return self
         stored, mask = None if self.stored is None else self.stored[:, kept], pa.array(kept)
-        return Batch(self.rows[kept], [column.filter(mask) for column in self.columns], stored)
+        return Chunk(self.rows[kept], [column.filter(mask) for column in self.columns], stored)
 
     @classmethod
-    def joined(cls, batches: list["Batch"]) -> "Batch":
-        rows, columns, stored = zip(*batches, strict=True)
+    def joined(cls, chunks: list["Chunk"]) -> "Chunk":
+        rows, columns, stored = zip(*chunks, strict=True)
         whole = [pa.concat_arrays(each) for each in zip(*columns, strict=True)]
         return cls(np.concatenate(rows), whole, None if stored[0] is None else np.hstack(stored))
 
 
 class Opened(NamedTuple):
     layout: layout.Layout
-    batches: Iterator[Batch]
+    chunks: Iterator[Chunk]
     separator: str | None = None
     #: How many rows the file says that it has.
     rows: int | None = None
@@ -66,7 +66,7 @@ def progress(
 
 
 def checked_layout(
-    name: str, rows: layout.Rows, wanted: list[str], options: ReadOptions
+    name: str, rows: layout.SampledRows, wanted: list[str], options: ReadOptions
 ) -> layout.Layout:
     if max(map(len, rows), default=0) > limits.COLUMNS:
         raise BadInput(f"{name} has more than the limit of {limits.COLUMNS:,} columns.")
@@ -79,8 +79,8 @@ def _text(values: list[Any]) -> str:
     return "".join(str(value) for value in values if value is not None)
 
 
-def _filled(batch: Batch, columns: list[pa.Array], padding: str) -> np.ndarray:
-    found = np.zeros(len(batch.rows), bool)
+def _filled(chunk: Chunk, columns: list[pa.Array], padding: str) -> np.ndarray:
+    found = np.zeros(len(chunk.rows), bool)
     for column in columns:
         if found.all():
             break
@@ -89,7 +89,7 @@ def _filled(batch: Batch, columns: list[pa.Array], padding: str) -> np.ndarray:
 
 
 class Records:
-    """Rows into batches of one width. It counts every row, and leaves out the empty ones."""
+    """Rows into chunks of one width. It counts every row, and leaves out the empty ones."""
 
     def __init__(self, name: str, found: layout.Layout, *, sheet: bool) -> None:
         self.name, self.width, self.skipped = name, len(found.names), found.skipped
@@ -111,7 +111,7 @@ class Records:
             "is misread, use --sep or --skip."
         )
 
-    def from_parts(self, parts: list[Batch]) -> Iterator[Batch]:
+    def from_parts(self, parts: list[Chunk]) -> Iterator[Chunk]:
         """The next rows, numbered from 1, which come grouped by their number of cells."""
         fitted, misfits = [], []
         for part in parts:
@@ -124,26 +124,26 @@ class Records:
                 _filled(part, part.columns[self.width :], " \t\xa0") | (cells < self.least)
             )
             misfits += [(int(row), cells) for row in rows[bad][:1]]
-            part = Batch(rows, part.columns[: self.width]).where(kept)
+            part = Chunk(rows, part.columns[: self.width]).where(kept)
             blanks = [pa.repeat("", len(part.rows)) for _ in range(self.width - cells)]
-            fitted.append(Batch(part.rows, part.columns + blanks))
+            fitted.append(Chunk(part.rows, part.columns + blanks))
         if misfits:
             raise self._misfit(*min(misfits))
         self.row += sum(len(part.rows) for part in parts)
         if len(fitted) > 1:
-            whole = Batch.joined(fitted)
+            whole = Chunk.joined(fitted)
             order = np.argsort(whole.rows)
-            fitted = [Batch(whole.rows[order], [column.take(order) for column in whole.columns])]
+            fitted = [Chunk(whole.rows[order], [column.take(order) for column in whole.columns])]
         yield from fitted
 
-    def from_values(self, sheet: Iterator[list[Any]]) -> Iterator[Batch]:
+    def from_values(self, sheet: Iterator[list[Any]]) -> Iterator[Chunk]:
         held: dict[int, list[Any]] = {}
         rows = enumerate(islice(sheet, self.skipped, None), self.skipped + 1)
         for row, values in chain(rows, [(0, None)]):
-            if held and (values is None or len(held) * self.width > BATCH_CELLS):
+            if held and (values is None or len(held) * self.width > CHUNK_CELLS):
                 stored = np.array(list(held.values()), object).T
                 text = [pa.array(["" if v is None else str(v) for v in each]) for each in stored]
-                yield Batch(np.array(list(held)), text, stored)
+                yield Chunk(np.array(list(held)), text, stored)
                 held = {}
             if values is None:
                 return
