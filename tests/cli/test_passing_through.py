@@ -179,7 +179,7 @@ def test_a_parquet_file_is_refused_by_its_metadata(tmp_path, monkeypatch):
 
 
 def test_progress_shows_only_on_a_terminal(tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr(batches, "PATIENCE", 0)
+    monkeypatch.setattr(chunks, "PATIENCE", 0)
     (tmp_path / "f").write_text("id,x\n1,2\n")
     copy(tmp_path / "f", tmp_path / "o.xlsx")
     assert not capsys.readouterr().err

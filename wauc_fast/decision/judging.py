@@ -94,10 +94,12 @@ class Judge:
             single = _one_threshold(rank(positive, odds, given, None, False), self.law, prior)
         cuts = [(r, ranked.cutoff(fitted, -np.log(r))) for r in self.typical.tolist()]
         area, steps = float(area_of(ranking)), bootstrap.curve_steps(self.ratios)
+        # Rules that are fitted on few rows stray, so the best cut-offs may cost far less than they.
+        low, high = evidence.cost_interval(total)
         return (
             ModelCost(
                 float(total[0]),
-                evidence.cost_interval(total),
+                (min(low, optimistic), high),
                 optimistic,
                 *single,
                 [operating_point(ranking, ratio, cut, prior) for ratio, cut in cuts],
