@@ -1,4 +1,15 @@
-"""Money lost on tables whose rows have their own costs, in place of the paper's Table 3."""
+"""Money lost on tables whose rows have their own costs, in place of the paper's Table 3.
+
+Our tables' prices come from published cost models, and are not observed losses:
+
+- tv_churn: cost_fn is the source's C_FN - C_TP, and cost_fp its C_FP - C_TN.
+- bank_marketing: cost_fn is max(1, 0.25 x 0.02463333 x balance) - 1, and cost_fp is 1.
+- Both credit tables (Correa Bahnsen et al. 2014): cost_fn is 0.75 L, and cost_fp is
+  max(0, profit(L) - (1 - p) profit(mean L) + 0.75 p mean L). There p is the positive rate, and the
+  credit line L is the least of three times the income, a cap, and what the debt ratio allows.
+  Profit runs over 24 months. For give_me_some_credit the cap is 25,000, interest 4.79% and the cost
+  of funds 2.94%. For pakdd_credit they are 8,250, 63% and 16.5%, and income is multiplied by 0.33.
+"""
 
 from typing import Any
 

@@ -1,6 +1,6 @@
 """How many small faults in the metrics and losses do the conformance kit and the tests catch?
 
-Cosmic Ray's operators make the faults, in a copy of a commit. See docs/mutation.md.
+Cosmic Ray's operators make the faults, in a copy of a commit. See docs/trust.md.
 """
 
 import argparse

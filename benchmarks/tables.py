@@ -50,7 +50,7 @@ def tables(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
         return
     paths = sorted([*folder.glob("*.csv"), *folder.glob("*.csv.gz")])
     if not paths:
-        raise SystemExit(f"{folder} has no .csv or .csv.gz file. See docs/benchmarks.md.")
+        raise SystemExit(f"{folder} has no .csv or .csv.gz file. See docs/benchmarks-training.md.")
     for path in paths:
         yield path.name.split(".")[0], pd.read_csv(path)
 

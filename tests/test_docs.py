@@ -1,14 +1,16 @@
-"""The manual: its examples run, its links lead somewhere, and its reference is current."""
+"""The manual: its examples run, its links lead somewhere, and released calls work."""
 
 import json
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from docs import reference
+from tests import public
 from wauc_fast.cli.arguments import parser
 from wauc_fast.cli.demo_tables import write_tables
 from wauc_fast.cli.main import main
@@ -60,7 +62,7 @@ def test_an_example_beats_the_trivial_rule(name, needs, tmp_path, monkeypatch):
     assert found["cost"] < found["trivial"] / 2
 
 
-@pytest.mark.parametrize("name", ["README.md", "docs/commands.md", "docs/tutorial.md"])
+@pytest.mark.parametrize("name", ["README.md", "docs/commands.md"])
 @pytest.mark.slow
 def test_the_commands_run_as_written(name, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
@@ -84,9 +86,9 @@ def test_the_links(page):
 def signatures():
     pytest.importorskip("torchmetrics")
     found = {
-        f"{m}.{name}": reference.parameters(value)
-        for m in reference.MODULES
-        for name, value in reference.public(m)
+        f"{m}.{name}": public.parameters(value)
+        for m in public.MODULES
+        for name, value in public.public(m)
     }
     for program in parser(), ref_parser():
         for name, command in program._subparsers._group_actions[0].choices.items():
@@ -143,6 +145,20 @@ def test_every_released_call_still_works():
     assert [(name, why) for name in released for why in breaks(released[name], present[name])] == []
 
 
-def test_the_reference_is_current():
-    pytest.importorskip("torchmetrics")
-    assert reference.PAGE.read_text() == reference.page(), "Run python -m docs.reference"
+def test_the_manual_stays_short():
+    written = [page for page in PAGES if "<!-- Written by" not in page.read_text()]
+    assert sum(len(page.read_text().split()) for page in written) <= 15_000
+
+
+@pytest.mark.slow
+def test_the_site_builds_with_its_equations_and_every_public_name(tmp_path):
+    pytest.importorskip("mkdocstrings")
+    command = [sys.executable, "-m", "mkdocs", "build", "--strict", "--site-dir", tmp_path]
+    built = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert built.returncode == 0, built.stderr
+    method, listed = ((tmp_path / f"{name}.html").read_text() for name in ("method", "api"))
+    assert "<mfrac>" in method and "arithmatex" not in method
+    names = [
+        f"{m}.{name}" for m in public.MODULES for name, _ in public.public(m) if "." not in name
+    ]
+    assert [name for name in names if f'id="{name}"' not in listed] == []

@@ -12,7 +12,7 @@ import torch
 from matplotlib import pyplot
 
 import wauc_fast
-from docs import reference
+from tests import public
 from wauc_fast.common.moved import MOVED
 
 ROOT = Path(__file__).parents[1]
@@ -26,9 +26,9 @@ def names_of(module_name):
 
 NAMES = [
     (module, name)
-    for module in reference.MODULES
+    for module in public.MODULES
     for name in names_of(module)
-    if f"{module}.{name}" not in reference.MODULES
+    if f"{module}.{name}" not in public.MODULES
 ]
 
 

@@ -1,4 +1,4 @@
-"""Corners of the losses in which a mutant once survived. See docs/mutation.md."""
+"""Corners of the losses in which a mutant once survived. See docs/trust.md."""
 
 import inspect
 import threading

@@ -25,7 +25,7 @@ from wauc_fast.training.validation import as_read, mean_auc
 KEPT_BATCHES, KEPT_ELEMENTS = 512, 2**17
 #: A run of fewer steps is not expected to have learnt anything.
 FEWEST_STEPS = 20
-#: The weakest sound model on the benchmarks' tables is above this: see docs/benchmarks-training.md.
+#: Sound models on the benchmarks' hardest table reach 0.53: see docs/benchmarks-training.md.
 LEAST_AUC = 0.525
 #: The AUC of the training batches is taken over this many rows of each class, if there are.
 JUDGED_ROWS = 100

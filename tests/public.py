@@ -1,0 +1,47 @@
+"""The public names, and their parameters."""
+
+import inspect
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+MODULES = (
+    "wauc_fast",
+    "wauc_ref",
+    "wauc_ref.convex",
+    "wauc_ref.convergence",
+    "wauc_ref.conformance",
+    "wauc_ref.conformance.pytorch",
+    "wauc_ref.conformance.strategies",
+)
+
+
+def _members(kind: type) -> Iterator[tuple[str, Any]]:
+    """Its own public methods and properties, and not those that torch or scikit-learn add."""
+    for name, member in inspect.getmembers(kind):
+        source = getattr(getattr(member, "fget", member), "__module__", None) or ""
+        plain = inspect.isroutine(member) or isinstance(member, property)
+        if plain and source.startswith("wauc_") and not name.startswith("_"):
+            yield name, member
+
+
+def public(module_name: str) -> Iterator[tuple[str, Any]]:
+    module = import_module(module_name)
+    for name in sorted(getattr(module, "_HOMES", module.__all__), key=str.lower):
+        if not inspect.ismodule(value := getattr(module, name)):
+            yield name, value
+            if inspect.isclass(value):
+                yield from ((f"{name}.{each}", member) for each, member in _members(value))
+
+
+def parameters(value: Any) -> list[str]:
+    """Each as it is written in a call, with "*" before the keyword-only ones."""
+    if isinstance(value, property):
+        return []
+    written: list[str] = []
+    for each in inspect.signature(value).parameters.values():
+        if each.kind is each.KEYWORD_ONLY and "*" not in written:
+            written.append("*")
+        if each.name != "self":
+            written.append(str(each.replace(annotation=each.empty)))
+    return written
