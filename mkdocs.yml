@@ -13,6 +13,7 @@ validation:
   anchors: warn
 hooks: [docs/equations.py]
 markdown_extensions:
+  - pycon
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
   - toc: {permalink: true}

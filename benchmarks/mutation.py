@@ -39,7 +39,7 @@ from benchmarks.mutation_checks import (
 )
 
 TESTS = [
-    "tests/agreement/test_[clm]*.py",
+    "tests/agreement/test_[cglm]*.py",
     "tests/fast/test_losses.py",
     "tests/fast/test_*edges.py",
     "tests/fast/test_summary.py",
@@ -48,6 +48,7 @@ TESTS = [
     "tests/production/test_devices.py",
     "tests/production/test_earlier_releases.py",
     "tests/production/test_fit.py",
+    "tests/production/test_health.py",
     "tests/production/test_loops.py",
     "tests/production/test_precision.py",
     "tests/production/test_resuming.py",

@@ -43,8 +43,10 @@ def mapie(y: np.ndarray, scores: Floats, rate: str) -> float | None:
     from mapie.risk_control import BinaryClassificationController
 
     risk = "fpr" if rate == "false_positive_rate" else rate
+    # Its default grid, less the thresholds that flag nobody: with one, it shows no precision.
+    grid = np.linspace(0, 0.99, 100)
     controller = BinaryClassificationController(
-        lambda s: np.c_[1 - s, s], risk, PROMISES[rate], 0.95
+        lambda s: np.c_[1 - s, s], risk, PROMISES[rate], 0.95, "auto", grid[grid <= scores.max()]
     )
     with warnings.catch_warnings(action="ignore"):
         found = controller.calibrate(scores, y.astype(int)).best_predict_param

@@ -36,7 +36,7 @@ def public(module_name: str) -> Iterator[tuple[str, Any]]:
 
 def parameters(value: Any) -> list[str]:
     """Each as it is written in a call, with "*" before the keyword-only ones."""
-    if isinstance(value, property):
+    if isinstance(value, property) or (inspect.isclass(value) and issubclass(value, Warning)):
         return []
     written: list[str] = []
     for each in inspect.signature(value).parameters.values():

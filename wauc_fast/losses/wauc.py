@@ -68,7 +68,7 @@ class WAUCLoss(BilevelLoss):
 
     Several priors, `label_dim`, `ignore_index` and `backend` are as in `CostSpaceLoss`.
 
-    The loss is 1 - mean over costs of [mean+ sigmoid(beta (s - t))] [mean- K((s - t) / m) / m],
+    The loss is 1 - mean over costs of (mean+ sigmoid(beta (s - t))) (mean- K((s - t) / m) / m),
     where s = sigmoid(logit) and t solves `inner`. **The defaults are not the best setting**: the
     example has that, and docs/choosing.md the reasons.
 

@@ -128,6 +128,12 @@ def _stale(problem: Any, model: Any, state: Any, inner: Any, outer: Any, **optio
     return after._replace(parameters=before.parameters)
 
 
+def _bias_spared(problem: Any, model: Any, state: Any, *batches: Any, **options: Any) -> Any:
+    after = ref.saccl_step(problem, model, state, *batches, **options)
+    after.parameters[-1] += options["step_size"] * model.weight_decay * state.parameters[-1]
+    return after
+
+
 def _of_problems() -> Slips:
     yield "implicit term dropped", _curvature(lambda *_: 0.0, series=False)
     yield "implicit term has the wrong sign", _curvature(lambda H, _: -H, series=False)
@@ -139,6 +145,8 @@ def _of_problems() -> Slips:
     yield "the inner domain's bounds are ignored", _inner(lambda _: {"domain": (-np.inf, np.inf)})
     stale = SimpleNamespace(saccl_step=_stale, CostSpaceProblem=ref.CostSpaceProblem)
     yield "the outer step uses the state from before the inner steps", stale
+    spared = SimpleNamespace(saccl_step=_bias_spared, CostSpaceProblem=ref.CostSpaceProblem)
+    yield "weight decay spares the bias", spared
 
 
 SLIPS = [*_of_metrics(), *_of_problems()]
