@@ -11,9 +11,8 @@ theme:
 validation:
   omitted_files: warn
   anchors: warn
-hooks: [docs/equations.py]
+hooks: [docs/rendering.py]
 markdown_extensions:
-  - pycon
   - pymdownx.superfences
   - pymdownx.arithmatex: {generic: true}
   - toc: {permalink: true}
@@ -23,6 +22,7 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [docs/rendering.py]
             heading_level: 3
             filters: ["!^_"]
             inherited_members: true

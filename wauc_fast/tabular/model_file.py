@@ -183,8 +183,8 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     model = kind(costs, inner=inner and INNER[inner[0]](**inner[1]), **settings)
     model.costs_, model.rule_, model.default_cost_ = costs, rule, header["default_cost"]
     rule.quantiles_ = checked_quantiles(header["quantiles"])
-    if header["guarantee"]:
-        model.guarantee_ = _guarantee(header["guarantee"])
+    model.guarantee_ = header["guarantee"] and _guarantee(header["guarantee"])
+    if model.guarantee_:
         rate, target, model.confidence = model.guarantee_.promise
         setattr(model, rate, target)
     model.priced_ = bool(header.get("priced"))
