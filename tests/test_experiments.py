@@ -19,6 +19,7 @@ EXPERIMENTS = {
     "coverage": "no difference",
     "promises": "other mistakes",
     "health": "runs gave a warning",
+    "drift": "threefold",
     "money": "auto, one threshold",
     "peer_losses": "CostSpaceLoss",
     "images.table_2": "paper's cost",

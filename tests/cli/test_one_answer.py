@@ -19,7 +19,8 @@ from wauc_fast.cli.main import main
 from wauc_fast.cli.model_inputs import ModelInputs
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
-from wauc_fast.tabular.encoding import UnlikeTrainingWarning, fit_columns, warn_of_unlike
+from wauc_fast.tabular.encoding import UnlikeTrainingWarning, fit_columns
+from wauc_fast.tabular.unlike import warn_of_unlike
 from wauc_fast.text.dates import ANY_DATE, DateReader
 from wauc_fast.text.words import matches
 

@@ -42,6 +42,10 @@ def test_evaluate_says_what_a_promise_costs(wauc, scored, low):
     assert_close(found["recall"], kept.recall)
     assert_close(found["cost"], figures(wauc, f"{line} --cut {found['cutoff']}")["deployed_cost"])
     assert_close(found["cost_without"], figures(wauc, line)["deployed_cost"])
+    own = figures(wauc, f"{line} --recall 90% --by times")
+    assert min(each["recall"]["value"] for each in own["segments"]) > 0.85
+    assert_close(own["operating_points"][0]["caught"], kept.recall)
+    assert "breaks the promise" in run(wauc, f"{line} --recall 90% --cut 0.5").err
     assert "more than with no promise" in Path("r.html").read_text()
     assert "2,995 positive rows are needed" in wauc(*line.split(), "--recall", "99.9%").err
 
@@ -52,7 +56,9 @@ def test_a_trained_promise_is_judged_saved_and_kept(wauc, scored):
     found = figures(wauc, line)
     assert_close(found["deployed_cost"], found["promise"]["cost"])
     assert found["operating_points"][0]["caught"] == pytest.approx(found["promise"]["recall"])
+    assert "break" not in predicted(wauc, f"--cut {found['promise']['cutoff']}")[1]
     rows, said = predicted(wauc)
+    assert (rows.decision == (rows.probability > found["promise"]["cutoff"])).all()
     assert rows.decision[rows.bad == 1].mean() > 0.85 and "keep a recall" in said
     rows, said = predicted(wauc, "--cut 50%")
     assert (rows.decision == (rows.probability > 0.5)).all() and "break the model's promise" in said
@@ -187,3 +193,12 @@ def test_a_workbooks_working_file_lies_with_its_partial_file(wauc, model, clean,
     assert (
         seen == {".scratch"} and not list(Path().glob(".wauc-*")) and tempfile.gettempdir() == usual
     )
+
+
+def test_a_printed_cut_off_keeps_its_promise_among_ties(wauc, scored):
+    low = 1 - (7 * scored.p).round() / 7
+    scored.assign(p=low).to_csv("f", index=False)
+    for rate in 0.01, 0.03, 0.1, 0.3:
+        line = f"evaluate f {JUDGE} --low-is-positive --false-positive-rate {rate} --no-intervals"
+        found = figures(wauc, line)["promise"]
+        assert_close((low < found["cutoff"])[scored.bad == 0].mean(), found["false_positive_rate"])

@@ -31,6 +31,7 @@ MODELS = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:A precision is promised for one cut-off")
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize(
     "promise", [{"recall": 0.9}, {"false_positive_rate": 0.1}, {"precision": 0.7}]
@@ -72,6 +73,8 @@ def test_a_promise_is_saved(tmp_path):
     assert (loaded.rule_.quantiles_ == model.rule_.quantiles_).all()
     with pytest.warns(UserWarning, match="training's positive rate"):
         loaded.predict(NEW_X, prior=0.01)
+    with pytest.warns(UserWarning, match="one cut-off for all rows"):
+        assert (loaded.predict(NEW_X, expit(NEW_X[:, 1])) == loaded.predict(NEW_X)).all()
 
 
 def test_a_stored_model_of_format_3():
@@ -119,3 +122,11 @@ def test_a_scorecard_caps_its_outliers():
     assert abs(model.caps_["use"][1] - X.use[5:].max()) < 1e-6
     capped = X.assign(use=X.use.clip(*model.caps_["use"]))
     assert_close(model.logits(X), capped @ model.coef_[0] + model.intercept_)
+
+
+def test_outliers_that_tell_the_label_are_not_capped():
+    rng = np.random.default_rng(0)
+    X, y = rng.uniform(0, 50, (3000, 1)), rng.random(3000) < 0.04
+    X[:24, 0], y[:24] = rng.uniform(500, 5000, 24), np.arange(24) > 3
+    model = clone(MODELS["own"]).fit(X, y)
+    assert not model.caps_ and model.predict(X[:24]).all()

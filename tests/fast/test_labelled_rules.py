@@ -107,7 +107,7 @@ def test_a_rule_of_format_1_still_loads():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda saved: saved.update(wauc_decision_rule=2), "Upgrade"),
+        (lambda saved: saved.update(wauc_decision_rule=3), "Upgrade"),
         (lambda saved: saved.pop("labels"), "lacks 'labels'"),
         (lambda saved: saved.update(label_dim=None), "3 labels"),
         (lambda saved: saved["labels"][0]["log_odds"].__setitem__(3, float("nan")), "finite"),
@@ -117,7 +117,9 @@ def test_a_rule_of_format_1_still_loads():
 )
 def test_a_file_that_makes_no_sense_is_refused(damage, message, tmp_path):
     RULE.save(path := tmp_path / "rule.json")
-    damage(saved := json.loads(path.read_text()))
+    saved = json.loads(path.read_text()) | {"wauc_decision_rule": 1}
+    del saved["sha256"]  # or it would be the checksum that objects
+    damage(saved)
     path.write_text(json.dumps(saved))
     with pytest.raises(ValueError, match=f"Cannot load .*{message}"):
         DecisionRule.load(path)

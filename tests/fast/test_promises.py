@@ -27,6 +27,7 @@ def fewest_successes(trials, chance):
     return stats.binom.ppf(0.001, trials, chance)
 
 
+@pytest.mark.filterwarnings("ignore:The promise is of")
 @given(
     st.integers(0, 2**32),
     st.sampled_from(["recall", "false_positive_rate", "precision"]),
@@ -63,7 +64,8 @@ def test_rows_that_repeat_within_groups_count_once():
     y, z = binormal(600, 0.4)
     for promise in {"recall": 0.9}, {"false_positive_rate": 0.1}, {"precision": 0.6}:
         once, groups = guaranteed_threshold(y, z, **promise), np.arange(600).repeat(5)
-        assert guaranteed_threshold(y[groups], z[groups], groups=groups, **promise) == once
+        grouped = guaranteed_threshold(y[groups], z[groups], groups=groups, **promise)
+        assert grouped.threshold == once.threshold and "whole groups" in str(grouped.promise)
         assert guaranteed_threshold(y[groups], z[groups], **promise).threshold != once.threshold
 
 
@@ -201,3 +203,17 @@ def test_rates_by_segment():
 def test_a_prior_next_to_one_keeps_the_other_classs_digits():
     sample, weights = ([0, 0, 1, 1], [0, 2, 1, 3], Costs.from_ratios(5)), [1, 1, 1e12, 1e12]
     assert abs(expected_cost(*sample, sample_weight=weights) / 5e-13 - 1) < 1e-11
+
+
+def test_a_promise_about_groups_warns_if_their_rows_fall_short():
+    groups = np.append(np.zeros(99, int), np.arange(201))
+    with pytest.warns(UserWarning, match="Counted in rows, these give 50.0%"):
+        guaranteed_threshold(np.arange(300) < 200, groups, recall=0.9, groups=groups)
+
+
+def test_an_unseen_miss_may_be_a_dear_one():
+    y, dear = np.arange(400) < 40, np.arange(400) % 8 == 0
+    prices = {"cost_fn": np.where(dear, 5000, 50), "cost_fp": 1}
+    model = compare(y, {"m": 1.0 * y}, cuts=0.5, segments=dear, **prices).models["m"]
+    cheap, own = (part.interval[1] * part.rows for part in model.segments)
+    assert model.deployed.interval[1] * 400 > 3 * 5000 and own > 3 * 5000 > 50 * cheap / 4

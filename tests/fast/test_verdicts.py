@@ -205,6 +205,7 @@ def test_a_rule_on_skewed_scores_costs_what_one_on_their_logarithms_does():
     assert skewed < 1.01 * plain
 
 
+@pytest.mark.filterwarnings("ignore:The rows have changed")
 def test_a_new_prior_is_found_from_unlabelled_scores():
     covered = []
     for seed in range(40):

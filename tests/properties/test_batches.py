@@ -161,7 +161,7 @@ def zeros(*shape):
         ),
         (
             lambda k: k(0.5, 0.1)(zeros(4, 2), zeros(3, 2)),
-            r"\(4, 2\).*\(3, 2\)\. They must be the same\. More than two.*label for each class",
+            r"\(4, 2\).*\(3, 2\)\. They must be the same\.$",
         ),
         (
             lambda k: k(0.5, 0.1)(zeros(4, 2, 5, 5), zeros(4, 5, 5)),

@@ -22,7 +22,7 @@ def test_the_registry_is_complete(package):
         for f in functions
         if ".metrics." in f.__module__
     }
-    assert set(metrics) == set(METRICS)
+    assert set(metrics) - {"guaranteed_threshold"} == set(METRICS)  # it takes no weights
     assert {name for name in metrics if "prior" in metrics[name]} == set(TAKE_PRIOR)
 
 

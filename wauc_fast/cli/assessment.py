@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from decimal import ROUND_FLOOR, Context
+from itertools import cycle
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +19,7 @@ from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.comparison import compare
 from wauc_fast.decision.judging import operating_point
 from wauc_fast.decision.pricing import Prices, RowPrices, law_prices
-from wauc_fast.decision.promise import read_promise
+from wauc_fast.decision.promise import ONE_CUT_OFF, read_promise
 from wauc_fast.decision.results import Comparison, OperatingPoint
 from wauc_fast.metrics.core import rank
 
@@ -63,8 +63,10 @@ class Assessment:
     #: For `train`: the ratio at which `predict` decides unless it is told another; and the model.
     default_ratio: float | None = None
     model: Any = None
-    #: For `train`: how the model that was judged decides.
-    decider: Decider | None = None
+    #: How each model decides: in `train`, and for a promise or a review.
+    deciders: dict[str, Decider] = field(default_factory=dict)
+    #: `--cut`, on the scale of `scores`.
+    given_cuts: dict[str, float] = field(default_factory=dict)
     #: The order in which to show the segments, if they have one.
     segment_order: list[str] | None = None
     #: The cut-offs in use and the columns with a role, in words, each under its title.
@@ -110,7 +112,14 @@ def assess(
         offset,
         _settings(options, list(given), flipped),
     )
-    assessed.decider, assessed.model = decider, model
+    assessed.model = model
+    for name, cut in zip(given, cycle(options.cut or [])):
+        assessed.given_cuts[name] = offset - cut if name in flipped else cut
+    if decider or read_promise(options) or cases.review_cost is not None:
+        with warnings.catching():
+            for name, values in scores.items():
+                own = decider or policies.of_scores(cases, values, assessed.prices(), options)
+                assessed.deciders[name] = own
     if min(weighted.sum(), (~weighted).sum()) < 2:
         warnings.add(
             "One class has a single row, which is too few for intervals, cut-offs or money."
@@ -165,16 +174,11 @@ def _settings(options: Namespace, names: list[str], flipped: Sequence[str]) -> d
 
 
 def _compare(assessed: Assessment, law: Law | None, options: Namespace) -> None:
-    cases, names = assessed.cases, list(assessed.scores)
+    cases = assessed.cases
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
-    if options.cut:
-        cuts = zip(names, np.resize(options.cut, len(names)), strict=True)
-        common["cuts"] = {
-            n: assessed.offset - cut if n in assessed.flipped else cut for n, cut in cuts
-        }
-    if assessed.decider and assessed.decider.policy.guarantee:
-        common["cuts"] = assessed.decider.policy
+    promised = {n: each.policy for n, each in assessed.deciders.items() if each.policy.guarantee}
+    common["cuts"] = assessed.given_cuts or promised or None
     extras: dict[str, Any] = {"capacity": options.capacity if cases.review_cost is None else None}
     if cases.by is not None:
         extras["segments"], assessed.segment_order = segments_of(cases.by)
@@ -243,28 +247,34 @@ def _figures(
 
 
 def _policy_figures(assessed: Assessment, name: str, options: Namespace) -> dict[str, Any]:
-    cases, figures = assessed.cases, {}
-    if read_promise(options) is None and cases.review_cost is None:
+    if (decider := assessed.deciders.get(name)) is None:
         return {}
-    decider = assessed.decider or policies.of_scores(cases, assessed.scores[name], options)
+    cases, policy, figures = assessed.cases, decider.policy, {}
     shares, prices = policies.shares_of(cases, assessed.prior), assessed.prices()
-    if decider.policy.guarantee:
-        figures["promise"] = policies.promise_figures(
-            decider.policy, cases.positive, shares, prices
-        )
-        cut = figures["promise"]["cutoff"]
-        cut = float(decider.chance(cut)) if assessed.decider and np.isfinite(cut) else cut
-        if options.recall:  # it lies just under a score, which must outlast a spreadsheet's digits
-            cut = float(
-                Context(12, ROUND_FLOOR).create_decimal_from_float(np.nextafter(cut, -np.inf))
-            )
+    if kept := policy.guarantee:
+        figures["promise"] = policies.promise_figures(policy, cases.positive, shares, prices)
+        cut = policies.safely_rounded(decider, in_chances=assessed.model is not None)
         figures["promise"]["cutoff"] = assessed.users_cutoff(name, cut)
-        if cases.weight is not None and np.ptp(cases.weight[cases.weight > 0]):
-            assessed.warnings.add("The promise counts rows, and not their weights.")
-        if options.prior and options.precision:
-            assessed.warnings.add(
-                "The precision is promised at the file's positive rate, not --prior."
-            )
+        given = assessed.given_cuts.get(name)
+        doubts = {
+            "The promise counts rows, and not their weights.": cases.weight is not None
+            and np.ptp(cases.weight[cases.weight > 0]),
+            "The precision is promised at the file's positive rate, not at --prior.": options.prior
+            and options.precision,
+            ONE_CUT_OFF: cases.prices and options.precision,
+            f"The cut-off in use for {quoted(name)} breaks the promise.": given is not None
+            and kept.is_broken_by(policy.scores, policy.scores > given),
+        }
+        for text in filter(doubts.get, doubts):
+            assessed.warnings.add(text)
+        if assessed.model is None and name in assessed.points:
+            ranking = rank(cases.positive, policy.scores, cases.weight, None, False)
+            ratios, cuts = np.transpose([each[:2] for each in assessed.points[name]])
+            cuts = np.where(kept.keeping(cuts) == kept.threshold, cut, kept.keeping(cuts))
+            pairs = zip(ratios.tolist(), cuts.tolist(), strict=True)
+            assessed.points[name] = [
+                operating_point(ranking, *each, assessed.prior) for each in pairs
+            ]
     if cases.review_cost is not None:
         figures["review"] = policies.review_figures(
             decider, cases, shares, prices, options.capacity
@@ -277,7 +287,7 @@ def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
         return
     model, subject = (
         assessed.headline.models[name],
-        "The model" if assessed.decider else quoted(name),
+        "The model" if assessed.model else quoted(name),
     )
     if rate := model.calibration:
         ratio, (low, high) = rate.observed_over_expected, rate.interval
@@ -297,8 +307,11 @@ def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
 
 def _as_the_model_decides(assessed: Assessment, name: str, model: Any) -> None:
     """Report the model's own cut-offs, and not ones that are fitted here."""
-    assert assessed.decider is not None
-    (policy, chance), cases, figures = assessed.decider, assessed.cases, assessed.figures[name]
+    (policy, chance), cases, figures = (
+        assessed.deciders[name],
+        assessed.cases,
+        assessed.figures[name],
+    )
     if assessed.law.words != OWN_PRICES:
         cuts = policy.cuts(model.costs_.values)
         figures["own_thresholds_cost"] = expected_cost(

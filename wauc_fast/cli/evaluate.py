@@ -126,7 +126,8 @@ def _scores(table: Table, chunk: Any, k: int) -> Floats:
 
 def run(options: Namespace) -> None:
     for flag in NEED_INTERVALS:
-        if getattr(options, flag) and not options.intervals:
+        reviewed = flag == "capacity" and options.review_cost
+        if getattr(options, flag) and not (options.intervals or reviewed):
             raise BadInput(f"--{flag} shows intervals, so it cannot go with --no-intervals.")
     law, warnings = law_of(options), Warnings()
     cases, scores, flipped, source = _read(options, warnings)

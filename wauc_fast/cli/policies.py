@@ -1,7 +1,9 @@
 """What a promise costs, and what a review saves, on the rows that a command judges."""
 
+import math
 from argparse import Namespace
 from collections.abc import Callable
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,9 +11,10 @@ from scipy.special import expit
 
 from wauc_fast.cli.cases import Cases
 from wauc_fast.common.arrays import Floats
+from wauc_fast.costs import mean_cost
 from wauc_fast.decision import review
 from wauc_fast.decision.crossfit import Ranked
-from wauc_fast.decision.pricing import LawPrices, Policy, Prices
+from wauc_fast.decision.pricing import LawPrices, Policy, Prices, RowPrices
 from wauc_fast.decision.promise import guarantee, read_promise
 from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.decision.splits import as_codes
@@ -28,25 +31,27 @@ class Decider(NamedTuple):
 def of_model(model: Any, logits: Floats) -> Decider:
     rule = model.rule_
     return Decider(
-        Policy(logits, rule.threshold, model.guarantee_),
+        Policy(logits, rule.threshold, model.guarantee_, model.default_cost_),
         lambda z: expit(np.interp(z, *rule.curve())),
     )
 
 
-def of_scores(cases: Cases, scores: Floats, options: Namespace) -> Decider:
+def of_scores(cases: Cases, scores: Floats, prices: Prices, options: Namespace) -> Decider:
     """Probabilities are taken as they are. Other scores are calibrated on these rows."""
     weights = np.ones(len(scores)) if cases.weight is None else cases.weight
     own, found = cases.of(kept := np.flatnonzero(weights)), None
     if promise := read_promise(options):
         group = None if own.group is None else as_codes(own.group, "--group", len(kept))[0]
         found = guarantee(promise, own.positive, scores[kept], group)
+    own_prices = prices.mean if isinstance(prices, LawPrices) else prices.law(weights)
+    mean = float(own_prices.shares) if isinstance(own_prices, RowPrices) else mean_cost(own_prices)
     if options.probability:
-        return Decider(Policy(scores, lambda c: 1 - c, found), lambda p: p)
+        return Decider(Policy(scores, lambda c: 1 - c, found, mean), lambda p: p)
     counts = weights[kept] / lighter_mean(own.positive, weights[kept])
     ranked = Ranked.of(own.positive, scores[kept], counts)
     odds = ranked.log_odds(ranked.counts(own.positive, counts), options.prior)
     return Decider(
-        Policy(scores, lambda c: ranked.cuts(odds, c), found),
+        Policy(scores, lambda c: ranked.cuts(odds, c), found, mean),
         lambda z: expit(odds[np.searchsorted(ranked.tops[:-1], z)]),
     )
 
@@ -87,7 +92,7 @@ def review_figures(
     own, y = prices.mean if isinstance(prices, LawPrices) else prices, cases.positive
     assert cases.review_cost is not None
     scores = decider.policy.scores
-    flagged = scores > decider.policy.cuts(own.shares, by_row=True)
+    flagged = scores > decider.policy.cuts(own.shares, by_row=own is prices)
     saving = review.review_saving(decider.chance(scores), flagged, own, cases.review_cost)
     action, two_way = review.actions(saving, flagged, capacity, shares), own.paid(y, flagged)
     paid = np.where(action == review.REVIEW, cases.review_cost, two_way)
@@ -102,3 +107,15 @@ def review_figures(
         "cost": float(shares @ paid),
         "cost_without": float(shares @ two_way),
     }
+
+
+def safely_rounded(decider: Decider, *, in_chances: bool) -> float:
+    """The promise's cut-off lies at a score, so rounding must leave it on the safe side."""
+    kept = decider.policy.guarantee
+    assert kept is not None
+    if not np.isfinite(cut := kept.threshold):
+        return cut
+    cut = float(decider.chance(np.array(cut))) if in_chances else cut
+    if kept.promise.rate == "recall":
+        return float(Context(12, ROUND_FLOOR).create_decimal(repr(math.nextafter(cut, -math.inf))))
+    return float(Context(12, ROUND_CEILING).create_decimal(repr(cut)))

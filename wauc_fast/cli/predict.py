@@ -25,6 +25,7 @@ from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import single_cost
 from wauc_fast.decision import review
 from wauc_fast.decision.pricing import RowPrices, law_prices
+from wauc_fast.decision.promise import ONE_CUT_OFF
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
 #: A rate is far from the one in use if its whole interval is off by this factor in the odds.
@@ -95,6 +96,8 @@ class _Scorer:
                 notice(
                     "Warning: that was promised at training's positive rate, and not at --prior."
                 )
+            if price_names(options) and model.precision:
+                notice(f"Warning: {ONE_CUT_OFF}")
         self.first: Table | None = None
         # The logits are counted between the rule's knots, which are dense where the rows were.
         knots = model.rule_.curve().logits

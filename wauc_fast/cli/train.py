@@ -17,7 +17,7 @@ from wauc_fast.cli.features import read_features
 from wauc_fast.cli.holdout import Split, leak_warnings, split_rows
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted
 from wauc_fast.cli.model_inputs import ModelInputs
-from wauc_fast.cli.policies import Decider, of_model
+from wauc_fast.cli.policies import Decider, of_model, safely_rounded
 from wauc_fast.cli.segments import segments_of
 from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.chunks import Chunk
@@ -171,7 +171,7 @@ def run(options: Namespace) -> None:
         random_state=options.seed,
         **{name: getattr(options, name) for name in (*RATES, "confidence")},
     )
-    split, origin = None, Path(data.table.name).name
+    split, origin, promised = None, Path(data.table.name).name, bool(read_promise(options))
     if options.test:
         test, judged = _test_file(data, X, cases, options, warnings)
     elif options.holdout:
@@ -183,16 +183,18 @@ def run(options: Namespace) -> None:
             f"Training on {len(split.train):,} rows, to be judged on the other {len(split.test):,}."
         )
         try:
-            with Warnings().catching(UserWarning):  # the saved model's are the ones to report
+            # The saved model's warnings are the ones to report.
+            with warnings.catching() if promised else Warnings().catching(UserWarning):
                 _fit(model, X.iloc[split.train], cases.of(split.train), names)
         except TooFewRows as error:
             raise BadInput(f"{error} With --holdout 0, the held-out rows count too.") from None
         judged, decider = cases.of(split.test), _decider(model, X.iloc[split.test], warnings)
 
-    whole = f"all {len(X):,} rows" + ", less those for its promise" * bool(read_promise(options))
-    notice(f"Training on {whole}.")
-    with warnings.catching():
-        _fit(model, X, cases, names)
+    whole = f"all {len(X):,} rows" + ", less those for its promise" * promised
+    if not (promised and split):  # a new model would have another cut-off than the one reported
+        notice(f"Training on {whole}.")
+        with warnings.catching():
+            _fit(model, X, cases, names)
     if options.test:
         inputs = ModelInputs(model)
         held = inputs.read(test.table, test.chunk)
@@ -205,11 +207,16 @@ def run(options: Namespace) -> None:
         ends = [f"at least {low:g}"] * (low > -np.inf) + [f"at most {high:g}"] * (high < np.inf)
         notice(f"{quoted(term)} has outliers, so it counts as {' and '.join(ends)}.")
     if kept := model.guarantee_:
-        notice(f"The model promises {kept.promise}, from rows that it did not train on.")
+        cut = safely_rounded(of_model(model, np.empty(0)), in_chances=True)
+        notice(f"The model promises {kept.promise}. A probability above {cut} keeps that.")
     notice(
         f"Saved {options.output} ({blend})." + " Held-out results:" * bool(split or options.test)
     )
-    if split:
+    if split and promised:
+        words = (
+            f"{split.words} Of the former, some were kept for its promise. It is the saved model."
+        )
+    elif split:
         words = f"{split.words} The saved model was then trained on {whole}."
     elif options.test:
         words = f"It trained on {whole}, and was judged on {Path(test.table.name).name}."

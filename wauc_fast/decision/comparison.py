@@ -205,7 +205,9 @@ def compare(
     if deployed and NO_MODEL in judge.totals:
         deployed[NO_MODEL] = judge.totals[NO_MODEL]
     differences, cheaper = evidence.differences(judge.totals), np.zeros((len(names),) * 2, bool)
-    for gap in differences:
+    for k, gap in enumerate(differences):
+        if judge.rankings[gap.first] == judge.rankings.get(gap.second):  # one model, twice
+            differences[k] = gap._replace(interval=(0.0, 0.0))
         a, b = names.index(gap.first), names.index(gap.second)
         cheaper[a, b], cheaper[b, a] = gap.interval[1] < 0, gap.interval[0] > 0
     return Comparison(

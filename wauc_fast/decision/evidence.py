@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit, ndtri
@@ -32,6 +33,13 @@ from wauc_fast.metrics.ranking import auc
 CALIBRATION_BINS, CAPACITY_STEPS = 10, 31
 
 
+class Mistakes(NamedTuple):
+    #: How far one more mistake would move a cost.
+    step: float
+    #: The cost if every row were decided wrongly.
+    worst: float
+
+
 @dataclass(frozen=True)
 class Evidence:
     positive: np.ndarray
@@ -48,24 +56,30 @@ class Evidence:
         mass = np.bincount(self.positive, self.weights)
         return self.weights * ([1 - self.prior, self.prior] / mass)[self.positive.astype(np.intp)]
 
-    @cached_property
-    def _mistakes(self) -> Floats:
-        """The mean price of a false alarm, and of a miss."""
-        paid = self.shares * self.prices.paid(self.positive, ~self.positive)
-        return np.bincount(self.positive, paid) / [1 - self.prior, self.prior]
+    def _mistakes(self, rows: Any, unit: Floats) -> Mistakes:
+        """Among `rows`. A dear row counts for more, since to lack one moves a cost most."""
+        shares, y, steps, worst = self.shares[rows], self.positive[rows], [], 0.0
+        for side in False, True:
+            price = self.prices.paid(np.array(side), np.array(not side))
+            price = np.broadcast_to(price, self.positive.shape)[rows]
+            own = shares * (y == side) if (y == side).any() else shares
+            paid = own * price
+            steps.append(paid @ (price / paid.sum()) if paid.any() else 0.0)
+            worst += paid.sum() / shares.sum()
+        return Mistakes(float(np.hypot(*(steps * unit))), worst)
 
-    def _cost_step(self, unit: Floats | None = None) -> float:
-        """How far one more mistake would move a cost."""
-        return float(np.hypot(*self._mistakes * (self.bootstrap.unit if unit is None else unit)))
+    @cached_property
+    def _of_all(self) -> Mistakes:
+        return self._mistakes(slice(None), self.bootstrap.unit)
 
     def _interval(self, draws: Floats, down: float, up: float) -> tuple[float, float]:
         ends = with_unseen(draws[0], skewed_interval(draws, self.level), down, up, self.level)
         low, high = ends.clip(0).tolist()
         return low, high
 
-    def cost_interval(self, draws: Floats, unit: Floats | None = None) -> tuple[float, float]:
-        step, worst = self._cost_step(unit), self._mistakes @ [1 - self.prior, self.prior]
-        return self._interval(draws, step * min(draws[0] / worst, 1), step)
+    def cost_interval(self, draws: Floats, own: Mistakes | None = None) -> tuple[float, float]:
+        step, worst = own or self._of_all
+        return self._interval(draws, step * min(draws[0] / (worst or 1), 1), step)
 
     def share_interval(self, draws: Floats, step: float) -> tuple[float, float]:
         """`step` is one unit's part of the rows that it is a share of."""
@@ -76,7 +90,7 @@ class Evidence:
 
     def differences(self, draws: dict[str, Floats], step: float | None = None) -> list[Difference]:
         """Of costs, unless another `step` is given."""
-        step = self._cost_step() if step is None else step
+        step = self._of_all.step if step is None else step
         gaps = ((a, b, draws[a] - draws[b]) for a, b in combinations(draws, 2))
         return [
             Difference(a, b, float(d[0]), centred_interval(d, step, self.level)) for a, b, d in gaps
@@ -126,7 +140,7 @@ class Evidence:
             cost=float(draws[0]),
             interval=self.cost_interval(draws),
             saving=float(saving[0]),
-            saving_interval=centred_interval(saving, self._cost_step(), self.level),
+            saving_interval=centred_interval(saving, self._of_all.step, self.level),
             confusion=self.confusion(flagged),
         )
 
@@ -239,7 +253,7 @@ class Evidence:
         rows, flagged, expected = mass.sum(axis=1), flags.sum(axis=1), chance.sum(axis=1)
         costs = ratio(cost.sum(axis=1), rows)
         area = auc(y, scores[own], sample_weight=self.weights[own]) if 0 < y.mean() < 1 else None
-        ends = self.cost_interval(costs, unit / rows[0])
+        ends = self.cost_interval(costs, self._mistakes(own, unit / rows[0]))
         found = Segment(name, len(y), int(y.sum()), float(costs[0]), ends, area)
         found.flagged = share(flagged, rows, unit.max())
         found.false_positive_rate = share(flags[:, 0], mass[:, 0], unit[0])

@@ -1,5 +1,6 @@
 """One model's cross-fitted figures: each row is decided by a rule that was fitted without it."""
 
+import zlib
 from typing import Any
 
 import numpy as np
@@ -69,12 +70,15 @@ class Judge:
         self.ratios = np.geomspace(self.typical[0] / 4, self.typical[-1] * 4, CURVE_POINTS)
         self.totals: dict[str, Floats] = {}
         self.curves: dict[str, Floats] = {}
+        #: Models that rank the rows alike have the same checksum.
+        self.rankings: dict[str, int] = {}
 
     def cross_fitted(self, name: str, scores: Floats) -> tuple[ModelCost, Floats, Floats]:
         """A model's figures, what each row costs, and each row's log-odds."""
         evidence, bootstrap = self.evidence, self.evidence.bootstrap
         positive, weights, prior = evidence.positive, bootstrap.weights, evidence.prior
         ranked, given = Ranked.of(positive, scores, weights), weights if self.weighted else None
+        self.rankings[name] = zlib.crc32(ranked.level.data)
         odds = cross_fitted(ranked, positive, weights, self.fold, prior)
         fitted = ranked.log_odds(ranked.counts(positive, weights), prior)
         paid, in_sample = evidence.prices.paid_at(positive, odds), self._paid(ranked, fitted)

@@ -111,10 +111,13 @@ class Policy(NamedTuple):
     #: From values of c to their cheapest cut-offs.
     cheapest: Callable[[Floats], Floats]
     guarantee: Guarantee | None = None
+    #: The c of the mean prices, which stands in for the rows' own under a promised precision.
+    mean_cost: float = 0.5
 
     def cuts(self, c: Floats, *, by_row: bool = False) -> Floats:
-        cuts = self.cheapest(np.atleast_1d(c))
-        return self.guarantee.keeping(cuts, by_row=by_row) if self.guarantee else cuts
+        alike = by_row and self.guarantee and self.guarantee.promise.rate == "precision"
+        cuts = self.cheapest(np.atleast_1d(self.mean_cost if alike else c))
+        return self.guarantee.keeping(cuts) if self.guarantee else cuts
 
     def paid(self, prices: Prices, positive: np.ndarray) -> tuple[Floats, np.ndarray]:
         """Each row's cost, and whether it is flagged: under a law, at the mean prices."""

@@ -5,6 +5,7 @@ The first two are order statistics (Tong, Feng and Li 2018). Precision is tested
 """
 
 import math
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -24,6 +25,10 @@ RATES = {
 }
 #: A classifier holds out this share of its rows for a promise, and at most half of a class.
 HELD_SHARE = 0.25
+ONE_CUT_OFF = (
+    "A precision is promised for one cut-off for all rows, so that of the mean prices is used, and "
+    "not each row's own."
+)
 #: So that 0.5 ** 2 is at most 1 - 0.75, however each is rounded.
 SLACK = 1 + 1e-9
 
@@ -37,6 +42,8 @@ class Promise(NamedTuple):
     rate: str
     target: float
     confidence: float
+    #: Whether the rate is among groups, of which one is a mistake if any of its rows is.
+    by_group: bool = False
 
     @property
     def mistakes(self) -> float:
@@ -54,7 +61,9 @@ class Promise(NamedTuple):
 
     def __str__(self) -> str:
         words = RATES[self.rate][0]
-        return f"{words} {100 * self.target:.6g}%, with {100 * self.confidence:.6g}% confidence"
+        counted = " counted in whole groups" * self.by_group
+        target, confidence = (f"{100 * each:.6g}%" for each in (self.target, self.confidence))
+        return f"{words} {target}{counted}, with {confidence} confidence"
 
 
 @dataclass(frozen=True)
@@ -70,17 +79,12 @@ class Guarantee:
     #: For a precision: every cut-off for which it is shown, in rising order.
     shown: tuple[float, ...] = field(default=(), repr=False)
 
-    def keeping(self, thresholds: Floats, *, by_row: bool = False) -> Floats:
-        """The cut-offs nearest to these that keep the promise.
-
-        If they are `by_row`, a precision needs one for all rows, and gets their median.
-        """
+    def keeping(self, thresholds: Floats) -> Floats:
+        """The nearest cut-offs that keep the promise. For a precision, none may follow the row."""
         if self.promise.rate == "recall":
             return np.minimum(thresholds, self.threshold)
         if self.promise.rate == "false_positive_rate":
             return np.maximum(thresholds, self.threshold)
-        if by_row:
-            thresholds = np.full_like(thresholds, np.sort(thresholds)[len(thresholds) // 2])
         shown = np.array(self.shown)
         return shown[np.searchsorted(shown[:-1] / 2 + shown[1:] / 2, thresholds)]
 
@@ -177,7 +181,13 @@ def guarantee(
     flagged, positives = scores > threshold, int(np.count_nonzero(positive))
     caught, flags = int(np.count_nonzero(flagged & positive)), int(np.count_nonzero(flagged))
     rates = caught / positives, (flags - caught) / (len(scores) - positives)
-    return Guarantee(threshold, promise, *rates, caught / flags if flags else None, shown)
+    promise = promise._replace(by_group=group is not None)
+    kept = Guarantee(threshold, promise, *rates, caught / flags if flags else None, shown)
+    seen = getattr(kept, promise.rate)
+    if seen > promise.target if promise.rate == "false_positive_rate" else seen < promise.target:
+        message = f"The promise is of {promise}. Counted in rows, these give {seen:.1%}."
+        warnings.warn(message, stacklevel=3)
+    return kept
 
 
 def too_few(promise: Promise, needed: int, found: int, grouped: bool, why: str = "") -> ValueError:

@@ -12,7 +12,7 @@ from wauc_fast.common.arrays import ArrayLike, Floats, TableLike, on_host
 from wauc_fast.costs import Costs, CostsLike, as_costs, single_cost
 from wauc_fast.decision import review
 from wauc_fast.decision.pricing import RowPrices, row_prices
-from wauc_fast.decision.promise import Guarantee, Promise, guarantee
+from wauc_fast.decision.promise import ONE_CUT_OFF, Guarantee, Promise, guarantee
 from wauc_fast.decision.rule import DecisionRule, row_thresholds
 from wauc_fast.estimators.copying import CopiesItsCosts
 
@@ -87,14 +87,15 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
 
     def _thresholds(self, cost: Any, prior: float | None, rows: int) -> Floats:
         cuts = row_thresholds(self.rule_, self.default_cost_ if cost is None else cost, prior, rows)
-        if self.guarantee_ is None:
+        if (kept := self.guarantee_) is None:
             return cuts
-        if self.guarantee_.promise.rate == "precision" and prior is not None:
-            message = (
-                "The precision was promised at training's positive rate, and not at a new one."
-            )
+        if kept.promise.rate == "precision" and prior is not None:
+            message = "The precision was promised at training's positive rate, not at a new one."
             warnings.warn(message, stacklevel=4)
-        return self.guarantee_.keeping(cuts, by_row=True)
+        if kept.promise.rate == "precision" and hasattr(cost, "__getitem__") and np.ndim(cost):
+            warnings.warn(ONE_CUT_OFF, stacklevel=4)
+            cuts = row_thresholds(self.rule_, self.default_cost_, prior, rows)
+        return kept.keeping(cuts)
 
     def predict(
         self, X: TableLike, cost: CostsLike | None = None, prior: float | None = None
@@ -125,7 +126,8 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         logits = self.logits(X)
         if (prices := row_prices(cost_fn, cost_fp, len(logits))) is None:
             raise ValueError("triage needs cost_fn and cost_fp.")
-        flagged = logits > self._thresholds(prices.shares, prior, len(logits))
+        c = prices.shares if np.ndim(cost_fn) or np.ndim(cost_fp) else prices.shares[0]
+        flagged = logits > self._thresholds(c, prior, len(logits))
         chance = self.rule_.probability(logits, prior=prior)
         price = as_amounts(on_host(review_cost), "review_cost", len(logits))
         saving = review.review_saving(chance, flagged, prices, price)

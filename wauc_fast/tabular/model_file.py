@@ -159,8 +159,10 @@ def _check(model: Any) -> None:
 
 
 def _guarantee(stored: dict[str, Any]) -> Guarantee:
-    rate, target, confidence = stored["promise"]
-    promise = Promise(rate, as_rate(target, "its promise"), as_rate(confidence, "its confidence"))
+    rate, target, confidence, by_group = stored["promise"]
+    promise = Promise(
+        rate, as_rate(target, "its promise"), as_rate(confidence, "its confidence"), bool(by_group)
+    )
     cuts = np.array([stored["threshold"], *stored["shown"]], np.float64)
     sound = rate in RATES and (rate == "precision") == (len(cuts) > 1)
     if not (sound and (cuts < np.inf).all() and (cuts[1:] >= cuts[:-1]).all()):
@@ -185,7 +187,7 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     rule.quantiles_ = checked_quantiles(header["quantiles"])
     model.guarantee_ = header["guarantee"] and _guarantee(header["guarantee"])
     if model.guarantee_:
-        rate, target, model.confidence = model.guarantee_.promise
+        rate, target, model.confidence, _ = model.guarantee_.promise
         setattr(model, rate, target)
     model.priced_ = bool(header.get("priced"))
     model.classes_ = np.array(header["classes"], header["classes_dtype"]).reshape(2)

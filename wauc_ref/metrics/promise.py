@@ -17,6 +17,7 @@ class Promise(NamedTuple):
     rate: str
     target: float
     confidence: float
+    by_group: bool
 
 
 class Guarantee(NamedTuple):
@@ -88,7 +89,7 @@ def guaranteed_threshold(
     given = [(name, open_unit(value, name)) for name, value in rates.items() if value is not None]
     if len(given) != 1:
         raise ValueError("Give one of recall, false_positive_rate and precision.")
-    promise = Promise(*given[0], open_unit(confidence, "confidence"))
+    promise = Promise(*given[0], open_unit(confidence, "confidence"), groups is not None)
     positive = positive_rows(y_true, pos_label)
     scores = numbers(y_score, "y_score", len(positive))
     require_both_classes(positive)

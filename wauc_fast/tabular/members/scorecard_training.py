@@ -24,6 +24,8 @@ STOPS = (4, 12, 36, 100, 200)
 RATE, BATCH = 0.1, 512
 #: With more terms than this, the Hessian would outgrow the table.
 WIDE = 2000
+#: Two positive rates differ clearly if they are this many standard errors apart.
+CLEAR = 2.5
 
 
 class _Moved(nn.Module):
@@ -56,14 +58,31 @@ def _tamed(X: np.ndarray) -> tuple[Floats, Floats, Floats]:
     return low - width, high + width, np.where(spread > 0, spread, 1)
 
 
+def _go_on(positive: np.ndarray, values: np.ndarray, fence: float) -> bool:
+    """Whether the labels beyond the fence differ from those just inside, without turning back."""
+    inside = values <= fence
+    edge = inside & (values >= np.quantile(values[inside], 0.9))
+
+    def deviations(upper: np.ndarray, lower: np.ndarray) -> float:
+        if not lower.any():
+            return 0.0
+        pooled = positive[upper | lower].mean()
+        error = np.sqrt(pooled * (1 - pooled) * (1 / upper.sum() + 1 / lower.sum()))
+        return float(positive[upper].mean() - positive[lower].mean()) / (error or 1)
+
+    beyond, trend = deviations(~inside, edge), deviations(edge, inside & ~edge)
+    return abs(beyond) > CLEAR and trend * np.sign(beyond) > -CLEAR
+
+
 def _caps(task: Task) -> Floats | None:
-    """On a side that has outliers, the furthest value that is none."""
+    """On a side whose outliers tell no more than the values next to them: the furthest of those."""
     low, high, _ = _tamed(task.X[task.judged[0]])
     caps = np.array([[-np.inf], [np.inf]]).repeat(len(low), axis=1)
     for side, sign, fence in (0, -1, low), (1, 1, high):
         for k in np.flatnonzero((sign * task.X > sign * fence).any(axis=0)):
             values = sign * task.X[:, k]
-            caps[side, k] = sign * values[values <= sign * fence[k]].max()
+            if not _go_on(task.positive, values, sign * fence[k]):
+                caps[side, k] = sign * values[values <= sign * fence[k]].max()
     return caps if np.isfinite(caps).any() else None
 
 
