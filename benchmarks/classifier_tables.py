@@ -43,15 +43,21 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     task = Task(
         X, y, np.ones(len(y)), costs, "cost_space", None, torch.device("cpu"), rng, lambda *_: 0
     )
-    weights, networks = linear.linear_path(task), network.network_path(task)
+    capped, caps = linear.capped(task)
+    weights, networks = linear.linear_path(capped), network.network_path(task)
+
+    def scorecard(path: list[Floats]) -> tuple[Scorecard, Floats]:
+        model, held_out = linear.shrunk(capped, path)
+        return model._replace(caps=caps), held_out
+
     members = {
-        "linear": linear.shrunk(task, weights),
+        "linear": scorecard(weights),
         "network": network.shrunk(task, networks),
         "trees": forest_training.fit(task),
     }
     models = members | {
-        "linear before SACCL": (Scorecard(weights[0].mean(0)), linear.held_out(task, weights[0])),
-        "both starts": linear.shrunk(task, weights[:: len(weights) // len(linear.tilts(task))]),
+        "linear before SACCL": scorecard(weights[:1]),
+        "both starts": scorecard(weights[:: len(weights) // len(linear.tilts(task))]),
         "network before SACCL": (networks[0], network.held_out(task, networks[0])),
         "no trees": blending.blend(task, {name: members[name] for name in ("linear", "network")}),
         "auto": blending.blend(task, members),

@@ -90,7 +90,7 @@ def test_a_test_file_and_a_scorecard_that_can_be_worked_by_hand(wauc, scored):
         for table in re.findall("<table>(.*?)</table>", page, re.S)[-2:]
     )
     score = float(terms[0][1])
-    for term, coefficient, if_missing in terms[1:]:
+    for term, coefficient, if_missing, least, most in terms[1:]:
         name, _, level = term.partition("=")
         if level:
             score += float(coefficient) * (
@@ -99,7 +99,8 @@ def test_a_test_file_and_a_scorecard_that_can_be_worked_by_hand(wauc, scored):
                 else test[name].str.lower() == level.lower()
             )
         else:
-            score += float(coefficient) * test[name].fillna(float(if_missing))
+            value = test[name].fillna(float(if_missing))
+            score += float(coefficient) * value.clip(float(least or "-inf"), float(most or "inf"))
     np.testing.assert_allclose(
         expit(np.interp(score, *np.array(knots, float).T)), chance, atol=1e-7
     )
@@ -131,7 +132,11 @@ def test_money_alone_weights_and_segments(wauc, scored):
     lost = realised_cost(scored.bad, flagged, scored.amount, 1, sample_weight=scored.times)
     assert found["deployed_cost"] == pytest.approx(lost) and found["unit"] == "money per row"
     assert found["cross_fitted_cost"] == found["realised_cost"] and len(found["segments"]) == 3
-    assert run(wauc, line).out.splitlines()[5].startswith("Money lost per row")
+    headlines = (run(wauc, each).out.splitlines()[5] for each in (line, line.rpartition(" ")[0]))
+    assert [each.split("  ")[0] for each in headlines] == [
+        "Cost at the deployed cut-offs",
+        "Money lost per row",
+    ]
     trained = figures(
         wauc, "train f --label bad --cost-fn amount --cost-fp 1 --model linear -o m --drop p times"
     )

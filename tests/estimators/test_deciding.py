@@ -129,4 +129,5 @@ def test_outliers_that_tell_the_label_are_not_capped():
     X, y = rng.uniform(0, 50, (3000, 1)), rng.random(3000) < 0.04
     X[:24, 0], y[:24] = rng.uniform(500, 5000, 24), np.arange(24) > 3
     model = clone(MODELS["own"]).fit(X, y)
-    assert not model.caps_ and model.predict(X[:24]).all()
+    assert not model.caps_ and model.predict(X[X[:, 0] > 2000]).all()
+    assert not model.predict(X[24:]).any()

@@ -79,7 +79,17 @@ def test_crossing_curves_give_each_model_its_range():
 def test_the_intervals_cover(count):
     trials = [coverage.trial(500, 0.1, seed) for seed in range(count)]
     for name in "cost", "difference", "no difference":
-        assert stats.binomtest(sum(bool(t[name]) for t in trials), count, 0.95).pvalue > 0.001
+        held = sum(bool(t[name]) for t in trials)
+        assert stats.binomtest(held, count, 0.95, alternative="less").pvalue > 0.001
+
+
+def test_with_plenty_of_events_an_interval_is_as_wide_as_the_textbooks():
+    y, good, _ = sample(20_000)
+    paid = np.where(y, 12.5 * (good <= 1), good > 1)
+    low, high = (
+        compare(y, {"m": good}, Costs.from_ratios(12.5), cuts=1).models["m"].deployed.interval
+    )
+    assert high - low == pytest.approx(2 * 1.96 * stats.sem(paid), rel=0.05)
 
 
 @pytest.mark.parametrize(

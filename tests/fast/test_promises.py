@@ -207,7 +207,7 @@ def test_a_prior_next_to_one_keeps_the_other_classs_digits():
 
 def test_a_promise_about_groups_warns_if_their_rows_fall_short():
     groups = np.append(np.zeros(99, int), np.arange(201))
-    with pytest.warns(UserWarning, match="Counted in rows, these give 50.0%"):
+    with pytest.warns(UserWarning, match="Counted in rows, these give 48.5%"):  # 97 of 200
         guaranteed_threshold(np.arange(300) < 200, groups, recall=0.9, groups=groups)
 
 

@@ -69,7 +69,7 @@ class Evidence:
         return Mistakes(float(np.hypot(*(steps * unit))), worst)
 
     @cached_property
-    def _of_all(self) -> Mistakes:
+    def of_all(self) -> Mistakes:
         return self._mistakes(slice(None), self.bootstrap.unit)
 
     def _interval(self, draws: Floats, down: float, up: float) -> tuple[float, float]:
@@ -78,7 +78,7 @@ class Evidence:
         return low, high
 
     def cost_interval(self, draws: Floats, own: Mistakes | None = None) -> tuple[float, float]:
-        step, worst = own or self._of_all
+        step, worst = own or self.of_all
         return self._interval(draws, step * min(draws[0] / (worst or 1), 1), step)
 
     def share_interval(self, draws: Floats, step: float) -> tuple[float, float]:
@@ -90,7 +90,7 @@ class Evidence:
 
     def differences(self, draws: dict[str, Floats], step: float | None = None) -> list[Difference]:
         """Of costs, unless another `step` is given."""
-        step = self._of_all.step if step is None else step
+        step = self.of_all.step if step is None else step
         gaps = ((a, b, draws[a] - draws[b]) for a, b in combinations(draws, 2))
         return [
             Difference(a, b, float(d[0]), centred_interval(d, step, self.level)) for a, b, d in gaps
@@ -140,7 +140,7 @@ class Evidence:
             cost=float(draws[0]),
             interval=self.cost_interval(draws),
             saving=float(saving[0]),
-            saving_interval=centred_interval(saving, self._of_all.step, self.level),
+            saving_interval=centred_interval(saving, self.of_all.step, self.level),
             confusion=self.confusion(flagged),
         )
 

@@ -98,12 +98,14 @@ class Judge:
             single = _one_threshold(rank(positive, odds, given, None, False), self.law, prior)
         cuts = [(r, ranked.cutoff(fitted, -np.log(r))) for r in self.typical.tolist()]
         area, steps = float(area_of(ranking)), bootstrap.curve_steps(self.ratios)
-        # Rules that are fitted on few rows stray, so the best cut-offs may cost far less than they.
+        # One odd row can draw every fold's rule astray, and resampling their decisions cannot
+        # undo that. Without that row, the best cut-offs could cost as little as this.
+        least = max(optimistic - evidence.of_all.step, 0.0)
         low, high = evidence.cost_interval(total)
         return (
             ModelCost(
                 float(total[0]),
-                (min(low, optimistic), high),
+                (min(low, least), high),
                 optimistic,
                 *single,
                 [operating_point(ranking, ratio, cut, prior) for ratio, cut in cuts],

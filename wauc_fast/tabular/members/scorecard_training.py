@@ -74,8 +74,8 @@ def _go_on(positive: np.ndarray, values: np.ndarray, fence: float) -> bool:
     return abs(beyond) > CLEAR and trend * np.sign(beyond) > -CLEAR
 
 
-def _caps(task: Task) -> Floats | None:
-    """On a side whose outliers tell no more than the values next to them: the furthest of those."""
+def capped(task: Task) -> tuple[Task, Floats | None]:
+    """Outliers that tell no more than the values next to them become the furthest of those."""
     low, high, _ = _tamed(task.X[task.judged[0]])
     caps = np.array([[-np.inf], [np.inf]]).repeat(len(low), axis=1)
     for side, sign, fence in (0, -1, low), (1, 1, high):
@@ -83,7 +83,9 @@ def _caps(task: Task) -> Floats | None:
             values = sign * task.X[:, k]
             if not _go_on(task.positive, values, sign * fence[k]):
                 caps[side, k] = sign * values[values <= sign * fence[k]].max()
-    return caps if np.isfinite(caps).any() else None
+    if np.isinf(caps).all():
+        return task, None
+    return task.with_inputs(task.X.clip(*caps.astype(task.X.dtype))), caps
 
 
 def _logistic(
@@ -187,7 +189,6 @@ def total_steps(task: Task) -> int:
 
 
 def fit(task: Task) -> tuple[Scorecard, Floats]:
-    if (caps := _caps(task)) is not None:
-        task = task.with_inputs(task.X.clip(*caps.astype(task.X.dtype)))
+    task, caps = capped(task)
     scorecard, logits = shrunk(task, linear_path(task))
     return scorecard._replace(caps=caps), logits
