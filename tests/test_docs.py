@@ -158,6 +158,8 @@ def test_the_site_builds_with_its_equations_and_every_public_name(tmp_path):
     assert built.returncode == 0, built.stderr
     method, listed = ((tmp_path / f"{name}.html").read_text() for name in ("method", "api"))
     assert "<mfrac>" in method and "arithmatex" not in method
+    for page in tmp_path.glob("*.html"):  # an inner product outside backticks is taken for a tag
+        assert not re.search(r"<\w+,", page.read_text()), page.name
     names = [
         f"{m}.{name}" for m in public.MODULES for name, _ in public.public(m) if "." not in name
     ]

@@ -155,7 +155,7 @@ def softplus_threshold(
 def entropic_distribution(candidate_costs: ArrayLike, temperature: float) -> Distribution:
     """The inner problem of `CostSpaceProblem` for one cost, given each candidate's cost.
 
-    It minimises <p, candidate_costs> + temperature <p, ln p> over distributions p.
+    It minimises `<p, candidate_costs> + temperature <p, ln p>` over distributions p.
 
     >>> entropic_distribution([1.0, 1.0], 0.1)[0].round(3).tolist()
     [0.5, 0.5]

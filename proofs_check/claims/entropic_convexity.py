@@ -13,7 +13,7 @@ from wauc_ref.inner import entropic
     "Ours",
     "The inner problem of CostSpaceLoss is strongly convex",
     Verdict.HOLDS,
-    statement="""<p, C> + eta <p, ln p> is eta-strongly convex on the simplex in the L1 norm, and
+    statement="""`<p, C> + eta <p, ln p>` is eta-strongly convex on the simplex in the L1 norm, and
     its minimiser is softmax(-C / eta).""",
     corrected="The modulus is sharp: two candidates at p = (1/2, 1/2) attain it.",
 )

@@ -23,7 +23,7 @@ def check() -> Iterator[Finding]:
     direct = sum(sp.exp(-each / eta) / total * each.diff(x) for each in C)
     yield Finding(
         Evidence.SYMBOLIC,
-        "The optimal value, -eta ln sum e^(-C / eta), has the derivative <p, C'>, for three "
+        "The optimal value, -eta ln sum e^(-C / eta), has the derivative `<p, C'>`, for three "
         "candidates whose costs are any functions of the model.",
         Equal("the derivative", (-eta * sp.log(total)).diff(x), direct),
     )

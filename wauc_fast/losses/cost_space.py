@@ -42,7 +42,7 @@ class CostSpaceLoss(BilevelLoss):
 
     `backend` is "torch", "triton", or "auto", which takes the Triton kernels on an NVIDIA GPU.
 
-    For each cost, the loss is <p, c pi FNR + (1 - c)(1 - pi) FPR> over the trivial rule's cost.
+    For each cost, the loss is `<p, c pi FNR + (1 - c)(1 - pi) FPR>` over the trivial rule's cost.
     Here pi is `prior`, and p is that cost's distribution of thresholds. Logits and targets have one
     shape.
 

@@ -41,7 +41,7 @@ class ConvexPenalized:
     condition, M'^2 < 6 M^2 kappa^2 e^(3 kappa) / (e^kappa + 1)^6. The few that meet it and may
     still leave the problem non-convex are refused too.
 
-    Its thresholds hardly follow the cost: they lie near 1/4 for every c. So it trains a ranking,
+    Its thresholds hardly follow the cost: every c gets nearly the same. So it trains a ranking,
     and the costs come in when the cut-offs are chosen.
 
     >>> loss = WAUCLoss(0.9, prior=0.1, inner=ConvexPenalized())
