@@ -162,11 +162,15 @@ def labelled_scores(
     positive = as_positive(on_host(y_true), pos_label)
     exact = as_reals(on_host(y_score), name, len(positive))
     scores = require_finite(float64(exact), name)
-    weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(positive))
-    kept = weights > 0
-    positive, scores, weights = positive[kept], scores[kept], weights[kept]
+    if sample_weight is None:
+        positive, scores, weights = positive.copy(), scores.copy(), np.ones(len(positive))
+    else:
+        weights = as_weights(on_host(sample_weight), len(positive))
+        positive, exact, scores, weights = (
+            a[weights > 0] for a in (positive, exact, scores, weights)
+        )
     if exact.itemsize > scores.itemsize:
-        _require_same_ranking(positive, exact[kept], scores, name)
+        _require_same_ranking(positive, exact, scores, name)
     if positive.all() or not positive.any():
         refuse_one_class(positive.any())
     return positive, scores, weights

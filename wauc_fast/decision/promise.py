@@ -161,7 +161,7 @@ def guarantee(
     def highest(values: Floats, rows: Any) -> Floats:
         """Of each unit that has any of these rows."""
         if group is None:
-            return values[rows]
+            return values.compress(rows)  # about twice as fast as a mask
         tops = np.full(group.max() + 1, -np.inf)
         np.maximum.at(tops, group[rows], values[rows])
         return tops[tops > -np.inf]
@@ -172,7 +172,11 @@ def guarantee(
         raise too_few(promise, promise.fewest, len(units), group is not None)
     shown: tuple[float, ...] = ()
     if promise.rate == "precision":
-        shown = _precise_cuts(promise, highest(scores, ...), highest(scores, ~positive))
+        if group is None:
+            shown = _precise_cuts(promise, scores, units, right=True)
+        else:
+            tops, negative_tops = highest(scores, ...), highest(scores, ~positive)
+            shown = _precise_cuts(promise, tops, negative_tops, right=False)
         threshold = shown[0]
     else:
         place = len(units) - 1 - _allowed_mistakes(promise, len(units))
@@ -209,10 +213,12 @@ def _allowed_mistakes(promise: Promise, units: int) -> int:
     return low
 
 
-def _precise_cuts(promise: Promise, tops: Floats, negative_tops: Floats) -> tuple[float, ...]:
+def _precise_cuts(promise: Promise, tops: Floats, marks: Floats, right: bool) -> tuple[float, ...]:
     """Cut-offs are tried from the top, in steps of 1% of the units flagged.
 
     The risk is shared among some of them, the starts. One that passes hands its share on.
+    Each of `marks` above a cut-off is a wrong flag or, if `right`, a right one. Single rows are
+    counted by their positives, which are usually far fewer to sort.
     """
     counts, starts = [promise.fewest], [promise.fewest]
     while counts[-1] < len(tops):
@@ -223,8 +229,8 @@ def _precise_cuts(promise: Promise, tops: Floats, negative_tops: Floats) -> tupl
     left_out = len(tops) - np.array(counts)
     cuts = np.where(left_out > 0, rising[left_out - 1], -np.inf)
     flagged = len(tops) - np.searchsorted(rising, cuts, "right")
-    above = np.sort(negative_tops)
-    wrong = len(above) - np.searchsorted(above, cuts, "right")
+    marked = len(marks) - np.searchsorted(np.sort(marks), cuts, "right")
+    wrong = flagged - marked if right else marked
     risk, shown = 0.0, set()
     for count, cut, chance in zip(
         counts, cuts, bdtr(wrong, flagged, promise.mistakes), strict=True
