@@ -177,7 +177,7 @@ def test_the_report_in_a_browser(wauc):
             page.locator("img").count() == 2
             and page.evaluate("document.images[0].naturalWidth") > 0
         )
-        assert page.locator("h3").first.inner_text() == HOSTILE
+        assert page.locator("h3").first.inner_text() == f"{HOSTILE}, above the cut-off"
         assert f"{point['caught']:.1%}" in page.locator("tr").nth(1).inner_text()
         assert "5 to 20 false alarms" in page.inner_text("body")
         assert page.evaluate("document.documentElement.scrollWidth") <= 400
