@@ -39,8 +39,8 @@ def check() -> Iterator[Finding]:
         Evidence.SOLVER,
         "On 1,000 binormal scores with 10% positives, and c from 0.05 to 0.95, the thresholds "
         "hardly move, where the cheapest ones do.",
-        Above("the least threshold", found.min(), 0.2),
-        Below("the greatest", found.max(), 0.3),
-        Below("their range", np.ptp(found), 0.01),
-        Above("the range of the cheapest thresholds", np.ptp(best), 0.4),
+        Above("the least threshold", found.min(), 0.27),
+        Below("the greatest", found.max(), 0.28),
+        Below("their range", np.ptp(found), 0.002),
+        Above("the range of the cheapest thresholds", np.ptp(best), 0.65),
     )

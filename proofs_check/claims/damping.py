@@ -57,6 +57,6 @@ def check() -> Iterator[Finding]:
             "runs whose last direction has a square under 1e-10",
             [damped[0] < 1e-10, undamped[0] < 1e-10],
         ),
-        Above("the true squared hypergradient after the damped run", damped[1], 0.1),
+        Above("the true squared hypergradient after the damped run", damped[1], 0.2),
         in_all("undamped runs after which it is under 1e-10", [undamped[1] < 1e-10]),
     )

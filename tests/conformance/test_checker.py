@@ -40,7 +40,13 @@ def test_the_oracle_passes_and_refuses_what_it_must():
 @needs_triton
 @pytest.mark.slow
 @pytest.mark.parametrize(
-    "entry", ["WAUCProblem", "CostSpaceProblem", "saccl_step", "cost_space_step"]
+    "entry",
+    [
+        pytest.param("WAUCProblem", marks=pytest.mark.exhaustive),
+        pytest.param("CostSpaceProblem", marks=pytest.mark.exhaustive),
+        "saccl_step",
+        "cost_space_step",
+    ],
 )
 def test_the_kernels_pass(entry, monkeypatch):
     monkeypatch.setattr(fast_adapter, "BACKEND", "triton")

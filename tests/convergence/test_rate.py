@@ -30,23 +30,23 @@ def test_saccl_meets_the_rate_on_a_network(name, on_the_network):
     assert (report := on_the_network(name)).ok, report
 
 
-@pytest.mark.parametrize(("name", "fault"), trainers.CONTROLS)
+@pytest.mark.parametrize(
+    ("name", "fault"),
+    trainers.CONTROLS[:2]
+    + [pytest.param(*each, marks=pytest.mark.exhaustive) for each in trainers.CONTROLS[2:]],
+)
 def test_a_faulty_trainer_misses_it(name, fault, on_the_network):
     assert not (report := on_the_network(name, fault)).ok, report
 
 
+@pytest.mark.exhaustive
 def test_the_defaults_of_the_paper_loss_miss_it(on_the_network):
     """Their damping moves the point at which they stop: see `damping` in proofs_check."""
     assert not (report := on_the_network("defaults")).ok, report
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        name if name == "Softplus" else pytest.param(name, marks=pytest.mark.exhaustive)
-        for name in trainers.RIGHT
-    ],
-)
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("name", trainers.RIGHT)
 def test_the_check_at_its_defaults_passes_saccl_step(name):
     problem = trainers.problems(0.3, costs=0.7)[name]
     assert (report := convergence.check(trainers.by_the_oracle(), problem, **OPTIONS)).ok, report

@@ -86,9 +86,9 @@ def test_the_intervals_cover(count):
 def test_with_plenty_of_events_an_interval_is_as_wide_as_the_textbooks():
     y, good, _ = sample(20_000)
     paid = np.where(y, 12.5 * (good <= 1), good > 1)
-    low, high = (
-        compare(y, {"m": good}, Costs.from_ratios(12.5), cuts=1).models["m"].deployed.interval
-    )
+    # At the default 2,000 resamples, their own noise moves a width by up to 6%.
+    found = compare(y, {"m": good}, Costs.from_ratios(12.5), cuts=1, resamples=10_000)
+    low, high = found.models["m"].deployed.interval
     assert high - low == pytest.approx(2 * 1.96 * stats.sem(paid), rel=0.05)
 
 

@@ -168,7 +168,9 @@ def test_a_loss_on_a_cpu_does_not_import_triton():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("chip", [80, 90, 120])
+@pytest.mark.parametrize(
+    "chip", [90, *(pytest.param(chip, marks=pytest.mark.exhaustive) for chip in (80, 120))]
+)
 def test_every_kernel_compiles_without_spills_or_atomics(chip, tmp_path):
     environment = os.environ | {"TRITON_INTERPRET": "0", "TRITON_CACHE_DIR": str(tmp_path)}
     command = [sys.executable, "-m", "tests.kernels.chips", str(chip)]
