@@ -119,8 +119,9 @@ def test_a_losss_first_call_looks_at_the_targets(make_loss):
         loss(X[:4, 0], target)
     loss(X[:4, 0], target)
     make_loss(ignore_index=255)(X[:4, 0], target)
-    with pytest.raises(ValueError, match="3 classes.*one label for each class"):
-        make_loss()(X[:4, 0], torch.tensor([0, 1, 2, 0]))
+    for first in 0, 1:
+        with pytest.raises(ValueError, match="3 classes.*one label for each class"):
+            make_loss()(X[:4, 0], first + torch.tensor([0, 1, 2, 0]))
 
 
 def test_statistics_that_overflow_in_float16():
