@@ -24,7 +24,9 @@ test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize(
+    "dtype", ["float64", pytest.param("float32", marks=pytest.mark.exhaustive)]
+)
 def test_the_fast_package_passes_every_operation(dtype):
     reports = [check(each, dtype=dtype, including="all") for each in (wauc_fast, fast_adapter)]
     assert all(reports), reports

@@ -25,15 +25,17 @@ def on_the_network(record_property):
     return reported
 
 
-@pytest.mark.parametrize("name", trainers.RIGHT)
+@pytest.mark.parametrize(
+    "name", [*trainers.RIGHT[:2], pytest.param(trainers.RIGHT[2], marks=pytest.mark.exhaustive)]
+)
 def test_saccl_meets_the_rate_on_a_network(name, on_the_network):
     assert (report := on_the_network(name)).ok, report
 
 
 @pytest.mark.parametrize(
     ("name", "fault"),
-    trainers.CONTROLS[:2]
-    + [pytest.param(*each, marks=pytest.mark.exhaustive) for each in trainers.CONTROLS[2:]],
+    trainers.CONTROLS[:1]
+    + [pytest.param(*each, marks=pytest.mark.exhaustive) for each in trainers.CONTROLS[1:]],
 )
 def test_a_faulty_trainer_misses_it(name, fault, on_the_network):
     assert not (report := on_the_network(name, fault)).ok, report

@@ -75,12 +75,12 @@ def test_crossing_curves_give_each_model_its_range():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("count", [100, pytest.param(300, marks=pytest.mark.exhaustive)])
-def test_the_intervals_cover(count):
-    trials = [coverage.trial(500, 0.1, seed) for seed in range(count)]
+@pytest.mark.exhaustive
+def test_the_intervals_cover():
+    trials = [coverage.trial(500, 0.1, seed) for seed in range(300)]
     for name in "cost", "difference", "no difference":
         held = sum(bool(t[name]) for t in trials)
-        assert stats.binomtest(held, count, 0.95, alternative="less").pvalue > 0.001
+        assert stats.binomtest(held, len(trials), 0.95, alternative="less").pvalue > 0.001
 
 
 def test_with_plenty_of_events_an_interval_is_as_wide_as_the_textbooks():
