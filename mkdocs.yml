@@ -37,4 +37,4 @@ nav:
   - Check the papers: [method.md, convergence.md, verdicts.md, svm.md, trust.md, benchmarks-papers.md]
   - Train and decide:
       [choosing.md, tutorial.md, decisions.md, commands.md, files.md, training.md, gpu.md, benchmarks-training.md]
-  - Reference: [api.md, glossary.md, upgrading.md, architecture.md]
+  - Reference: [api.md, glossary.md, architecture.md]

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 import wauc_fast
 from benchmarks.experiment import Results, Row, parser
 from tests.convergence import trainers
-from tests.properties import consistency
+from tests.ref import consistency
 from wauc_ref.convergence import Report
 
 ESTIMATES = {

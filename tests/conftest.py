@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import wauc_fast
 import wauc_ref
-from tests.training import BILEVEL, LABELLED, LOSSES
+from tests.small_models import BILEVEL, LABELLED, LOSSES
 from wauc_fast.common import batches
 from wauc_fast.metrics import core
 

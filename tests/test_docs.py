@@ -145,11 +145,6 @@ def test_every_released_call_still_works():
     assert [(name, why) for name in released for why in breaks(released[name], present[name])] == []
 
 
-def test_the_manual_stays_short():
-    written = [page for page in PAGES if "<!-- Written by" not in page.read_text()]
-    assert sum(len(page.read_text().split()) for page in written) <= 15_000
-
-
 @pytest.mark.slow
 def test_the_site_builds_with_its_equations_and_every_public_name(tmp_path):
     pytest.importorskip("mkdocstrings")

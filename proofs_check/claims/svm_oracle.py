@@ -50,7 +50,7 @@ def check() -> Iterator[Finding]:
     yield Finding(
         Evidence.NUMERICAL,
         "`wauc_ref` finds that maximum on them too, both by sorting and by its own enumeration. "
-        "`tests/test_claims.py` holds the two candidates of `wauc_fast` to the same cases.",
+        "`tests/proofs/test_claims.py` holds the two candidates of `wauc_fast` to the same cases.",
         in_all("by sorting", agreements(_by_sorting)),
         in_all("by enumeration", agreements(_by_enumeration)),
     )

@@ -13,7 +13,7 @@ from scipy.special import logit
 
 import wauc_fast
 from tests.backends import KERNEL_DEVICE, placed
-from tests.training import linear_model, parameters_of, tensors, value_and_gradient
+from tests.small_models import linear_model, parameters_of, tensors, value_and_gradient
 from wauc_fast.common.arguments import as_fpr_range
 from wauc_fast.svm.oracle import Oracle
 from wauc_ref.conformance import pytorch

@@ -12,7 +12,7 @@ from tests.backends import needs_triton
 from tests.conformance import fast_adapter
 from tests.convergence.trainers import by_the_oracle, digits, problems
 from tests.tolerances import assert_close, typical_binning
-from tests.training import COSTS, LABELLED, LOSSES, value_and_gradient
+from tests.small_models import COSTS, LABELLED, LOSSES, value_and_gradient
 from wauc_ref.conformance import check, check_run, pytorch
 
 PROBLEMS = problems(0.3) | {"damped": wauc_ref.twin(wauc_fast.WAUCLoss([0.5, 0.9], 0.3))}

@@ -7,7 +7,7 @@ import wauc_fast
 import wauc_ref
 from tests.samples import FOUR_POINTS
 from tests.tolerances import FINITE_DIFFERENCE, TRACKING, assert_close
-from tests.training import gradients_of, linear_model, tensors, value_and_gradient
+from tests.small_models import gradients_of, linear_model, tensors, value_and_gradient
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
 COSTS, PRIOR, Y = [0.25, 0.5, 0.75], 0.5, np.repeat([1, 0], 40)

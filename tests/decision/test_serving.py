@@ -1,0 +1,236 @@
+"""Evaluating a stream of batches, and exporting a model with its rule."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.special import expit
+
+import wauc_fast
+from tests.samples import binormal, cost_sets, logit_batches
+from tests.tolerances import ROUNDING, SINGLE, assert_close
+from tests.small_models import COSTS, dataset, labelled_batch, tensors
+from wauc_fast.common.outputs import in_eval_mode
+
+
+@pytest.fixture(scope="module")
+def streamed():
+    pytest.importorskip("torchmetrics")
+
+    def metric(y, z, costs, **options):
+        made = wauc_fast.ExpectedCostMetric(costs, **options)
+        for batch in zip(*(each.split(7) for each in tensors(z, y)), strict=True):
+            made(*batch)
+        return made
+
+    return metric
+
+
+@pytest.mark.filterwarnings("ignore:The bins are too coarse")
+@given(logit_batches, cost_sets(), st.integers(1, 50))
+def test_small_batches_give_the_cost_of_one_large_batch(streamed, batch, costs, bins):
+    expected = wauc_fast.expected_cost(*batch, costs, prior=0.2)
+    assert_close(streamed(*batch, costs, prior=0.2).compute(), expected)
+    binned = streamed(*batch, costs, prior=0.2, bins=bins, score_range=(-3, 5))
+    assert -1e-13 <= binned.compute() - expected <= binned.error_bound() + 1e-13
+
+
+def test_bins_keep_memory_constant_and_more_tighten_the_bound(streamed):
+    metric, coarse = (streamed(*binormal(5000), COSTS, bins=bins) for bins in (4096, 256))
+    assert metric.error_bound() < coarse.error_bound() / 4
+    few = streamed(*binormal(50), COSTS, bins=4096).metric_state
+    assert all(state.shape == few[name].shape for name, state in metric.metric_state.items())
+
+
+@pytest.mark.parametrize("bins", [None, 16])
+def test_a_stream_with_a_nan_raises_and_one_class_gives_nan(streamed, bins):
+    with pytest.raises(ValueError, match="NaN"):
+        streamed([0, 1], [0.0, torch.nan], COSTS, bins=bins).compute()
+    with pytest.warns(UserWarning, match="one class"):  # as in Lightning's sanity check
+        assert streamed([0, 0], [0.0, 1.0], COSTS, bins=bins).compute().isnan()
+
+
+KEPT = pytest.mark.parametrize("options", [{}, {"bins": 2**16}, {"thresholds": 0.25}], ids=str)
+
+
+@KEPT
+def test_unknown_labels_are_left_out_and_a_third_class_raises(streamed, options):
+    y, z = binormal(60)
+    expected = streamed(y[:50], z[:50], COSTS, **options).compute()
+    for unknown, more in (-100, {}), (np.nan, {}), (255, {"ignore_index": 255}):
+        masked = np.append(y[:50], [unknown] * 10), np.append(z[:50], [np.nan] * 10)
+        assert streamed(*masked, COSTS, **options | more).compute() == expected
+    for target, scores in (np.append(y[:50], [255] * 10), z), (z, 1.0 * y):
+        with pytest.raises(ValueError, match=r"two classes.*update\(scores, target\)"):
+            streamed(target, scores, COSTS, **options).compute()
+
+
+@KEPT
+@pytest.mark.parametrize("accelerator", [False, True])
+def test_labels_weights_and_pixels(streamed, options, accelerator, request):
+    z, y, weight = labelled_batch(120)
+    laws, priors, known = [COSTS, COSTS, wauc_fast.Costs(0.6)], [0.3, 0.1, 0.2], y >= 0
+    expected = [
+        wauc_fast.expected_cost(
+            y[rows, k],
+            z[rows, k],
+            laws[k],
+            prior=priors[k],
+            sample_weight=weight[rows, k],
+            thresholds=options.get("thresholds"),
+        )
+        for k, rows in enumerate(known.T)
+    ]
+    if accelerator:
+        request.getfixturevalue("device_path")
+    metric = wauc_fast.ExpectedCostMetric(laws, prior=priors, **options)
+    for part in zip(*(each.view(4, 30, 3).mT.split(3) for each in (z, y, weight)), strict=True):
+        metric.update(*part)
+    slack = ROUNDING + 3 * float(metric.error_bound())
+    assert_close(metric.by_label(), expected, slack)
+    assert_close(metric.compute(), np.mean(expected), slack)
+
+
+def test_deployed_thresholds_for_each_label_and_cost(streamed):
+    (z, y, _), cuts = labelled_batch(), np.random.default_rng(0).normal(size=(3, len(COSTS)))
+    y, cuts[0, :3] = y == 1, (z[4, 0], np.inf, z[4, 0])  # a score at its threshold is not flagged
+    found = streamed(y, z, COSTS, labels=3, thresholds=cuts).by_label()
+    own = (wauc_fast.expected_cost(y[:, k], z[:, k], COSTS, thresholds=cuts[k]) for k in range(3))
+    assert_close(found, list(own))
+    with pytest.raises(ValueError, match="for 2 labels, but there are 3"):
+        wauc_fast.ExpectedCostMetric(COSTS, labels=3, thresholds=[0, 0])
+
+
+def test_only_metrics_on_the_same_bins_merge(streamed):
+    y, z = binormal(400)
+    for options in {}, {"bins": 4096}:
+        first, second = (
+            streamed(y[part], z[part], COSTS, **options) for part in np.split(np.arange(400), 2)
+        )
+        first.compute()
+        first.merge_state(second)
+        assert first.compute() == streamed(y, z, COSTS, **options).compute()
+    for other in {"bins": 4096, "score_range": (-4, 4)}, {"bins": 64}, {}:
+        with pytest.raises(ValueError, match="cannot be merged"):
+            first.merge_state(streamed(y, z, COSTS, **other))
+
+
+def test_bins_that_do_not_suit_the_scores_warn(streamed):
+    y, z = binormal(2000, prior=0.01)
+    with pytest.warns(UserWarning, match="too coarse.*score_range"):
+        streamed(y, expit(z - 7), wauc_fast.Costs.from_ratios(100), bins=1024).compute()
+
+
+@KEPT
+def test_casting_a_parent_module_leaves_the_counts_whole(streamed, options):
+    metric = streamed(*binormal(5000), COSTS, **options)
+    expected = metric.clone().compute()
+    torch.nn.ModuleList([metric]).half()
+    assert metric.compute() == expected
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("per_row", [False, True])
+def test_an_exported_module_decides_as_the_rule_does(tmp_path, per_row):
+    model, (X, y) = torch.nn.Linear(3, 1), dataset(dtype=torch.float32).tensors
+    torch.nn.init.ones_(model.weight)
+    rule, rows = wauc_fast.DecisionRule().fit(y, model(X)), torch.export.Dim("rows")
+    module = wauc_fast.DecisionModule(model, rule, prior=0.2).float().eval()
+    costs = [torch.linspace(0, 1, len(X))] if per_row else torch.linspace(0, 1, 11)
+    example = X[:8], torch.rand(8 if per_row else ())
+    shapes = {0: rows}, {0: rows} if per_row else None
+    torch.export.save(
+        torch.export.export(module, example, dynamic_shapes=shapes), tmp_path / "m.pt2"
+    )
+    served = torch.export.load(tmp_path / "m.pt2").module()
+    for cost in costs:
+        assert torch.equal(served(X, cost), rule.predict(model(X), cost, prior=0.2))
+
+
+def served_model(outputs=1):
+    torch.manual_seed(0)
+    model = torch.nn.Sequential(torch.nn.Dropout(0.5), torch.nn.Linear(3, outputs))
+    X = dataset(dtype=torch.float32).tensors[0]
+    z = model[1](X).detach()
+    z = z[:, 0] if outputs == 1 else z[:, 1] - z[:, 0]
+    return model, X, z, wauc_fast.DecisionRule().fit(z + X[:, 0] / 3 > z.median(), z)
+
+
+SERVED = {
+    "eager": lambda module, example: module,
+    "exported": lambda module, example: torch.export.export(module, example).module(),
+    "compiled": lambda module, example: torch.compile(module, fullgraph=True, backend="aot_eager"),
+}
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("how", SERVED)
+@pytest.mark.parametrize("outputs", [1, 2])
+def test_serving_has_no_dropout_gives_probabilities_and_refuses_bad_input(how, outputs):
+    torch.compiler.reset()
+    (model, X, z, rule), cost = served_model(outputs), torch.tensor(0.7)
+    module = wauc_fast.DecisionModule(model, rule, prior=0.2, probabilities=True)
+    served = SERVED[how](module, (X, cost))
+    flags, chances = served(X, cost)
+    assert torch.equal(flags, rule.predict(z, cost, prior=0.2)) and model[0].training
+    assert_close(chances, rule.probability(z, prior=0.2), SINGLE)
+    bad = [(X.index_fill(0, torch.tensor(3), torch.nan), cost, "NaN logit")]
+    for x, c, words in [*bad, *((X, torch.tensor(c), "ratio") for c in (19.0, -0.1, torch.nan))]:
+        with pytest.raises((ValueError, RuntimeError), match=words):
+            served(x, c)
+
+
+def test_two_logits_for_each_token_and_a_cast_that_spares_the_rule():
+    z = torch.randn(40, 2, 2)
+    odds = z[..., 1] - z[..., 0]
+    rule = wauc_fast.DecisionRule().fit(odds + torch.randn(40, 2) > 0, odds, label_dim=None)
+    module = wauc_fast.DecisionModule(torch.nn.Identity(), rule).half()
+    for logits in z, odds:
+        assert torch.equal(module(logits, torch.tensor(0.7)), rule.predict(odds, torch.tensor(0.7)))
+    old = {name: knots.view(torch.int64) for name, knots in module.state_dict().items()}
+    module.load_state_dict(old)
+    assert module.logits.tolist() == rule.curve().logits.tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore")
+def test_onnx_runtime_decides_alike_and_refuses_bad_input(tmp_path):
+    runtime, _ = map(pytest.importorskip, ("onnxruntime", "onnxscript"))
+    (model, X, z, rule), cost = served_model(2), torch.tensor(0.7)
+    module, shapes = wauc_fast.DecisionModule(model, rule, probabilities=True), ({0: "rows"}, None)
+    torch.onnx.export(module, (X[:8], cost), tmp_path / "m.onnx", dynamic_shapes=shapes)
+    session = runtime.InferenceSession(tmp_path / "m.onnx", providers=["CPUExecutionProvider"])
+    for c in torch.linspace(0, 1, 6):
+        flags, chances = session.run(None, {"x": X.numpy(), "cost": c.numpy()})
+        assert flags.tolist() == rule.predict(z, c).tolist()
+    assert_close(chances, rule.probability(z), SINGLE)
+    for x, c in (X * torch.nan, cost), (X, 19 * cost):
+        with pytest.raises(Exception, match="(?i)out of range"):
+            session.run(None, {"x": x.numpy(), "cost": c.numpy()})
+
+
+def test_calling_the_metric_gives_the_batchs_cost_for_lightning(streamed):
+    y, z = binormal(60)
+    metric = streamed(y[:30], z[:30], COSTS)
+    value = metric(*tensors(z[30:], y[30:]))
+    assert value is metric._forward_cache
+    assert_close(value, wauc_fast.expected_cost(y[30:], z[30:], COSTS))
+    assert_close(metric.compute(), wauc_fast.expected_cost(y, z, COSTS))
+
+
+def test_a_model_stays_in_eval_mode_until_its_last_caller_is_done():
+    model = torch.nn.Dropout()
+    first, second = in_eval_mode(model), in_eval_mode(model)
+    first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
+    assert not model.training
+    second.__exit__(None, None, None)
+    assert model.training
+
+
+@pytest.mark.filterwarnings("ignore:`torch.jit")
+def test_a_frozen_model_is_served():
+    model, rule = torch.nn.Linear(1, 1).eval(), wauc_fast.DecisionRule().fit(*binormal(200))
+    x, c = torch.linspace(-9, 9, 20)[:, None], torch.tensor(0.9)
+    served = wauc_fast.DecisionModule(torch.jit.freeze(torch.jit.script(model)), rule)
+    assert served(x, c).equal(wauc_fast.DecisionModule(model, rule)(x, c))
