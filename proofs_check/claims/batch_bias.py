@@ -24,7 +24,7 @@ SIZES = 1, 4, 8
     as training goes on.""",
 )
 def check() -> Iterator[Finding]:
-    problem = wauc_ref.WAUCProblem(0.6, 0.5, inner=wauc_ref.Softplus())
+    problem = wauc_ref.WAUCProblem(0.6, 0.5, inner=wauc_ref.Softplus(), bandwidth=0.2)
     state = problem.inner_solution(LOGITS, TARGET).state
     whole = problem.hypergradient(LOGITS, TARGET, state)
 

@@ -14,7 +14,7 @@ MODEL = wauc_ref.LinearModel(weight_decay=0.3)
 
 def _squares_at_rest(inner: wauc_ref.Penalized, damping: float) -> tuple[float, float]:
     """Of the direction that a run on full batches follows, and of the true hypergradient."""
-    problem = wauc_ref.WAUCProblem(0.5, 0.5, inner=inner)
+    problem = wauc_ref.WAUCProblem(0.5, 0.5, inner=inner, bandwidth=0.2)
     w, thresholds = np.array([0.5, 0.5, 0.3]), problem.initial_state()
     for _ in range(700):
         logits = MODEL.logits(w, X)

@@ -46,7 +46,8 @@ def check() -> Iterator[Finding]:
         "For N = 10 and H from mu = 0.5 to L = 4, `wauc_ref`'s largest bias is that bound.",
         Near("the bias", np.abs(1 / curvatures - series).max(), (1 - 0.5 / 4) ** 10 / 0.5, 1e-12),
     )
-    problem = wauc_ref.WAUCProblem([0.3, 0.8], 0.5, inner=wauc_ref.Penalized(sharpness=5))
+    inner = wauc_ref.Penalized(sharpness=5)
+    problem = wauc_ref.WAUCProblem([0.3, 0.8], 0.5, inner=inner, bandwidth=0.2)
     y, z = [1, 1, 0, 0], [0.0, 1.0, -1.0, 0.5]
     steps = [problem.inner_step(z, y, [0.5, other], step_size=0.1) for other in (0.3, 0.7)]
     divided, summed = (

@@ -1,7 +1,6 @@
 """`wauc_fast`'s losses, trainer and SVM under the oracle's names. None of it calls the oracle."""
 
-import copy
-from dataclasses import replace
+from dataclasses import asdict, replace
 from functools import partial
 from types import SimpleNamespace
 
@@ -20,6 +19,8 @@ from wauc_ref.conformance import pytorch
 
 #: The tests of the kernels replace this.
 BACKEND = "torch"
+#: Where an inner problem's minimiser is sought, if not in [0, 2].
+SEARCHED = {wauc_fast.Softplus: (-6, 7), wauc_fast.Sigmoid: (0, 1)}
 OPTIMIZERS = {
     "sgd": torch.optim.SGD,
     "momentum": partial(torch.optim.SGD, momentum=0.9),
@@ -50,11 +51,12 @@ def _loss(criterion, logits, target, weight):
 
 class WAUCProblem:
     def __init__(self, costs, prior, **options):
-        self.template, self.options = wauc_fast.WAUCLoss(costs, prior, **options), options
+        self.template = wauc_fast.WAUCLoss(costs, prior, **options)
+        self.options = options
 
-    def at(self, state, damping=0.0, backend=None):
-        criterion = copy.deepcopy(self.template)
-        criterion.damping, criterion.backend = damping, backend or BACKEND
+    def at(self, state, **changes):
+        options = {"damping": 0.0, "backend": BACKEND} | self.options | changes
+        criterion = wauc_fast.WAUCLoss(self.template.costs, self.template.prior, **options)
         criterion.thresholds.copy_(torch.as_tensor(state))
         return criterion
 
@@ -76,8 +78,7 @@ class WAUCProblem:
                 criterion.inner_step(*tensors(logits, target), **options)
                 return (at - criterion.thresholds.numpy()) / 1e-5
 
-            problem = self.template._problem
-            grid = np.linspace(*((-6, 7) if problem.low < 0 else (0, min(problem.high, 2))), 8001)
+            grid = np.linspace(*SEARCHED.get(type(self.template.inner), (0, 2)), 8001)
             best = np.argmin(cumulative_trapezoid(slopes(grid), grid, initial=0))
             ends = grid[[max(best - 1, 0), min(best + 1, len(grid) - 1)]]
             crosses = np.prod(slopes(ends)) < 0
@@ -94,24 +95,26 @@ class WAUCProblem:
 
 
 class CostSpaceProblem:
-    def __init__(self, costs, prior, **options):
-        options = {"shift_logits": False, "backend": BACKEND} | options
-        self.template = wauc_fast.CostSpaceLoss(costs, prior, **options)
+    """Its state is the batch that the inner problem was solved on."""
 
-    def at(self, state):
-        return state  # the state is a whole loss
+    def __init__(self, costs, prior, **options):
+        self.build = partial(wauc_fast.CostSpaceLoss, costs, prior, backend=BACKEND, **options)
+
+    def at(self, state, **changes):
+        criterion = self.build(**changes)
+        batch, options = _batch(*state)
+        criterion.inner_step(*batch, step_size=1, **options)
+        return criterion
 
     def inner_solution(self, logits, target, *, weight=None):
-        criterion, (batch, options) = copy.deepcopy(self.template), _batch(logits, target, weight)
-        criterion.inner_step(*batch, step_size=1, **options)
-        return SimpleNamespace(state=criterion)
+        return SimpleNamespace(state=(logits, target, weight))
 
     def loss(self, logits, target, state, *, weight=None):
-        return _loss(state, logits, target, weight)
+        return _loss(self.at(state), logits, target, weight)
 
     def hypergradient(self, logits, target, state=None, *, weight=None):
-        state = self.inner_solution(logits, target, weight=weight).state if state is None else state
-        return SimpleNamespace(total=_loss(state, logits, target, weight).gradient)
+        state = (logits, target, weight) if state is None else state
+        return SimpleNamespace(total=self.loss(logits, target, state, weight=weight).gradient)
 
 
 def solve_inner(y_true, y_score, cost, **constants):
@@ -121,8 +124,8 @@ def solve_inner(y_true, y_score, cost, **constants):
 
 
 def saccl_step(problem, model, state, inner_batches, outer_batch, **options):
-    criterion, outer = problem.at(state.inner), tensors(*outer_batch)
-    criterion.inner_step_size = options["inner_step_size"]
+    criterion = problem.at(state.inner, inner_step_size=options["inner_step_size"])
+    outer = tensors(*outer_batch)
     network = linear_model(state.parameters).to(_batch(*outer_batch, None)[0][0])
     optimizer = torch.optim.SGD(
         network.parameters(), options["step_size"], weight_decay=model.weight_decay
@@ -153,6 +156,9 @@ def train(setup, steps):
         options |= {"grid_size": len(problem.grid), "grid_limit": problem.grid[-1]}
         options["shift_logits"] = bool(problem.shift)
     options |= {name: getattr(problem, name) for name in names.split()}
+    if "inner" in options:  # the same settings, as wauc_fast's class
+        inner = options["inner"]
+        options["inner"] = getattr(wauc_fast, type(inner).__name__)(**asdict(inner))
     if BACKEND == "triton":
         model.to(KERNEL_DEVICE)
     optimizer = OPTIMIZERS[setup.optimizer](

@@ -11,11 +11,12 @@ import wauc_ref
 from tests.backends import needs_triton
 from tests.conformance import fast_adapter
 from tests.convergence.trainers import by_the_oracle, digits, problems
-from tests.tolerances import assert_close, typical_binning
 from tests.small_models import COSTS, LABELLED, LOSSES, value_and_gradient
+from tests.tolerances import assert_close, typical_binning
 from wauc_ref.conformance import check, check_run, pytorch
 
-PROBLEMS = problems(0.3) | {"damped": wauc_ref.twin(wauc_fast.WAUCLoss([0.5, 0.9], 0.3))}
+DAMPED = wauc_fast.WAUCLoss([0.5, 0.9], 0.3, inner=wauc_fast.Penalized(), bandwidth=0.2)
+PROBLEMS = problems(0.3) | {"damped": wauc_ref.twin(DAMPED)}
 NETWORK = wauc_ref.NetworkModel(hidden=3, weight_decay=0.05)
 DTYPES = pytest.mark.parametrize("dtype", ["float64", "float32"])
 
@@ -115,7 +116,7 @@ def test_the_twin_has_the_losss_own_defaults():
     loss, z, y = wauc_fast.CostSpaceLoss(**options), np.linspace(-2, 2, 200), np.arange(200) % 2
     value, problem = value_and_gradient(loss.eval(), z, y)[0], wauc_ref.twin(loss)
     assert_close(value, problem.loss(z, y, problem.initial_state()).value, typical_binning())
-    assert wauc_ref.twin(wauc_fast.WAUCLoss(0.5, 0.3)).damping == pytest.approx(62.5 / 3)
+    assert wauc_ref.twin(DAMPED).damping == pytest.approx(62.5 / 3)
     with pytest.raises(TypeError, match="loss of wauc_fast"):
         wauc_ref.twin(torch.nn.BCEWithLogitsLoss())
 

@@ -6,8 +6,8 @@ import torch
 import wauc_fast
 import wauc_ref
 from tests.samples import FOUR_POINTS
-from tests.tolerances import FINITE_DIFFERENCE, TRACKING, assert_close
 from tests.small_models import gradients_of, linear_model, tensors, value_and_gradient
+from tests.tolerances import FINITE_DIFFERENCE, TRACKING, assert_close
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
 COSTS, PRIOR, Y = [0.25, 0.5, 0.75], 0.5, np.repeat([1, 0], 40)
@@ -31,9 +31,9 @@ def test_p_and_n_respond_to_the_scores():
 def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
     model, problem = (
         linear_model([0.1, 0.1, 2]),
-        wauc_ref.WAUCProblem(COSTS, PRIOR, inner=wauc_ref.Softplus()),
+        wauc_ref.WAUCProblem(COSTS, PRIOR, inner=wauc_ref.Softplus(), bandwidth=0.2),
     )
-    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=problem.inner)
+    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus(), bandwidth=0.2)
     trainer = wauc_fast.SACCL(model, criterion, torch.optim.SGD(model.parameters(), 0.05))
     for _ in range(60):
         trainer.step(tensors(X, Y))
@@ -44,7 +44,7 @@ def test_the_thresholds_track_the_inner_solution_while_the_model_moves():
 
 def test_the_bias_of_one_batch_falls_with_its_size():
     criterion, rng = (
-        wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus()),
+        wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus(), bandwidth=0.2),
         np.random.default_rng(0),
     )
     exact, bias = value_and_gradient(criterion.outer_loss, LOGITS, Y)[1].numpy() @ X, []
@@ -63,7 +63,7 @@ def test_the_bias_of_one_batch_falls_with_its_size():
 
 def test_drawn_series_average_to_the_partial_sum():
     model = linear_model([0.8, 0.5, 0.3])
-    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus())
+    criterion = wauc_fast.WAUCLoss(COSTS, PRIOR, inner=wauc_fast.Softplus(), bandwidth=0.2)
     trainer = wauc_fast.SACCL(model, criterion, torch.optim.SGD(model.parameters(), 0), 0)
 
     def gradient(neumann):

@@ -31,7 +31,7 @@ def problems(prior, costs=COSTS):
         "CostSpaceLoss": CostSpaceProblem(costs, prior),
         "ConvexPenalized": WAUCProblem(costs, prior, inner=ConvexPenalized(), bandwidth=0.45),
         "Softplus": WAUCProblem(costs, prior, inner=Softplus(), bandwidth=0.45),
-        "defaults": WAUCProblem(costs, prior),
+        "defaults": WAUCProblem(costs, prior, inner=wauc_ref.Penalized(), bandwidth=0.2),
     }
 
 

@@ -7,9 +7,9 @@ import pytest
 
 from proofs_check import certificate
 from proofs_check.certificate import Equation12
+from tests.proofs.drawn import problem
 from tests.samples import FOUR_POINTS
 from tests.test_structure import imports
-from tests.proofs.drawn import problem
 from wauc_ref import solve_inner
 from wauc_ref.inner.objective import GAP
 from wauc_ref.inner.penalized import PenalizedObjective

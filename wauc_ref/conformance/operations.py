@@ -2,7 +2,7 @@
 
 import inspect
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -61,6 +61,14 @@ EVERY_OPERATION = OPERATIONS | {
     **{name: Operation(name, None, ("values", "gradients")) for name in MODULES},
     **dict.fromkeys(RUNS, Operation("train")),
 }
+#: What the protocol means by an absent argument, where a Python class has another default.
+PROTOCOL_DEFAULTS: dict[str, Arguments] = {
+    "WAUCProblem": {"bandwidth": 0.2},
+    "WAUCLoss": {"bandwidth": 0.2},
+    "CostSpaceProblem": {"shift_logits": False},
+    "PartialAUCProblem": {"surrogate": "tight"},
+    "PartialAUCLoss": {"surrogate": "tight"},
+}
 #: Errors that no check of input raises on purpose. An IndexError or a KeyError may be one: NumPy
 #: refuses unequal lengths so, and a table an unknown name.
 ACCIDENTS = (
@@ -93,6 +101,15 @@ def offers(implementation: object, name: str) -> bool:
 def _own(implementation: object, name: str) -> Any:
     """An implementation need not define the classes that only hold settings."""
     return getattr(implementation, name, None) or getattr(wauc_ref, name)
+
+
+def constructor(implementation: object, name: str) -> Callable[..., Any]:
+    """The class of that name, with each of the protocol's defaults that it has an argument for."""
+    kind = _own(implementation, name)
+    parameters = inspect.signature(kind).parameters
+    takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
+    defaults = PROTOCOL_DEFAULTS.get(name, {})
+    return partial(kind, **{k: v for k, v in defaults.items() if takes_any or k in parameters})
 
 
 def _costs(implementation: object, costs: Any) -> Any:
@@ -159,7 +176,7 @@ def _step(implementation: Any, problem: str, given: Arguments) -> Any:
     model = wauc_ref.LinearModel(**_taken(given, "weight_decay"))
     own = _taken(given, "parameters", "state", "solved_on", "inner_batches", "outer_batch")
     options = _taken(given, "step_size", "inner_step_size", "neumann")
-    built = _own(implementation, problem)(given.pop("costs"), given.pop("prior"), **given)
+    built = constructor(implementation, problem)(given.pop("costs"), given.pop("prior"), **given)
     if "solved_on" in own:
         own["state"] = built.inner_solution(*map(own["solved_on"].get, ("logits", "target"))).state
     if "neumann" in options:
@@ -185,13 +202,16 @@ def _series(implementation: Any, name: str, given: Arguments) -> Any:
         from wauc_ref.conformance.pytorch import called
 
         given |= {"label_dim": 1} if labels and name == "partial_auc_series" else {}
-        loss = partial(called, getattr(implementation, MODULES[name])(*first, **given))
+        loss = partial(called, constructor(implementation, MODULES[name])(*first, **given))
     elif name == "partial_auc_series":
-        loss = StatefulLoss([wauc_ref.PartialAUCProblem(*first)] * (labels[0] if labels else 1))
+        problem = constructor(wauc_ref, "PartialAUCProblem")(*first, **given)
+        loss = StatefulLoss([problem] * (labels[0] if labels else 1))
     else:
         size = given.pop("inner_step_size", None)
         kind = wauc_ref.WAUCProblem if name == "wauc_series" else wauc_ref.CostSpaceProblem
-        loss = StatefulLoss(by_label(kind, *first, **given), size)
+        loss = StatefulLoss(
+            by_label(kind, *first, **PROTOCOL_DEFAULTS[kind.__name__] | given), size
+        )
     found = [
         loss(b["logits"], b["target"], b.get("row_weights"), training=b.get("training", True))
         for b in batches
@@ -209,7 +229,7 @@ def run_of(name: str, given: Arguments) -> tuple[runs.Setup, list[runs.Step]]:
         for step in given.pop("steps")
     ]
     start = _taken(given, "parameters", "step_size", "inner_step_size", "optimizer")
-    return runs.Setup(getattr(wauc_ref, RUNS[name])(**given), model, **start), steps
+    return runs.Setup(constructor(wauc_ref, RUNS[name])(**given), model, **start), steps
 
 
 def _repeated(given: Arguments) -> Arguments:
@@ -233,7 +253,7 @@ def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
         return getattr(implementation, entry)(*_taken(given, *POSITIONAL).values(), **given)
     batch, options = _taken(given, "logits", "target", "state"), _taken(given, "step_size")
     solved_on, options = given.pop("solved_on", None), options | _weight(given)
-    problem = getattr(implementation, entry)(given.pop("costs"), given.pop("prior"), **given)
+    problem = constructor(implementation, entry)(given.pop("costs"), given.pop("prior"), **given)
     if solved_on is not None:
         pair = solved_on["logits"], solved_on["target"]
         batch["state"] = problem.inner_solution(*pair, **_weight(solved_on)).state
