@@ -12,8 +12,8 @@ import torch
 import wauc_fast
 import wauc_ref
 from tests.samples import COSTS, METRICS, binormal, unit_scores
-from tests.tolerances import assert_close
 from tests.small_models import tensors
+from tests.tolerances import assert_close
 from wauc_fast.metrics import core, search, summary
 from wauc_fast.metrics.by_label import for_each_label
 

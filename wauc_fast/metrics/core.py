@@ -91,10 +91,20 @@ class Ranking(NamedTuple):
             self.negatives.above(thresholds, ties=False) / self.negatives.mass,
         )
 
+    def lowest(self) -> Array:
+        """The lowest score, with shape (1,)."""
+        first = self.positives.scores[:1]
+        return library(first).minimum(first, self.negatives.scores[:1])
+
+    def score_under(self, level: Array) -> Array:
+        """The highest score under each level, or -inf."""
+        under = self.positives.next_below(level), self.negatives.next_below(level)
+        return library(level).maximum(*under)
+
     def threshold_under(self, level: Array) -> Array:
         """The threshold that flags the scores from `level` up: a midpoint in the scores' dtype."""
         xp = library(level)
-        lower = xp.maximum(self.positives.next_below(level), self.negatives.next_below(level))
+        lower = self.score_under(level)
         middle = lower / 2 + level / 2
         inside = xp.where((lower <= middle) & (middle < level), middle, lower)
         return xp.where(level == np.inf, level, inside)

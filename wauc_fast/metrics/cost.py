@@ -25,7 +25,14 @@ from wauc_fast.metrics.core import (
     rank,
     working_copy,
 )
-from wauc_fast.metrics.search import Rules, break_even, candidates, cheapest, corners
+from wauc_fast.metrics.search import (
+    Rules,
+    break_even,
+    candidates,
+    cheapest,
+    corners,
+    observed_candidates,
+)
 
 # The paper's WAUC evaluates this many kernel values at a time.
 BLOCK = 2**20
@@ -201,7 +208,7 @@ def wauc(
     y_score: ArrayLike,
     costs: CostsLike,
     *,
-    thresholds: ArrayLike | None = None,
+    thresholds: ArrayLike | Literal["observed"] | None = None,
     prior: float | None = None,
     bandwidth: float = 0.2,
     kernel: Literal["gaussian", "logistic"] = "gaussian",
@@ -212,12 +219,26 @@ def wauc(
     """The paper's WAUC, Eq. (8): TPR times the negatives' density, at each cost's threshold.
 
     A constant scorer can beat a perfect one on it, so read it beside `expected_cost`.
+    The density is the negatives' mean of K((score - threshold) / m) / m.
 
-    `y_score` must lie in [0, 1]. The density is the negatives' mean of K((score - threshold) / m) /
-    m, with `kernel` as K and `bandwidth` as m. The other arguments are as in `expected_cost`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores in [0, 1].
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        thresholds: One for all costs, or one for each. None takes those of `optimal_thresholds`,
+            which lie between scores. "observed" takes the cheapest of the scores themselves, and
+            the lowest where several tie, as Algorithm 2 of the paper's appendix does.
+        prior: The positive rate, if it is not the sample's.
+        bandwidth: The kernel's width, in units of the score (m in Eq. 9).
+        kernel: The kernel's shape (K in Eq. 9).
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: False skips the checks of values, which saves waiting for a device.
 
     >>> round(wauc([0, 1], [0.2, 0.8], 0.5), 3)  # the threshold is 0.5, so this is K(1.5) / 0.2
     0.648
+    >>> round(wauc([0, 1], [0.2, 0.8], 0.5, thresholds="observed"), 3)  # 0.2, so K(0) / 0.2
+    1.995
     """
     shape = KERNELS[as_choice(kernel, "kernel", KERNELS)]
     width = as_positive_number(bandwidth, "bandwidth")
@@ -233,6 +254,10 @@ def wauc(
     if thresholds is None:
         plan = _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), rate)
         centres = ranking.threshold_under(plan.rules.level)
+    elif isinstance(thresholds, str):
+        as_choice(thresholds, "thresholds, as a word,", ["observed"])
+        plan = _optimal_plan(ranking, observed_candidates(ranking), costs_or_law(costs), rate)
+        centres = ranking.score_under(plan.rules.level).clip(ranking.lowest(), None)
     else:
         plan = _given_plan(ranking, costs, thresholds, validate)
         centres = plan.rules.level

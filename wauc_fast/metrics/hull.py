@@ -41,10 +41,10 @@ def roc_hull(
     hull, xp = corners(rules), library(rules.level)
     if hull.level[0] < np.inf:  # the curve starts by climbing
         hull = Rules(*(xp.concatenate([a[:1], b]) for a, b in zip(rules, hull, strict=True)))
-    hull = hull._replace(misses=hull.misses / hull.misses[0])
+    hull = Rules(hull.level, hull.misses / hull.misses[0], hull.alarms / hull.alarms[-1])
     breaks = break_even(hull, ranking.prior(prior))
     fields = (
-        hull.alarms / hull.alarms[-1],
+        hull.alarms,
         1 - hull.misses,
         ranking.threshold_under(hull.level),
         padded(breaks, before=0),

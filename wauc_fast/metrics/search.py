@@ -40,6 +40,16 @@ def candidates(ranking: Ranking) -> Rules:
     return Rules(*(xp.flip(each, (0,)) for each in rising))
 
 
+def observed_candidates(ranking: Ranking) -> Rules:
+    """Where a threshold must be a score, the lowest one stands in for flagging everybody."""
+    rules = candidates(ranking)
+    lowest = ranking.lowest()
+    xp = library(lowest)
+    misses = xp.maximum(rules.misses, ranking.positives.below(lowest, ties=True))
+    alarms = xp.minimum(rules.alarms, ranking.negatives.above(lowest, ties=False))
+    return Rules(rules.level, misses, alarms)
+
+
 def _turns(misses: Floats, alarms: Floats, kept: Array) -> Array:
     """Without the points that lie on or under the line between their neighbours."""
     caught, added = -np.diff(misses[kept]), np.diff(alarms[kept])
@@ -65,9 +75,9 @@ def corners(rules: Rules) -> Rules:
 
 
 def break_even(hull: Rules, prior: Prior) -> Floats:
-    """For each edge of a hull, the c at which its two ends cost the same."""
+    """For each edge of a hull of error rates, the c at which its two ends cost the same."""
     misses, alarms = on_host(hull.misses), on_host(hull.alarms)
-    alarm = float(prior.negative) * np.diff(alarms) / alarms[-1]
+    alarm = float(prior.negative) * np.diff(alarms)
     caught = float(prior.positive) * -np.diff(misses)
     return np.maximum.accumulate(alarm / (alarm + caught))
 

@@ -23,7 +23,15 @@ from wauc_ref.inputs import (
 from wauc_ref.kernels import KERNELS
 from wauc_ref.laws import Law
 from wauc_ref.metrics.hull import break_even_costs, vertices
-from wauc_ref.metrics.rates import Curve, Rule, best_rules, cost_of, curve_of, rule_at
+from wauc_ref.metrics.rates import (
+    Curve,
+    Rule,
+    best_rules,
+    cost_of,
+    curve_of,
+    observed_curve,
+    rule_at,
+)
 
 
 class Decision(NamedTuple):
@@ -175,7 +183,7 @@ def wauc(
     y_score: ArrayLike,
     costs: CostsLike,
     *,
-    thresholds: ArrayLike | None = None,
+    thresholds: ArrayLike | Literal["observed"] | None = None,
     prior: float | None = None,
     bandwidth: float = 0.2,
     kernel: Literal["gaussian", "logistic"] = "gaussian",
@@ -186,20 +194,39 @@ def wauc(
     """Eq. (8) on the sample: the mean over costs of TPR times the negatives' kernel density.
 
     The TPR uses each threshold as it is, and the kernel uses it clipped to [0, 1].
+    The density is the negatives' mean of K((score - threshold) / m) / m.
 
-    `y_score` must lie in [0, 1]. The density is the negatives' mean of K((score - threshold) / m) /
-    m, with `kernel` as K and `bandwidth` as m. The other arguments are as in `expected_cost`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores in [0, 1].
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        thresholds: One for all costs, or one for each. None takes those of `optimal_thresholds`,
+            which lie between scores. "observed" takes the cheapest of the scores themselves, and
+            the lowest where several tie, as Algorithm 2 of the paper's appendix does.
+        prior: The positive rate, if it is not the sample's.
+        bandwidth: The kernel's width, in units of the score (m in Eq. 9).
+        kernel: The kernel's shape (K in Eq. 9).
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> round(wauc([0, 1], [0.2, 0.8], 0.5), 3)  # the threshold is 0.5, so this is K(1.5) / 0.2
     0.648
+    >>> round(wauc([0, 1], [0.2, 0.8], 0.5, thresholds="observed"), 3)  # 0.2, so K(0) / 0.2
+    1.995
     """
     density = KERNELS[one_of(kernel, "kernel", KERNELS)].density
     positive_number(bandwidth, "bandwidth")
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     sample.require_unit_scores("wauc")
     shares = (sample.negative_weights / sample.negative_weights.sum()).astype(np.float64)
+    if isinstance(thresholds, str):
+        one_of(thresholds, "thresholds, as a word,", ["observed"])
+        decisions = _optimal(observed_curve(sample), costs, sample.prior(prior))
+    else:
+        decisions = _decisions(sample, costs, thresholds, sample.prior(prior))
     total = 0.0
-    for rule, probability, _, _ in _decisions(sample, costs, thresholds, sample.prior(prior)):
+    for rule, probability, _, _ in decisions:
         offsets = sample.negatives.astype(np.float64) - float(np.clip(rule.threshold, 0, 1))
         total += probability * float(rule.tpr) * (shares @ density(offsets / bandwidth)) / bandwidth
     return float(total)

@@ -1,7 +1,7 @@
 """Eq. (1), (2), (4) and (6): every threshold rule, what it costs, and which is best."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ def rule_at(sample: Sample, threshold: Any) -> Rule:
 
 @dataclass(frozen=True)
 class Curve:
-    """One rule for each distinct set of flagged rows, from nobody to everybody.
+    """One rule for each of some falling thresholds, the first of which flags nobody.
 
     `caught` and `alarms` are the weights that each flags, as running sums of Python integers.
     """
@@ -45,14 +45,24 @@ class Curve:
     thresholds: NDArray[Any]
     caught: NDArray[np.object_]
     alarms: NDArray[np.object_]
+    #: The whole weight of each class.
+    positives: int
+    negatives: int
 
     def rule(self, k: int) -> Rule:
-        tpr, fpr = (Fraction(side[k], side[-1]) for side in (self.caught, self.alarms))
+        tpr = Fraction(self.caught[k], self.positives)
+        fpr = Fraction(self.alarms[k], self.negatives)
         return Rule(self.thresholds[k], tpr, fpr)
 
     def ends(self) -> "Curve":
         """The two rules that need no model."""
-        return Curve(self.thresholds[[0, -1]], self.caught[[0, -1]], self.alarms[[0, -1]])
+        ends = [0, -1]
+        return replace(
+            self,
+            thresholds=self.thresholds[ends],
+            caught=self.caught[ends],
+            alarms=self.alarms[ends],
+        )
 
     def vertices(self) -> list[int]:
         """The places of the rules that are corners of the curve's upper convex hull."""
@@ -82,11 +92,21 @@ def curve_of(sample: Sample) -> Curve:
     lower, upper, infinity = scores[:-1], scores[1:], np.full(1, np.inf, scores.dtype)
     middle = lower / 2 + upper / 2
     between = np.where((lower <= middle) & (middle < upper), middle, lower)
-    thresholds = np.concatenate([infinity, between[::-1], -infinity])
+    return _curve_at(sample, np.concatenate([infinity, between[::-1], -infinity]))
+
+
+def observed_curve(sample: Sample) -> Curve:
+    """Each score is a threshold. None is below the lowest, so no rule flags everybody."""
+    return _curve_at(sample, np.unique(np.concatenate([sample.positives, sample.negatives]))[::-1])
+
+
+def _curve_at(sample: Sample, thresholds: NDArray[Any]) -> Curve:
     return Curve(
         thresholds,
         weight_above(sample.positives, sample.positive_weights, thresholds),
         weight_above(sample.negatives, sample.negative_weights, thresholds),
+        sample.positive_weights.sum(),
+        sample.negative_weights.sum(),
     )
 
 
@@ -98,7 +118,7 @@ def cost_of(rule: Rule, cost_fn: float, cost_fp: float, prior: Fraction) -> Frac
 def best_rules(curve: Curve, costs: Costs, prior: Fraction) -> list[Rule]:
     """Eq. (6) for each cost. Of the rules that tie, the one with the lowest threshold."""
     hull, chosen = curve.vertices(), []
-    positives, negatives = curve.caught[-1], curve.alarms[-1]
+    positives, negatives = curve.positives, curve.negatives
     for cost_fn, cost_fp in zip(costs.cost_fn, costs.cost_fp, strict=True):
         miss, alarm = (
             Fraction(cost_fn) * prior / positives,
