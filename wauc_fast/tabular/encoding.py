@@ -1,29 +1,32 @@
 """From a table with categories and missing values to a matrix of numbers."""
 
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-from pandas.api import types
+from numpy.typing import DTypeLike
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.text import numbers as written
+from wauc_fast.tabular import series
+from wauc_fast.tabular.crowds import Crowds, Landmarks
+from wauc_fast.tabular.sentinels import sentinels_of
+from wauc_fast.tabular.series import MISSING
 from wauc_fast.text import words
 from wauc_fast.text.dates import DateReader
 
-#: A category gets a column for at most this many of its commonest levels. The rest get none.
-MAX_LEVELS = 100
-MISSING = "(missing)"
-#: Training is in float32, and needs room for products.
-LARGEST = 1e30
+#: A category keeps at most MAX_LEVELS of its commonest levels. The matrix is dense, so in a long
+#: table the categories share LEVEL_CELLS cells, though each may always keep MIN_LEVELS.
+MAX_LEVELS = 1000
+MIN_LEVELS = 100
+LEVEL_CELLS = 2**28
 
 
 class UnlikeTrainingWarning(UserWarning):
-    """A column is all blank, has no known level, or lies far outside its range in training."""
+    """A column is far more often blank or unknown than in training, or far outside its range."""
 
 
 def other_order(name: str) -> str:
@@ -35,7 +38,7 @@ def other_order(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class WrittenForms:
-    """How a file wrote each column of dates or numbers, for `Column.fit`.
+    """How a file wrote each column of dates or numbers, for `fit_columns`.
 
     A reader sets it as the name of its frame's `columns`. Unlike `attrs`, that outlives
     `pd.DataFrame(frame)`.
@@ -44,98 +47,10 @@ class WrittenForms:
     by_name: dict[str, dict[str, Any]]
 
 
-def _with_plain_times(values: pd.Series) -> pd.Series:
-    """Python's, Arrow's and periodic dates as NumPy's."""
-    if isinstance(values.dtype, pd.PeriodDtype):
-        return values.dt.to_timestamp()
-    if values.dtype == object or (
-        isinstance(values.dtype, pd.ArrowDtype) and values.dtype.kind in "mM"
-    ):
-        objects = values.astype(object)
-        if (kind := types.infer_dtype(objects.dropna())) in ("date", "datetime", "timedelta"):
-            objects = objects.where(objects.notna(), None)
-            return (
-                pd.to_timedelta(objects)
-                if kind == "timedelta"
-                else pd.to_datetime(objects, utc=True)
-            )
-    return values
-
-
-def _is_numeric(values: pd.Series) -> bool:
-    if values.dtype == object:
-        kinds = "floating", "integer", "mixed-integer-float", "boolean", "decimal", "empty"
-        return types.infer_dtype(values.dropna()) in kinds
-    return types.is_numeric_dtype(values) or values.dtype.kind in "mM"
-
-
-def _text(values: pd.Series) -> pa.Array:
-    return words.tidy(pa.array(values.astype(object).where(values.notna(), "").map(str)))
-
-
-def _spelled_numbers(values: pd.Series, name: str, usual_mark: str | None = None) -> Floats:
-    """Text such as "5%" or "n/a", read as the commands read it."""
-    text = _text(values)
-    numerals = written.numerals(text)
-    mark = written.mark_of(numerals) or usual_mark
-    numbers = written.as_numbers(numerals, mark or ".")
-    numbers = np.where(np.isnan(numbers), written.truths(text), numbers)
-    if mark is None:
-        numbers[words.matches(numerals, written.EITHER_WAY) & words.matches(text, ",")] = np.nan
-    if (bad := np.isnan(numbers) & np.asarray(text.is_valid())).any():
-        raise ValueError(
-            f"Column {name!r} must hold numbers, as it did in fit, but {values[bad].iloc[0]!r} in "
-            f"row {values.index[bad][0]} is no number, or could be two."
-        )
-    return numbers
-
-
-def _numbers(values: pd.Series, name: str, decimal_comma: bool = False) -> Floats:
-    if values.dtype.kind == "M":
-        values = values - pd.Timestamp(0, unit="s", tz=values.dt.tz)
-    if values.dtype.kind == "c":
-        raise ValueError(f"Complex data not supported, but column {name!r} is complex.")
-    if values.dtype.kind == "m":
-        values = values.dt.total_seconds()
-    if isinstance(values.dtype, np.dtype) and values.dtype.kind in "fiub":
-        numbers = np.asarray(values.to_numpy(), np.float64)
-    elif decimal_comma and types.infer_dtype(values.dropna().astype(object)) == "string":
-        numbers = _spelled_numbers(values, name, ",")
-    else:
-        try:
-            numbers = pd.to_numeric(values).to_numpy(np.float64, na_value=np.nan)
-        except (TypeError, ValueError):
-            numbers = _spelled_numbers(values, name)
-    if (wild := np.abs(numbers) > LARGEST).any():
-        raise ValueError(
-            f"Column {name!r} has {numbers[wild][0]:g} in row {values.index[wild][0]}. A number "
-            f"must lie within {LARGEST:g} of zero, with no infinity. Use NaN for a missing value."
-        )
-    return np.asarray(numbers)
-
-
-def _levels(values: pd.Series, name: str, numbered: bool = True) -> tuple[np.ndarray, list[str]]:
-    """Each row's index into a list of names. 1 and 1.0 are one, and if `numbered` so is True."""
-    try:
-        codes, found = pd.factorize(values)
-    except TypeError as error:
-        raise TypeError(
-            f"Each cell of the X argument must be a string or a number, but column {name!r} "
-            f"holds something else ({error})."
-        ) from None
-    names = [
-        str(int(v))
-        if isinstance(v, float | np.floating | int | np.bool)
-        and float(v).is_integer()
-        and (numbered or not isinstance(v, bool | np.bool))
-        else str(v)
-        for v in found
-    ]
-    return codes % (len(names) + 1), [*names, MISSING]
-
-
 @dataclass(frozen=True)
 class Column:
+    """How one column is read, and the terms that it becomes. A model file stores every field."""
+
     name: str
     #: The levels that have a column of their own; None for a number.
     levels: list[str] | None = None
@@ -151,7 +66,7 @@ class Column:
     decimal_comma: bool = False
     #: Whether 250 and 250.0 are two levels.
     codes: bool = False
-    #: The range of the numbers in training; None if it is not known.
+    #: The range of the numbers in training, less the few most extreme; None if it is not known.
     low: float | None = None
     high: float | None = None
     #: The share of training's rows that were missing, and of the others that had a rare level.
@@ -159,43 +74,70 @@ class Column:
     rare_share: float = 0.0
     #: The level of most rows, where that is known.
     commonest: str | None = None
+    #: Numbers that stand for an answer. Each has a term of its own, and counts as the median.
+    sentinels: tuple[float, ...] = ()
+    #: Whether training had numbers beyond the range by more than its width.
+    long_tailed: bool = False
 
     UNKNOWN: ClassVar[int] = -1
 
     @classmethod
-    def fit(cls, name: str, values: pd.Series, rows: np.ndarray, **form: Any) -> Self:
-        if _is_numeric(values := _with_plain_times(values)):
-            numbers = _numbers(values, name)[rows]
-            known = numbers[~np.isnan(numbers)]
-            if not len(known):
-                return cls(name, None, 0.0, True, values.dtype.kind == "M", blank_share=1.0)
-            return cls(
-                name,
-                median=float(np.median(known)),
-                flags_missing=len(known) < len(numbers),
-                dated=values.dtype.kind == "M",
-                low=float(known.min()),
-                high=float(known.max()),
-                blank_share=1 - len(known) / len(numbers),
-                **form,
-            )
-        codes, names = _levels(values.iloc[rows], name)
-        counts = pd.Series(np.bincount(codes, minlength=len(names)), names).groupby(level=0).sum()
-        levels, filled = counts[counts > 1].nlargest(MAX_LEVELS).index, counts.drop(MISSING)
+    def of_numbers(
+        cls, name: str, numbers: Floats, crowds: Crowds, *, dated: bool, **form: Any
+    ) -> Self:
+        """`form` is the column's entry in `WrittenForms`."""
+        blank = np.isnan(numbers)
+        if not crowds.is_crowd(~blank):
+            return cls(name, dated=dated, blank_share=float(blank.mean()), **form)
+        marks = Landmarks(numbers, crowds)
+        sentinels = sentinels_of(marks)
+        ordinary = ~blank & ~np.isin(numbers, sentinels)
+        if sentinels and crowds.is_crowd(ordinary):
+            numbers = np.where(ordinary, numbers, np.nan)
+            marks = Landmarks(numbers, crowds)
+        else:
+            sentinels = ()
+        overhang = max(marks.low - marks.values[0], marks.values[-1] - marks.high)
+        return cls(
+            name,
+            median=marks.near(np.array([np.nanmedian(numbers)])).item(),
+            flags_missing=crowds.is_crowd(blank),
+            dated=dated,
+            low=marks.low,
+            high=marks.high,
+            blank_share=float(blank.mean()),
+            sentinels=sentinels,
+            long_tailed=bool(overhang > marks.high - marks.low),
+            **form,
+        )
+
+    @classmethod
+    def of_levels(cls, name: str, values: pd.Series, crowds: Crowds, most: int) -> Self:
+        """A level is kept if a crowd has it, and it is among the `most` commonest."""
+        codes, spellings = series.as_levels(values, name)
+        merged, names = pd.factorize(pd.Index(spellings), sort=True)  # 1 and "1" are spelled alike
+        codes = merged[codes]
+        counts = pd.Series(np.bincount(codes, minlength=len(names)), names)
+        levels = counts[crowds.among(codes, len(names)) & (counts > 1)].nlargest(most).index
+        filled = counts.drop(MISSING)
         return cls(
             name,
             sorted(levels),
-            codes=words.are_codes(names),
-            blank_share=float(counts[MISSING] / len(rows)),
+            codes=words.are_codes(spellings),
+            blank_share=float(counts[MISSING] / len(values)),
             rare_share=float(filled.drop(levels, errors="ignore").sum() / max(filled.sum(), 1)),
             commonest=next(iter(levels), None),
         )
 
     @property
     def outputs(self) -> list[str]:
-        if self.levels is None:
-            return [self.name, *[f"{self.name}={MISSING}"] * self.flags_missing]
-        return [f"{self.name}={level}" for level in self.levels]
+        """The names of its terms."""
+        if self.levels is not None:
+            return [f"{self.name}={level}" for level in self.levels]
+        flags = [f"{sentinel:.0f}" for sentinel in self.sentinels]
+        if self.flags_missing:
+            flags.append(MISSING)
+        return [self.name, *(f"{self.name}={flag}" for flag in flags)]
 
     @cached_property
     def blank_place(self) -> int:
@@ -225,7 +167,8 @@ class Column:
         return DateReader(date_format, self.date_format, self.day_first)
 
     def _dates(self, values: pd.Series) -> pd.Series:
-        text, reader = _text(values), self.date_reader()
+        text = series.as_text(values)
+        reader = self.date_reader()
         dates = reader.read(text).set_axis(values.index)
         if reader.overturned:
             warnings.warn(other_order(self.name), UnlikeTrainingWarning, stacklevel=2)
@@ -240,24 +183,30 @@ class Column:
     def read(self, values: pd.Series) -> np.ndarray:
         """Each row's number, or NaN; for a category, its place among the levels."""
         if self.levels is not None:
-            codes, names = _levels(values, self.name, not {"0", "1"}.isdisjoint(self._exact))
+            codes, names = series.as_levels(
+                values, self.name, not {"0", "1"}.isdisjoint(self._exact)
+            )
             return np.array([self._place(name) for name in names])[codes]
-        values = _with_plain_times(values)
+        values = series.with_plain_times(values)
         if self.dated != (values.dtype.kind == "M") and values.notna().any():
             if not self.dated:
                 raise ValueError(f"Column {self.name!r} must hold numbers, as it did in fit.")
             values = self._dates(values)
-        return _numbers(values, self.name, self.decimal_comma)
+        return series.as_numbers(values, self.name, self.decimal_comma)
 
     def write(self, values: pd.Series, out: np.ndarray) -> None:
         """Numbers go in less their median, so that float32 keeps their detail."""
         read = self.read(values)
-        if self.levels is None:
-            missing = np.isnan(read)
-            out[:, 0] = np.where(missing, 0, read - self.median)
-            out[:, 1:] = missing[:, None]
-        else:
+        if self.levels is not None:
             out[:] = read[:, None] == np.arange(out.shape[1])
+            return
+        no_number = np.isnan(read)
+        if self.flags_missing:
+            out[:, -1] = no_number
+        for k, sentinel in enumerate(self.sentinels, 1):
+            out[:, k] = read == sentinel
+            no_number |= read == sentinel
+        out[:, 0] = np.where(no_number, 0, read - self.median)
 
 
 def by_position(table: pd.DataFrame) -> pd.DataFrame:
@@ -267,20 +216,41 @@ def by_position(table: pd.DataFrame) -> pd.DataFrame:
     return plain
 
 
-def fit_columns(table: pd.DataFrame, rows: np.ndarray) -> list[Column]:
-    """Fitted on `rows`, but every row is checked."""
+def fit_columns(
+    table: pd.DataFrame, rows: np.ndarray, people: np.ndarray | None = None
+) -> list[Column]:
+    """Fitted on `rows`, but every row is checked. `people` is the group of each row of `table`."""
     forms = table.columns.name.by_name if isinstance(table.columns.name, WrittenForms) else {}
-    return [
-        Column.fit(str(name), values, rows, **forms.get(name, {}))
-        for name, values in by_position(table).items()
-    ]
+    crowds = Crowds(len(rows), None if people is None else people[rows])
+    columns = []
+    for name, given in by_position(table).items():
+        values = series.with_plain_times(given)
+        if series.is_numeric(values):
+            numbers = series.as_numbers(values, str(name))[rows]
+            dated = values.dtype.kind == "M"
+            form = forms.get(name, {})
+            columns.append(Column.of_numbers(str(name), numbers, crowds, dated=dated, **form))
+        else:
+            columns.append(Column.of_levels(str(name), values.iloc[rows], crowds, MAX_LEVELS))
+    wide = [k for k, column in enumerate(columns) if len(column.outputs) > MIN_LEVELS]
+    for k in wide:
+        most = max(MIN_LEVELS, LEVEL_CELLS // len(rows) // len(wide))
+        if len(columns[k].outputs) > most:
+            columns[k] = Column.of_levels(columns[k].name, table.iloc[rows, k], crowds, most)
+    return columns
+
+
+def term_edges(columns: Sequence[Column]) -> np.ndarray:
+    """Where each column's terms start in the matrix, and where the last one's end."""
+    return np.cumsum([0, *(len(column.outputs) for column in columns)])
 
 
 def encode(
-    columns: list[Column], table: pd.DataFrame, rows: np.ndarray, dtype: Any = np.float64
+    columns: list[Column], table: pd.DataFrame, rows: np.ndarray, dtype: DTypeLike = np.float64
 ) -> np.ndarray:
-    edges = np.cumsum([0, *(len(column.outputs) for column in columns)])
-    matrix, table = np.empty((len(rows), edges[-1]), dtype), by_position(table)
+    edges = term_edges(columns)
+    matrix = np.empty((len(rows), edges[-1]), dtype)
+    table = by_position(table)
     if len(rows) and (np.diff(rows) == 1).all():
         table = table.iloc[rows[0] : rows[-1] + 1]  # a view, where taking rows would copy them
     else:
@@ -294,13 +264,15 @@ def typical_row(columns: list[Column]) -> Floats:
     """Encoded: each category at its commonest level, and each number missing or at its median."""
     row: list[bool] = []
     for column in columns:
-        if column.levels is None:
-            row += [False, *[column.blank_share > 0.5] * column.flags_missing]
-        else:
+        if column.levels is not None:
             row += [level == column.commonest for level in column.levels]
+            continue
+        row += [False] * (1 + len(column.sentinels))
+        if column.flags_missing:
+            row.append(column.blank_share > 0.5)
     return np.array(row, np.float64)
 
 
 def offsets(columns: list[Column]) -> Floats:
     """What `encode` took off each of its outputs."""
-    return np.array([c.median * (k == 0) for c in columns for k in range(len(c.outputs))])
+    return np.array([0 if k else c.median for c in columns for k in range(len(c.outputs))], float)
