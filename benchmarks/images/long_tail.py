@@ -11,7 +11,9 @@ PARTS = "train", "val", "test"
 
 def long_tail(images: np.ndarray, fine: np.ndarray, labels: np.ndarray) -> Data:
     """Class k of K keeps 0.01^(k / (K - 1)) of its images, split 70/15/15."""
-    rng, classes, rows = np.random.default_rng(0), fine.max() + 1, []
+    rng = np.random.default_rng(0)
+    classes = fine.max() + 1
+    rows = []
     for k in range(classes):
         own = rng.permutation(np.flatnonzero(fine == k))
         own = own[: int(len(own) * 0.01 ** (k / (classes - 1)))]
@@ -26,7 +28,8 @@ def long_tail(images: np.ndarray, fine: np.ndarray, labels: np.ndarray) -> Data:
 
 def generated() -> Data:
     """Tiny images whose brightness depends on their class."""
-    rng, made = np.random.default_rng(0), {}
+    rng = np.random.default_rng(0)
+    made = {}
     for part in PARTS:
         made[f"y_{part}"] = y = rng.integers(8, size=128)
         made[f"x_{part}"] = (

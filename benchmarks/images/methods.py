@@ -12,10 +12,13 @@ import torch
 from scipy.special import logit
 from torch import Tensor, nn
 
-from wauc_fast import ConvexPenalized, Costs, CostSpaceLoss, Softplus, WAUCLoss
+from wauc_fast import Costs, CostSpaceLoss, Penalized, Softplus, WAUCLoss
 
 OnClasses = Callable[[Tensor, Tensor, Tensor], Tensor]
-WARM_UP_STEPS, FPR_CAP = 40, 0.3
+WARM_UP_STEPS = 40
+FPR_CAP = 0.3
+#: How the names of the paper's own methods begin.
+PAPERS_METHOD = "WAUC"
 
 
 class Entropy(nn.BCEWithLogitsLoss):
@@ -29,7 +32,8 @@ class Entropy(nn.BCEWithLogitsLoss):
 class ByClass(nn.Module):
     """A function of the logits and of each row's share of its class. One class alone gives 0.
 
-    No shape depends on the labels, so that a step can be a CUDA graph.
+    `up` holds the shares among the positives and `down` among the negatives, so that `up @ x` is
+    the positives' mean of x. No shape depends on the labels, so a step can be a CUDA graph.
     """
 
     def __init__(self, function: OnClasses | None = None) -> None:
@@ -42,6 +46,7 @@ class ByClass(nn.Module):
 
 
 def _gaps(logits: Tensor) -> Tensor:
+    """(rows, rows): one row's score less another's."""
     return logits.sigmoid()[:, None] - logits.sigmoid()
 
 
@@ -50,7 +55,8 @@ class WeightedPairs(ByClass):
 
     def __init__(self, weight: Callable[[Tensor], Tensor]) -> None:
         super().__init__()
-        self.weight, self.steps = weight, nn.Buffer(torch.tensor(0))
+        self.weight = weight
+        self.steps = nn.Buffer(torch.tensor(0))
 
     def on_classes(self, logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
         self.steps.add_(up.any() & down.any())
@@ -60,22 +66,27 @@ class WeightedPairs(ByClass):
 
 def _pauci(logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
     """Its auxiliary variables are set to their saddle point on the batch."""
-    scores, negative = logits.sigmoid(), down > 0
+    scores = logits.sigmoid()
+    negative = down > 0
     place = scores.masked_fill(~negative, -1).argsort(descending=True).argsort()
     top = place < (FPR_CAP * negative.sum().double()).floor().clamp(min=1)
     down = top / top.sum()
-    a, b = (up @ scores).detach(), (down @ scores).detach()
+    a = (up @ scores).detach()
+    b = (down @ scores).detach()
     lift = 2 * (1 + b - a)
     return up @ ((scores - a) ** 2 - lift * scores) + down @ ((scores - b) ** 2 + lift * scores)
 
 
 def _class_balanced(costs: Costs, prior: float, rows: int) -> nn.Module:
+    """Each class is weighted by one over its effective number of rows."""
     weights = 1 / (1 - 0.99995 ** (rows * torch.tensor([1 - prior, prior]).double()))
     return Entropy(float(weights[1] / weights[0]))
 
 
 def _priced(costs: Costs, prior: float, miss: Callable[[Tensor], Tensor]) -> nn.Module:
-    a, b = costs.weights @ costs.cost_fn * prior, costs.weights @ costs.cost_fp * (1 - prior)
+    """The cost at the mean prices, with `miss` of the signed logit in place of a mistake."""
+    a = costs.weights @ costs.cost_fn * prior
+    b = costs.weights @ costs.cost_fp * (1 - prior)
     return ByClass(lambda z, up, down: (a * (up @ miss(z)) + b * (down @ miss(-z))) / (a + b))
 
 
@@ -99,6 +110,20 @@ class FixedThresholds(nn.Module):
         return 0.8 * paid.mean() + 0.2 * self.blend(logits, target) / self.entropy
 
 
+def _thresholds_at_zero(logits: Tensor, up: Tensor, down: Tensor) -> Tensor:
+    """Eq. (9) with every threshold at 0 and no implicit term, so that the costs do not enter.
+
+    That is, nearly, what the authors' released code descends. The slope and the Gaussian kernel's
+    width are those of the metric `wauc`.
+    """
+    scores = logits.sigmoid()
+    slope = 7.0
+    bandwidth = 0.2
+    true_positive_rate = up @ (slope * scores).sigmoid()
+    kernel = (-((scores / bandwidth) ** 2) / 2).exp() / np.sqrt(2 * np.pi)
+    return 1 - true_positive_rate * (down @ kernel) / bandwidth
+
+
 #: Each is called with the costs, the prior and the number of training rows.
 METHODS: dict[str, Callable[..., nn.Module]] = {
     "plain BCE": lambda *_: Entropy(1),
@@ -113,13 +138,10 @@ METHODS: dict[str, Callable[..., nn.Module]] = {
     "ECL**": lambda costs, prior, _: _priced(costs, prior, lambda z: (-z).sigmoid()),
     "WAUC-Gau": lambda costs, prior, _, **options: WAUCLoss(costs, prior, **options),
     "WAUC-Log": lambda costs, prior, _: WAUCLoss(costs, prior, kernel="logistic"),
+    "thresholds at 0*": lambda *_: ByClass(_thresholds_at_zero),
     "WAUC-Gau, Softplus": lambda costs, prior, _: WAUCLoss(costs, prior, inner=Softplus()),
-    "WAUC-Gau, Softplus, bandwidth 0.45": lambda costs, prior, _: WAUCLoss(
-        costs, prior, inner=Softplus(), bandwidth=0.45
-    ),
-    "WAUC-Gau, convex": lambda costs, prior, _: WAUCLoss(costs, prior, inner=ConvexPenalized()),
-    "WAUC-Gau, convex, bandwidth 0.45": lambda costs, prior, _: WAUCLoss(
-        costs, prior, inner=ConvexPenalized(), bandwidth=0.45
+    "WAUC-Gau, Penalized, bandwidth 0.2": lambda costs, prior, _: WAUCLoss(
+        costs, prior, inner=Penalized(), bandwidth=0.2
     ),
     "fixed thresholds": FixedThresholds,
     "CostSpaceLoss": lambda costs, prior, _: CostSpaceLoss(costs, prior),

@@ -8,26 +8,26 @@ from collections import OrderedDict
 import torch
 from torch import Tensor, nn
 
-WEIGHTS, SIDE = "timm/resnet18.a1_in1k", 64
+WEIGHTS = "timm/resnet18.a1_in1k"
+SIDE = 64
 
 
 class Block(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         stride = outputs // inputs
-        self.conv1, self.bn1 = (
-            nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
-        self.conv2, self.bn2 = (
-            nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False),
-            nn.BatchNorm2d(outputs),
-        )
-        shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False), nn.BatchNorm2d(outputs)
-        self.downsample = nn.Sequential(*shortcut * (stride > 1))
+        self.conv1 = nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = nn.Conv2d(outputs, outputs, 3, 1, 1, bias=False)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        self.downsample: nn.Module = nn.Identity()
+        if stride > 1:
+            shortcut = nn.Conv2d(inputs, outputs, 1, stride, bias=False)
+            self.downsample = nn.Sequential(shortcut, nn.BatchNorm2d(outputs))
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.bn2(self.conv2(self.bn1(self.conv1(x)).relu())) + self.downsample(x)).relu()
+        hidden = self.bn1(self.conv1(x)).relu()
+        return (self.bn2(self.conv2(hidden)) + self.downsample(x)).relu()
 
 
 def resnet18(outputs: int) -> nn.Sequential:
@@ -44,7 +44,7 @@ def resnet18(outputs: int) -> nn.Sequential:
 
 
 @torch.no_grad()
-def frozen_features(images: Tensor, device: str) -> Tensor:
+def frozen_features(images: Tensor, device: torch.device) -> Tensor:
     """The pretrained network's 512 features, of normalised images enlarged to SIDE pixels."""
     from huggingface_hub import hf_hub_download
     from safetensors.torch import load_file

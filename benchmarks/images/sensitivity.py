@@ -15,10 +15,11 @@ SHOWN = ["WAUC", "cost / trivial"]
 
 def main(arguments: list[str] | None = None) -> None:
     options = image_parser(__doc__).parse_args(arguments)
-    runs, figure = Runs(options), Figure(figsize=(9, 4.6), layout="constrained")
+    runs = Runs(options)
+    figure = Figure(figsize=(9, 4.6), layout="constrained")
     for name, (_, values) in SWEEPS.items():
         for value in values:
-            runs.run("WAUC-Gau", tuned=False, **{name: value})
+            runs.run(["WAUC-Gau"], tuned=False, **{name: value})
     frame = runs.results.frame().eval("share = `cost normal` / `trivial normal`")
     frame = frame.rename(columns={"share": SHOWN[1]})
     panels = figure.subplots(2, 3, sharex="col", sharey="row").T

@@ -3,14 +3,15 @@
 from benchmarks.experiment import show
 from benchmarks.images.runs import LAWS, SHIFTS, Runs, image_parser
 
-BLIND_TO_COSTS, TRAINED_FOR_COSTS = ["plain BCE", "SqAUC*"], ["WAUC-Gau", "CostSpaceLoss"]
+BLIND_TO_COSTS = ["plain BCE", "SqAUC*"]
+TRAINED_FOR_COSTS = ["WAUC-Gau", "CostSpaceLoss"]
 
 
 def main(arguments: list[str] | None = None) -> None:
     runs = Runs(image_parser(__doc__).parse_args(arguments))
-    for method in BLIND_TO_COSTS + TRAINED_FOR_COSTS:
-        for law in LAWS if method in TRAINED_FOR_COSTS else ["normal"]:
-            runs.run(method, law)
+    runs.run(BLIND_TO_COSTS)
+    for law in LAWS:
+        runs.run(TRAINED_FOR_COSTS, law)
     frame = runs.results.frame().set_index(["method", "law"])
     pairs = {f"{word} x{s}": f"trivial x{s}" for s in SHIFTS for word in ("told", "not told")}
     pairs |= {f"cost {law}": f"trivial {law}" for law in LAWS}

@@ -35,11 +35,10 @@ def main(arguments: list[str] | None = None) -> None:
     )
     options = parser.parse_args(arguments)
     runs = Runs(options)
-    for method in options.methods:
-        runs.run(method)
+    runs.run(options.methods)
     frame = runs.results.frame().rename(columns={"cost normal": "cost"})
     print(f"{__doc__}\nNetwork: {options.network}. Thresholds are fitted on the validation set.")
-    for k, task in enumerate(runs.tasks):
+    for k, task in enumerate(runs.images.tasks):
         own = frame[frame.task == task].groupby("method", sort=False)
         table = (
             own[["WAUC", "WAUC if tuned for", "cost", "optimistic", "AUC"]]
