@@ -8,6 +8,8 @@ from typing import Any
 
 import pandas as pd
 import torch
+from pandas.api.typing import DataFrameGroupBy
+from scipy import stats
 from threadpoolctl import threadpool_limits
 
 from wauc_fast.common.atomic import atomic_write
@@ -44,6 +46,11 @@ class Results:
 
     def frame(self) -> pd.DataFrame:
         return pd.DataFrame(self.rows)
+
+
+def mean_and_margin(groups: DataFrameGroupBy) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Each group's means, and the half-widths of their 95% intervals by Student's t."""
+    return groups.mean(), groups.sem() * stats.t.ppf(0.975, groups.count() - 1)
 
 
 def show(title: str, table: pd.DataFrame | pd.Series, digits: int = 3) -> None:

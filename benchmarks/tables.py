@@ -17,6 +17,21 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from wauc_fast import Costs
 
 PRICES = ["cost_fn", "cost_fp"]
+#: The tables on which the library's defaults were tuned.
+TUNED_ON = {
+    "adult",
+    "bank_marketing",
+    "give_me_some_credit",
+    "hypothyroid",
+    "mammography",
+    "oil_spill",
+    "page_blocks0",
+    "pakdd_credit",
+    "satimage4",
+    "tv_churn",
+    "vehicle_fraud",
+    "yeast4",
+}
 
 
 class Split(NamedTuple):
@@ -53,6 +68,11 @@ def tables(folder: Path | None) -> Iterator[tuple[str, pd.DataFrame]]:
         raise SystemExit(f"{folder} has no .csv or .csv.gz file. See docs/benchmarks-training.md.")
     for path in paths:
         yield path.name.split(".")[0], pd.read_csv(path)
+
+
+def group_of(table: str) -> str:
+    """Results are reported apart for these two groups."""
+    return "tuned on" if table in TUNED_ON else "not tuned on"
 
 
 def split(table: pd.DataFrame, seed: int, most_rows: int = 30_000) -> Split:

@@ -13,7 +13,7 @@ from benchmarks.images import long_tail
 
 pytestmark = pytest.mark.slow
 EXPERIMENTS = {
-    "paper_settings": "convex, bandwidth 0.45",
+    "losses.by_cost": "tailored proper loss",
     "svm_tables": "struct",
     "classifier_tables": "auto / boosting",
     "coverage": "no difference",
@@ -21,7 +21,6 @@ EXPERIMENTS = {
     "health": "runs gave a warning",
     "drift": "threefold",
     "money": "auto, one threshold",
-    "peer_losses": "CostSpaceLoss",
     "images.table_2": "paper's cost",
     "images.table_2 --network resnet18 --precision bfloat16 --methods PAUCI* WAUC-Log": "WAUC-Log",
     "images.shifts": "not told x3",
@@ -33,7 +32,8 @@ EXPERIMENTS = {
 @pytest.mark.parametrize(("command", "expected"), EXPERIMENTS.items())
 def test_it_runs_and_resumes(command, expected, tmp_path, capsys):
     name, *flags = command.split()
-    main, printed = import_module(f"benchmarks.{name}").main, []
+    main = import_module(f"benchmarks.{name}").main
+    printed = []
     for _ in range(2):
         main([*flags, "--seeds", "1", "--results", str(tmp_path)])
         printed.append(
@@ -57,6 +57,7 @@ def test_cifar_is_given_its_long_tail(tmp_path, name, heads):
 @pytest.mark.exhaustive
 def test_the_gpu_benchmarks_can_be_rehearsed():
     command = [sys.executable, "-m", "pytest", "-q", "benchmarks/test_gpu.py"]
-    environment, root = os.environ | {"WAUC_REHEARSAL": "1"}, Path(__file__).parents[1]
+    environment = os.environ | {"WAUC_REHEARSAL": "1"}
+    root = Path(__file__).parents[1]
     run = subprocess.run(command, env=environment, cwd=root, capture_output=True, text=True)
     assert "18 passed" in run.stdout, run.stdout[-3000:]

@@ -1,0 +1,1 @@
+"""Our losses against their rivals, each with the same budget of tuning."""
