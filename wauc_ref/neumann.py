@@ -13,9 +13,11 @@ from wauc_ref.inputs import Floats, positive_number, whole_number
 class Neumann:
     """(N / L) prod_{n <= depth} (1 - H_n / L), where N is `terms` and L is `lipschitz`.
 
-    `depth` is the paper's N', a draw from {0, ..., N - 1}; None averages over every draw.
-    `batches` gives each factor a batch of its own; None uses the outer batch, as the paper prints.
-    `lipschitz` defaults to the inner problem's bound on its curvature.
+    Args:
+        terms: N, the most factors that a draw may have, plus one.
+        depth: The paper's N', a draw from {0, ..., N - 1}. None averages over every draw.
+        batches: A batch for each factor. None uses the outer batch, as the paper prints.
+        lipschitz: L. By default it is the inner problem's bound on its curvature.
 
     >>> Neumann(5, depth=2).terms
     5

@@ -58,6 +58,8 @@ class Objective(ABC):
     lipschitz: float
     #: How far rounding may have raised a `bound`. It is taken off the one that is returned.
     rounding: float = 0.0
+    #: Whether it is known to be convex on `bracket`, whatever the data.
+    convex: bool = False
 
     @abstractmethod
     def value(self, threshold: float) -> float: ...
@@ -78,6 +80,8 @@ class Objective(ABC):
 
     def minimise(self, gap: float = GAP) -> Minimum:
         """Branch and bound. It certifies the value; the minimiser may be a set."""
+        if self.convex:
+            return self._convex_minimum()
         gap -= min(2 * self.rounding, gap / 2)
         best = min((self.value(end), end) for end in self.bracket)
         intervals = [(self.bound(*self.bracket), *self.bracket)]
@@ -95,6 +99,19 @@ class Objective(ABC):
             f"The inner problem's gap is still {best[0] - intervals[0][0]:.2g} after "
             f"{MAX_SPLITS} splits. Ask for a larger gap, or use smaller constants."
         )
+
+    def _convex_minimum(self) -> Minimum:
+        """The slope's root, or an end. The tangent there lies below the function."""
+        low, high = self.bracket
+        if self.slope(low) >= 0:
+            threshold = low
+        elif self.slope(high) <= 0:
+            threshold = high
+        else:
+            threshold = float(brentq(self.slope, low, high, xtol=1e-16, disp=False))
+        value = self.value(threshold)
+        fall = min(self.slope(threshold) * (end - threshold) for end in self.bracket)
+        return Minimum(threshold, value, value + min(fall, 0) - self.rounding)
 
     def _polish(self, threshold: float, ceiling: float) -> float:
         """Move downhill to a root of the slope, which the implicit function theorem needs."""

@@ -21,10 +21,16 @@ from wauc_ref.kernels import logistic
 
 @dataclass(frozen=True, kw_only=True)
 class Penalized:
-    """Eq. (12): `gap_weight` is M', `bound_weight` is M and `sharpness` is kappa.
+    """Eq. (12) with any constants. Pass it as `inner`.
 
-    Pass it as `inner`. The defaults give accurate thresholds, but break Theorem 5.3's condition
-    and are not convex. `ConvexPenalized` meets it.
+    The defaults give accurate thresholds, but break Theorem 5.3's condition and are not convex.
+
+    Args:
+        gap_weight: M', the weight of each row's gap between its indicator and its margin.
+        bound_weight: M, the weight of the penalties on a threshold or an indicator above 1.
+        sharpness: kappa, how sharply the softplus psi bends.
+        reading: Of the equation's unbalanced brackets. In the "appendix" reading M' multiplies the
+            whole gap; in the "literal" one, only psi.
 
     >>> Penalized(sharpness=100.0).bound_weight
     3.0
@@ -40,6 +46,10 @@ class Penalized:
             positive_number(getattr(self, name), name)
         one_of(self.reading, "reading", ("appendix", "literal"))
 
+    def objective(self, task: Task) -> Objective:
+        """The problem for one cost on some scores."""
+        return PenalizedObjective(self, task)
+
 
 @dataclass(frozen=True, kw_only=True)
 class ConvexPenalized:
@@ -51,6 +61,11 @@ class ConvexPenalized:
 
     Its thresholds hardly follow the cost: every c gets nearly the same. So it trains a ranking,
     and the costs come in when the cut-offs are chosen.
+
+    Args:
+        gap_weight: M', as in `Penalized`.
+        bound_weight: M, as in `Penalized`.
+        sharpness: kappa, as in `Penalized`.
 
     >>> problem = WAUCProblem(0.9, prior=0.1, inner=ConvexPenalized())
     """
@@ -74,6 +89,10 @@ class ConvexPenalized:
                 f"{self} meets Theorem 5.3's condition, which does not make Eq. (12) convex for "
                 "so small a sharpness or bound_weight. Raise bound_weight."
             )
+
+    def objective(self, task: Task) -> Objective:
+        """The problem for one cost on some scores."""
+        return PenalizedObjective(self, task)
 
 
 def least_curvature(A: float, M: float, kappa: float) -> float:
@@ -116,6 +135,7 @@ class PenalizedObjective(Objective):
         self.task, self.rho = task, coupling(settings)
         self.A, self.M, self.kappa = settings.gap_weight, settings.bound_weight, settings.sharpness
         self.lipschitz = (self.M + 2 * self.A) * self.kappa / 4
+        self.convex = isinstance(settings, ConvexPenalized)
         # Beyond this the penalty on the threshold outweighs every pull upward.
         self.bracket = (0.0, 1 + max(0.0, np.log(2 * self.A / self.M)) / self.kappa)
         # A bound is a few roundings of terms no larger than the constants times this reach.
@@ -245,7 +265,17 @@ def solve_inner(
     `lower_bound` allows for rounding, by about 4e-15 (1 + M + 2 M' + 2 rho) for a large kappa. A
     `gap` under twice that allowance can be exceeded by as much.
 
-    `y_score` is (n,), in [0, 1], and `cost` is one c. The constants are those of `Penalized`.
+    Args:
+        y_true: (n,) labels of two classes.
+        y_score: (n,) scores in [0, 1].
+        cost: One c, the weight of a missed positive.
+        gap_weight: M', as in `Penalized`.
+        bound_weight: M, as in `Penalized`.
+        sharpness: kappa, as in `Penalized`.
+        reading: As in `Penalized`.
+        prior: The positive rate in deployment. By default it is the sample's.
+        gap: How far the value may be from its certified lower bound.
+        pos_label: The positive class, if the labels do not say.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> found = solve_inner(y, score, 0.5, gap_weight=1, bound_weight=3, sharpness=50)

@@ -19,6 +19,9 @@ class Sigmoid:
 
     Here a = c pi and b = (1 - c)(1 - pi), and s+ and s- are each class's scores. It is not convex.
 
+    Args:
+        slope: How steeply the sigmoids rise, for each unit of the score.
+
     >>> problem = WAUCProblem(0.9, prior=0.1, inner=Sigmoid(slope=10.0))
     """
 
@@ -26,6 +29,10 @@ class Sigmoid:
 
     def __post_init__(self) -> None:
         positive_number(self.slope, "slope")
+
+    def objective(self, task: Task) -> Objective:
+        """The problem for one cost on some scores."""
+        return SigmoidObjective(self, task)
 
 
 class SigmoidObjective(Objective):

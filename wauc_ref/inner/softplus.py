@@ -17,6 +17,10 @@ class Softplus:
     Here psi(x) = ln(1 + exp(sharpness x)) / sharpness, a = c pi and b = (1 - c)(1 - pi). It is
     strongly convex.
 
+    Args:
+        sharpness: How sharply psi bends.
+        ridge: The weight of the pull toward 1/2, which is the least that the curvature can be.
+
     >>> problem = WAUCProblem(0.9, prior=0.1, inner=Softplus())
     """
 
@@ -27,9 +31,14 @@ class Softplus:
         positive_number(self.sharpness, "sharpness")
         positive_number(self.ridge, "ridge")
 
+    def objective(self, task: Task) -> Objective:
+        """The problem for one cost on some scores."""
+        return SoftplusObjective(self, task)
+
 
 class SoftplusObjective(Objective):
     domain = (-np.inf, np.inf)
+    convex = True
 
     def __init__(self, settings: Softplus, task: Task) -> None:
         self.task, self.kappa, self.ridge = task, settings.sharpness, settings.ridge

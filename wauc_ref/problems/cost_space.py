@@ -38,14 +38,21 @@ class CostSpaceProblem:
     """The oracle for `wauc_fast.CostSpaceLoss`: no score is binned and no cost is grouped.
 
     Its state is a `Counts`, from which `distributions` gives each cost's threshold distribution.
-    A row's `weight` counts as that many repeats. With `soft_targets`, a target t is t of a positive
-    and 1 - t of a negative.
+    Logits and targets are (n,), and a row's `weight` counts as that many repeats.
 
-    With `shift_logits`, logit(prior) - logit(sampling_prior) is added to every logit, and where a
-    row's mistake would weigh more than `MAX_ROW_WEIGHT`, part of the loss gives way to the sampled
-    rows' cross-entropy. That is the default of `CostSpaceLoss`; here it is off, as in protocol 1.
-
-    The other arguments are those of `CostSpaceLoss`. Logits and targets are (n,).
+    Args:
+        costs: The law of c, the weight of a missed positive.
+        prior: The positive rate in deployment.
+        sampling_prior: The positive rate in the batches. By default it is `prior`.
+        slope: The steepness, in logits, of the sigmoid that smooths a mistake.
+        temperature: How widely each cost spreads its threshold, in units of its trivial cost.
+        bce_weight: The share of the loss that is cross-entropy.
+        grid_size: How many thresholds each cost chooses among.
+        grid_limit: They are logits within this distance of zero.
+        soft_targets: Whether a target t counts as t of a positive and 1 - t of a negative.
+        shift_logits: Whether logit(prior) - logit(sampling_prior) is added to every logit. Then,
+            where a row's mistake would weigh more than `MAX_ROW_WEIGHT`, part of the loss gives
+            way to the sampled rows' cross-entropy.
 
     >>> logits, target = [-2.0, 0.0, 1.0], [0, 0, 1]
     >>> problem = CostSpaceProblem(0.9, prior=0.1)
@@ -65,7 +72,7 @@ class CostSpaceProblem:
         grid_size: int = 129,
         grid_limit: float = 16.0,
         soft_targets: bool = False,
-        shift_logits: bool = False,
+        shift_logits: bool = True,
     ) -> None:
         self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
         sampled = prior if sampling_prior is None else sampling_prior
@@ -87,6 +94,11 @@ class CostSpaceProblem:
         self._fn, self._fp = costs.cost_fn[kept], costs.cost_fp[kept]
         self._weights = costs.weights[kept] / costs.weights[kept].sum()
         self._trivial = np.minimum(self._fn * self.prior, self._fp * (1 - self.prior))
+
+    @property
+    def binning_error(self) -> float:
+        """The relative error of an implementation that bins its logits on `grid`."""
+        return float(self.slope * (self.grid[1] - self.grid[0])) ** 2 / 8
 
     def initial_state(self) -> Counts:
         """Where `CostSpaceLoss` starts: no row seen."""

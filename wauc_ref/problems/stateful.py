@@ -1,49 +1,55 @@
 """The problems as the torch losses run them: batch after batch, with their state in between."""
 
 from dataclasses import astuple
+from inspect import signature
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import expit, logit
 
+from wauc_ref.inner import fast_ancestors
 from wauc_ref.inputs import Floats
 from wauc_ref.problems.cost_space import CostSpaceProblem, Counts
 from wauc_ref.problems.partial_auc import PartialAUCProblem
 from wauc_ref.problems.results import Loss
+from wauc_ref.problems.threshold import NumericProblem, ThresholdProblem
 from wauc_ref.problems.wauc import WAUCProblem
 
-AnyProblem = WAUCProblem | CostSpaceProblem | PartialAUCProblem
+AnyProblem = ThresholdProblem | CostSpaceProblem | PartialAUCProblem
+TWINS: dict[str, type] = {
+    "WAUCLoss": WAUCProblem,
+    "ThresholdLoss": NumericProblem,
+    "CostSpaceLoss": CostSpaceProblem,
+    "PartialAUCLoss": PartialAUCProblem,
+}
 UNKNOWN_TARGET = -100
 #: The protocol fixes these: see "Series" in docs/protocol.md.
 BINS, LAST_PLACE, WINDOW_ROWS, FASTEST_RATE = 65, 63.9999, 200, 0.05
-#: Each class's settings, which its torch loss holds as attributes of the same names.
-SETTINGS: dict[type, str] = {
-    WAUCProblem: "inner bandwidth kernel sigmoid_slope damping",
-    CostSpaceProblem: "slope temperature bce_weight grid_size grid_limit soft_targets shift_logits",
-}
 
 
 def twin(loss: Any) -> Any:
-    """The problem with every setting of a loss of `wauc_fast`; for several priors, a list of them.
+    """The oracle for a loss of `wauc_fast`, with all its settings; for several priors, a list.
 
-    Building it by hand is easy to get wrong, since the defaults of `damping` and `shift_logits`
-    differ between the packages.
+    The twin of a `ThresholdLoss` has the methods of `WAUCProblem`. It uses only the values of your
+    terms: it differentiates them numerically, and solves the inner problem by its own search.
+
+    Args:
+        loss: A `CostSpaceLoss`, a `PartialAUCLoss`, a `WAUCLoss` or any other `ThresholdLoss`.
 
     >>> import wauc_fast
     >>> twin(wauc_fast.CostSpaceLoss(0.9, prior=0.01, sampling_prior=0.5)).shift < 0
     True
     """
-    if hasattr(loss, "fpr_range"):
-        return PartialAUCProblem(loss.fpr_range)
-    for kind, names in SETTINGS.items():
-        if all(hasattr(loss, name) for name in ("costs", "prior", *names.split())):
-            settings = {name: getattr(loss, name) for name in names.split()}
-            if kind is CostSpaceProblem:
-                settings["sampling_prior"] = loss.sampling_prior
-            problems = by_label(kind, loss.costs, loss.prior, **settings)
-            return problems if np.ndim(loss.prior) else problems[0]
-    raise TypeError(f"loss must be a loss of wauc_fast, not {type(loss).__name__}.")
+    kind = next((TWINS[name] for name in fast_ancestors(loss) if name in TWINS), None)
+    if kind is None:
+        raise TypeError(f"loss must be a loss of wauc_fast, not {type(loss).__name__}.")
+    # A loss holds each of its arguments as an attribute.
+    settings = {name: getattr(loss, name) for name in signature(kind).parameters}
+    if kind is PartialAUCProblem:
+        return PartialAUCProblem(**settings)
+    problems = by_label(kind, **settings)
+    return problems if np.ndim(loss.prior) else problems[0]
 
 
 def by_label(kind: type, costs: Any, prior: Any, **settings: Any) -> list[Any]:
@@ -84,7 +90,7 @@ class StatefulLoss:
         for label, problem in enumerate(self.problems):
             known = w[:, label] != 0
             batch = z[known, label], y[known, label], w[known, label]
-            if isinstance(problem, WAUCProblem):
+            if isinstance(problem, ThresholdProblem):
                 loss = self._paper(problem, label, *batch, training)
             elif isinstance(problem, CostSpaceProblem):
                 loss = self._cost_space(problem, label, *batch, training)
@@ -97,7 +103,7 @@ class StatefulLoss:
         return Loss(float(np.mean(values)), gradient.reshape(np.shape(logits)))
 
     def _paper(
-        self, problem: WAUCProblem, label: int, z: Floats, y: Floats, w: Floats, training: bool
+        self, problem: ThresholdProblem, label: int, z: Floats, y: Floats, w: Floats, training: bool
     ) -> Loss:
         rows, histograms, state = len(z), self.histograms[label], self.states[label]
         for side, own in enumerate((y == 0, y == 1)):
@@ -109,7 +115,7 @@ class StatefulLoss:
                 z = np.append(z, logit(np.linspace(0, 1, BINS)).clip(-700, 700))
                 y, w = np.append(y, [side] * BINS), np.append(w, histograms[side])
         if training:
-            size = self.inner_step_size or 1 / problem.objectives(z, y, w)[0].lipschitz
+            size = self.inner_step_size or 1 / problem.lipschitz
             state = self.states[label] = problem.inner_step(z, y, state, step_size=size, weight=w)
         gradient = problem.hypergradient(z, y, state, weight=w).total
         return Loss(problem.loss(z, y, state, weight=w).value, gradient[:rows])
