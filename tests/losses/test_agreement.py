@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 import wauc_fast
 import wauc_ref
 from tests.samples import binormal, cost_sets, few, linear_task, logit_batches, priors, seeds
+from tests.small_models import linear_model, parameters_of, tensors, value_and_gradient
 from tests.tolerances import (
     GROUPING,
     SHARP,
@@ -18,7 +19,6 @@ from tests.tolerances import (
     binning,
     typical_binning,
 )
-from tests.small_models import linear_model, parameters_of, tensors, value_and_gradient
 from wauc_ref.problems.cost_space import Counts
 
 CONVEX = wauc_ref.ConvexPenalized()

@@ -9,8 +9,8 @@ from torch import nn
 
 from tests.backends import KERNEL_DEVICE, needs_triton, placed, stepped
 from tests.losses.test_kernels import Y, Z, as_if_nvidia, make  # noqa: F401
-from tests.tolerances import SINGLE, assert_close
 from tests.small_models import LOSSES, dataset, gradients_of, network
+from tests.tolerances import SINGLE, assert_close
 from wauc_fast import SACCL
 from wauc_fast.losses.fused import backend, launch
 from wauc_fast.training import accumulation, epochs, graphs

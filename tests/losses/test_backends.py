@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import wauc_fast
 import wauc_ref
-from tests.losses.test_agreement import paper_options
 from tests.backends import GRADIENT, VALUE, needs_triton, placed, stepped
+from tests.losses.test_agreement import paper_options
 from tests.samples import binormal, cost_sets, logit_batches, priors, seeds, weights_for
-from tests.tolerances import SINGLE, assert_close, binning
 from tests.small_models import same_state, state_of
+from tests.tolerances import SINGLE, assert_close, binning
 
 BACKENDS = pytest.mark.parametrize("backend", ["torch", pytest.param("triton", marks=needs_triton)])
 #: The interpreter takes a tenth of a second for each cost.

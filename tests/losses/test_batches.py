@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 import wauc_fast
 from tests.backends import GRADIENT, VALUE, needs_triton, stepped
 from tests.samples import binormal, seeds, weights_for
-from tests.tolerances import assert_close
 from tests.small_models import state_of
+from tests.tolerances import assert_close
 from wauc_fast import Costs, CostSpaceLoss, PartialAUCLoss, WAUCLoss
+from wauc_fast.losses.partial_auc_surrogates import SURROGATES
 
 LAWS = [Costs([0.4, 0.85]), Costs.from_ratios(3), Costs([0.6, 0.7], [1, 3])]
 PRIORS = [0.3, 0.1, 0.45]
@@ -24,6 +25,7 @@ PRIORS = [0.3, 0.1, 0.45]
         "CostSpaceLoss torch",
         "WAUCLoss torch",
         "PartialAUCLoss torch",
+        "tight torch",
         pytest.param("CostSpaceLoss triton", marks=[needs_triton, pytest.mark.slow]),
         pytest.param("WAUCLoss triton", marks=[needs_triton, pytest.mark.slow]),
     ]
@@ -32,7 +34,9 @@ def make(request):
     name, backend = request.param.split()
 
     def make(costs=LAWS[0], prior=0.3, **options):
-        if name == "PartialAUCLoss":
+        if name == "tight":
+            options["surrogate"] = name
+        if name in ("PartialAUCLoss", "tight"):
             axis = options.pop("label_dim", 1 if np.ndim(prior) else None)
             return PartialAUCLoss((0.1, 0.45), label_dim=axis, **options)
         # By default the moving average's rate follows the number of rows, which repeats change.
@@ -138,7 +142,8 @@ def test_the_code_for_accelerators_gives_what_a_cpus_does(seed, data):
     weight = data.draw(st.none() | weights_for(y[:, 0]).map(lambda w: w[:, None]))
 
     def results():
-        losses = CostSpaceLoss(LAWS[:2], PRIORS[:2]), PartialAUCLoss((0.1, 0.6), label_dim=1)
+        losses = [CostSpaceLoss(LAWS[:2], PRIORS[:2])]
+        losses += [PartialAUCLoss((0.1, 0.6), surrogate=each, label_dim=1) for each in SURROGATES]
         return [part for loss in losses for part in stepped(loss, z, y, weight)]
 
     expected = results()

@@ -9,7 +9,6 @@ from torch.utils._pytree import tree_leaves
 
 import wauc_fast
 from tests.backends import stepped
-from tests.tolerances import assert_close
 from tests.small_models import (
     dataset,
     gradients_of,
@@ -18,6 +17,7 @@ from tests.small_models import (
     same_state,
     state_of,
 )
+from tests.tolerances import assert_close
 
 
 class OneDevice(TorchDispatchMode):

@@ -11,8 +11,8 @@ from torch import nn
 
 import wauc_fast
 from tests.backends import stepped
-from tests.tolerances import GRID, SHARP, SINGLE, assert_close
 from tests.small_models import dataset, value_and_gradient
+from tests.tolerances import GRID, SHARP, SINGLE, assert_close
 
 #: Written by release 0.1.0: objects by name, each beside what it gave on the stored batch.
 STORED = Path(__file__).parents[1] / "stored" / "pickles_1.pt"

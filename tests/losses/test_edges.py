@@ -4,7 +4,6 @@ import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import FrozenInstanceError, fields
-from functools import partial
 
 import numpy as np
 import pytest
@@ -15,15 +14,14 @@ from scipy.special import expit, logit
 import wauc_ref
 from tests.backends import needs_triton, placed, stepped
 from tests.samples import binormal
-from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
 from tests.small_models import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
-from wauc_fast import Costs, CostSpaceLoss, PartialAUCLoss, Penalized, Sigmoid, Softplus, WAUCLoss
+from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
+from wauc_fast import Costs, CostSpaceLoss, Penalized, Sigmoid, Softplus, WAUCLoss
 from wauc_fast.common.batches import as_batch
 from wauc_fast.losses.cost_space_tables import MARGIN, bins_around, price_groups
 from wauc_fast.losses.fused import backend
 from wauc_fast.losses.histograms import histograms_of, places_of
 from wauc_fast.losses.wauc_steps import damped_inverse
-from wauc_ref.svm.structure import bound_by_sorting, read_problem
 
 Y, Z = binormal(64)
 #: A damping beside which every curvature is nothing.
@@ -168,19 +166,6 @@ def test_rows_in_the_end_bins_are_shared_between_their_neighbours():
     assert counts.tolist() == [[[0.75, 0.25, 0.5, 0.5], [0.5, 0.5, 0.25, 0.75]]]
 
 
-@pytest.mark.parametrize("span", [(0, 0.3), (0.13, 0.4), (0.25, 0.5), (0.6, 1)])
-@pytest.mark.parametrize("on_cpu", [True, False])
-def test_the_partial_auc_loss_is_the_oracles_bound(span, on_cpu, monkeypatch):
-    y, z = binormal(16, gap=0)
-    bound = partial(bound_by_sorting, read_problem(np.eye(16), y, span, "tight", None))
-    slopes = [(bound(z + step) - bound(z - step)) / 2e-5 for step in 1e-5 * np.eye(16)]
-    monkeypatch.setattr(torch.Tensor, "is_cpu", on_cpu)
-    for weight in None, np.full(16, 0.3):
-        value, gradient = stepped(PartialAUCLoss(span), z, y, weight)
-        assert_close(value, bound(z))
-        assert_close(gradient, slopes, FINITE_DIFFERENCE)
-
-
 @pytest.mark.parametrize(
     ("call", "error", "message"),
     [
@@ -259,26 +244,6 @@ def test_two_ranks_train_as_one_batch_and_evaluate_alone(name, on_two_ranks):
         assert_close(found[1] / 2, gradient[part], SHARP, floor=0)  # the ranks are then averaged
     for rank, found in enumerate(on_two_ranks(lambda rank: step(rank, training=False))):
         assert found[0] == step(rank, training=False)[0]
-
-
-def test_a_range_that_ends_inside_a_row_when_nearly_all_are_negative():
-    """The range takes 4.5 of the 15 negatives, and 0.3 of all 16 rows rounds down to 4."""
-    y, z = np.arange(16) == 0, np.linspace(0, 1, 16)
-    problem = read_problem(np.eye(16), y, (0, 0.3), "tight", None)
-    assert_close(stepped(PartialAUCLoss((0, 0.3)), z, y, None)[0], bound_by_sorting(problem, z))
-
-
-def test_many_light_rows_may_fill_the_range():
-    y, z, loss = np.arange(40) < 4, np.linspace(0, 1, 40), PartialAUCLoss((0, 0.2))
-    weight = np.where(np.arange(40) < 12, 20, 1)
-    repeated = stepped(loss, z.repeat(weight), y.repeat(weight), None)
-    assert_close(stepped(loss, z, y, weight / 20)[0], repeated[0])
-
-
-def test_more_labels_than_places_in_the_range():
-    z, y = tensors(Z.reshape(8, 8), np.eye(8))
-    apart = [PartialAUCLoss((0, 0.2))(z[:, k], y[:, k]) for k in range(8)]
-    assert_close(PartialAUCLoss((0, 0.2), label_dim=1)(z, y), torch.stack(apart).mean())
 
 
 @pytest.mark.parametrize(("cost", "bound", "inside"), [(0.95, 0.0, 0.001), (0.1, 1.0, 0.999)])

@@ -14,8 +14,8 @@ import wauc_fast
 import wauc_ref
 from tests.losses.test_backends import awkward
 from tests.samples import seeds
-from tests.tolerances import GRID, SINGLE, assert_close
 from tests.small_models import same_state, state_of
+from tests.tolerances import GRID, SINGLE, assert_close
 from tests.work import Work
 from wauc_fast import ConvexPenalized, Penalized, Sigmoid, Softplus, WAUCLoss
 from wauc_fast.losses import wauc, wauc_grid

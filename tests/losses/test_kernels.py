@@ -14,8 +14,8 @@ from torch.utils.checkpoint import checkpoint
 import wauc_fast
 from tests.backends import KERNEL_DEVICE, needs_triton, placed, stepped
 from tests.samples import binormal
-from tests.tolerances import SINGLE, assert_close
 from tests.small_models import dataset, gradients_of, network, same_state, state_of
+from tests.tolerances import SINGLE, assert_close
 from tests.work import Work
 from wauc_fast import SACCL, CostSpaceLoss, WAUCLoss
 from wauc_fast.common.batches import as_batch

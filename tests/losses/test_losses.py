@@ -8,7 +8,6 @@ import pytest
 import torch
 
 from tests.samples import binormal
-from tests.tolerances import SINGLE, assert_close
 from tests.small_models import (
     BILEVEL,
     LOSSES,
@@ -18,6 +17,7 @@ from tests.small_models import (
     tensors,
     value_and_gradient,
 )
+from tests.tolerances import SINGLE, assert_close
 from wauc_fast import SACCL, CostSpaceLoss, Penalized, WAUCLoss
 from wauc_fast.losses import wauc_dense
 

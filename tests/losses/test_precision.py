@@ -10,7 +10,6 @@ from scipy.stats import norm
 from torch import nn, optim
 from torch.utils.data import DataLoader
 
-from tests.tolerances import assert_close
 from tests.small_models import (
     dataset,
     network,
@@ -20,6 +19,7 @@ from tests.small_models import (
     state_of,
     value_and_gradient,
 )
+from tests.tolerances import assert_close
 from wauc_fast import SACCL, Costs, CostSpaceLoss, auc
 
 

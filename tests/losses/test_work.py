@@ -38,7 +38,7 @@ def test_many_costs_are_priced_in_blocks(device_path, monkeypatch):
 @pytest.mark.parametrize("weight", [None, S.to("meta")])
 def test_the_partial_auc_loss_scatters_no_rows_onto_few_slots(weight):
     with Work() as work:
-        wauc_fast.PartialAUCLoss((0.02, 0.1))(
+        wauc_fast.PartialAUCLoss((0.02, 0.1), surrogate="tight")(
             S.to("meta").requires_grad_(), Y.to("meta"), weight
         ).backward()
     assert work.scattered == 0 and work.sorted == ROWS and work.names["topk"] == 1

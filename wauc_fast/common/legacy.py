@@ -5,14 +5,13 @@ releases, called the first and the second here. `moved.py` keeps their modules i
 """
 
 import sys
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 State = dict[str, Any]
 
 #: Attributes that an older pickle lacks, with the values that it behaved as having.
-PARTIAL_AUC_LOSS = {"ignore_index": -100, "label_dim": None}
 DECISION_MODULE = {
     "label_dim": None,
     "probabilities": False,
@@ -25,28 +24,46 @@ PROMISE = {"recall": None, "false_positive_rate": None, "precision": None, "conf
 CLASSIFIER = {"bandwidth": None} | PROMISE
 
 
-def loss_state(kind: Any, state: State) -> State:
-    """Of a `CostSpaceLoss` or a `WAUCLoss`."""
-    if "labels" in state:  # the second release kept some settings in two dictionaries
-        return state.get("_shape", {}) | state.get("_grid_options", {}) | state
-    old = sys.modules["torch"].nn.Module()
-    old.__setstate__(state)
-    names = ["costs", "prior", "sampling_prior", "inner_step_size", "distributed"]
-    if "inner" in state:
-        names += ["inner", "bandwidth", "kernel", "sigmoid_slope", "damping"]
-    options = {name: state[name] for name in names}
-    if "inner" not in state:
-        options |= {name: getattr(old, f"fitted_{name}").item() for name in ("slope", "grid_limit")}
-        options |= {"grid_size": int(old.fitted_grid_size), "shift_logits": False}
-        # Two settings were kept only as factors of the tables.
-        unit = kind(**options, temperature=1, bce_weight=0)._tables
-        options["temperature"] = float(unit.exponents[0, 0, 0]) / float(old.exponents[0, 0])
-        options["bce_weight"] = np.clip(
-            1 - float(old.prices[0, 0]) / float(unit.prices[0, 0, 0]), 0, 1
-        )
-    new = kind(**options).train(old.training)
-    new.load_state_dict(old.state_dict())
-    return vars(new)
+class Discarded:
+    """Stands in for a private class in a pickled loss. All that it held is built anew."""
+
+    def __new__(cls, *_: Any) -> Self:
+        return super().__new__(cls)
+
+
+def loss_parts(kind: Any, names: tuple[str, ...], state: State) -> State:
+    """From all of a loss's attributes, which were pickled up to version 0.2, to today's parts.
+
+    `names` are the arguments of its class, `kind`.
+    """
+    buffers = state["_buffers"]
+    # The second release kept some settings in two dictionaries.
+    known = state.get("_shape", {}) | state.get("_grid_options", {}) | state
+    if kind.__name__ == "PartialAUCLoss":
+        known["surrogate"] = "tight"
+    elif kind.__name__ == "CostSpaceLoss":
+        if "shift" not in buffers:
+            known |= _first_cost_space_settings(kind, state)
+            buffers = buffers | {"shift": buffers["histograms"].new_zeros(())}
+        known["shift_logits"] = known["prior"] == known["sampling_prior"] or buffers["shift"].any()
+    derived = "_problem", "_shape", "_grid_options", "_groups", "_shifts"
+    module = {key: value for key, value in state.items() if key not in derived}
+    if "labels" not in state and buffers:  # the first release's other buffers were tables
+        module = {"training": state["training"], "_buffers": {}}
+    arguments = {name: known[name] for name in names if name in known}
+    return {"arguments": arguments, "state_dict": buffers, "module": module}
+
+
+def _first_cost_space_settings(kind: Any, state: State) -> State:
+    """The first release kept three settings only as tensors, and two as factors of its tables."""
+    held = state | state["_buffers"]
+    settings = {name: held[f"fitted_{name}"].item() for name in ("slope", "grid_limit")}
+    settings["grid_size"] = int(held["fitted_grid_size"])
+    rates = {name: state[name] for name in ("costs", "prior", "sampling_prior")}
+    unit = kind(**rates, **settings, shift_logits=False, temperature=1, bce_weight=0)._tables
+    temperature = float(unit.exponents[0, 0, 0]) / float(held["exponents"][0, 0])
+    bce_weight = 1 - float(held["prices"][0, 0]) / float(unit.prices[0, 0, 0])
+    return settings | {"temperature": temperature, "bce_weight": np.clip(bce_weight, 0, 1)}
 
 
 def with_shift(state_dict: State, prefix: str, shift: Any) -> State:

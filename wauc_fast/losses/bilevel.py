@@ -7,7 +7,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_choice, as_count
 from wauc_fast.common.arrays import on_host
 from wauc_fast.common.batches import Batch, as_batch, as_integer
@@ -18,18 +17,19 @@ from wauc_fast.losses.fused import backend as backends
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.fused.plans import Plan
 from wauc_fast.losses.state import WideState, wide_dtype
-from wauc_fast.losses.targets import check_first_batch
+from wauc_fast.losses.targets import check_targets
 
 Backend = Literal["auto", "torch", "triton"]
-FAILED = "failed"
+#: A step's value and its gradient by the logits; or None, if it took only inner steps.
+Outcome = tuple[Tensor, Tensor] | None
+
+
+class KernelFailure(Exception):
+    """The kernels raised before they changed the state, and "auto" lets torch take over."""
 
 
 def overrides_steps(loss: Any) -> bool:
-    """Whether the user has replaced `inner_step` or `outer_loss`, which must then be called."""
-    if "inner_step" in loss.__dict__ or "outer_loss" in loss.__dict__:
-        return True
-    kind, ours = type(loss), loss._own_steps
-    return kind.inner_step is not ours[0] or kind.outer_loss is not ours[1]
+    return not loss._reads_once
 
 
 class BilevelLoss(WideState):
@@ -38,8 +38,16 @@ class BilevelLoss(WideState):
     histograms: Tensor
     #: A named tuple of constant tensors, on the state's device.
     _tables: Any
-    #: The library's `inner_step` and `outer_loss`, which `_loss` does at once.
-    _own_steps: ClassVar[tuple[Any, Any]]
+    #: Whether `_loss` may stand in for `inner_step` and `outer_loss`: not if a user replaced one.
+    _reads_once: ClassVar[bool] = True
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        owners = (
+            next(kind for kind in cls.__mro__ if step in vars(kind))
+            for step in ("inner_step", "outer_loss")
+        )
+        cls._reads_once = all(kind.__module__.startswith("wauc_fast.") for kind in owners)
 
     def __init__(
         self,
@@ -87,12 +95,13 @@ class BilevelLoss(WideState):
         self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None, steps: int = 1
     ) -> Tensor:
         """`inner_step` with these `steps`, then `outer_loss`, from one reading of the batch."""
-        steps, weighted = as_count(steps, "steps", 0), {} if weight is None else {"weight": weight}
+        steps = as_count(steps, "steps", 0)
         # In eval mode the ranks share an inner step, but each has its own loss.
-        if self.training and not overrides_steps(self):
+        if self.training and self._reads_once:
             return self._loss(logits, target, weight, steps)
+        weighted: dict[str, Any] = {} if weight is None else {"weight": weight}
         for _ in range(steps):
-            self.inner_step(logits, target, **weighted)  # type: ignore[arg-type]
+            self.inner_step(logits, target, **weighted)
         return self.outer_loss(logits, target, **weighted)
 
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
@@ -102,8 +111,9 @@ class BilevelLoss(WideState):
     def _loss(self, logits: Tensor, target: Tensor, weight: Tensor | None, steps: int) -> Tensor:
         raise NotImplementedError
 
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(legacy.loss_state(type(self), state))
+    def _restore(self, state_dict: dict[str, Tensor]) -> None:
+        super()._restore(state_dict)
+        self._move_tables()
 
     def extra_repr(self) -> str:
         shown = {"costs": self.costs, "prior": self.prior, **self._other_settings()}
@@ -118,7 +128,7 @@ class BilevelLoss(WideState):
 
     def _batch(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Batch:
         batch = as_batch(logits, target, weight, self.label_axis, self.labels)
-        check_first_batch(self, batch)
+        check_targets(self, batch)
         table, state = self._tables[0], self.histograms
         # BCEWithLogitsLoss needs no move, so neither does this. A move also undoes a cast.
         if not (table.device == state.device == logits.device and table.dtype == state.dtype):
@@ -153,15 +163,14 @@ class BilevelLoss(WideState):
 
     def _by_kernels(
         self, batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan
-    ) -> Any:
-        """What the kernels give; or `FAILED`, if they raise and "auto" lets torch take over."""
+    ) -> Outcome:
         try:
             return launch.fused_step(batch, state, tables, plan)
         except Exception as error:
             if self.backend != "auto" or isinstance(error, torch.OutOfMemoryError):
                 raise
             backends.give_up(batch.logits.device, self._variant(_dtypes(batch)), error)
-            return FAILED
+            raise KernelFailure from error
 
     def _takes_kernels(self, batch: Batch, obstacle: str | None = None) -> bool:
         device = batch.logits.device

@@ -1,21 +1,22 @@
 """The repaired objective: smoothed expected cost, at a threshold distribution for each cost."""
 
 from collections.abc import Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 import torch
-from scipy.special import logit
+from scipy.special import expit, logit
 from torch import Tensor
 
 from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_count, as_positive_number
-from wauc_fast.common.arrays import ArrayLike
+from wauc_fast.common.arrays import ArrayLike, Floats
 from wauc_fast.common.batches import Batch, read_rows, shaped_like
 from wauc_fast.common.ranks import summed, world_size
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses import cost_space_steps as plain
-from wauc_fast.losses.bilevel import FAILED, Backend, BilevelLoss
+from wauc_fast.losses.bilevel import Backend, BilevelLoss, KernelFailure
 from wauc_fast.losses.cost_space_tables import bins_around, make_tables, price_groups, stacked
 from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import MAX_BINS, CostSpacePlan
@@ -25,26 +26,32 @@ from wauc_fast.losses.gradient import untracked, with_gradient
 class CostSpaceLoss(BilevelLoss):
     """Expected cost over a distribution of costs, as a drop-in for `BCEWithLogitsLoss`.
 
-    `prior` is the positive rate in deployment and `sampling_prior` the loader's. Mistakes are
-    smoothed by a sigmoid of steepness `slope`. Each cost spreads its threshold over `grid_size`
-    logits within `grid_limit` of zero, the more widely the higher the `temperature`. `bce_weight`
-    is the share of cross-entropy. `inner_step_size` is the rate of the moving average of scores;
-    by default it suits the batch and the prior. With `distributed`, ranks train as one batch.
-
-    With one `prior`, every element of the logits is a row. With L priors, axis `label_dim` holds L
-    labels, `costs` may be a list of L `Costs`, and the loss is the labels' mean. A target that is
-    NaN or `ignore_index` is left out. With `soft_targets`, a target t counts as t of a positive.
+    For each cost, the loss is `<p, c pi FNR + (1 - c)(1 - pi) FPR>` over the trivial rule's cost.
+    Here pi is `prior`, and p is that cost's distribution of thresholds. Logits and targets have one
+    shape. With one prior every element is a row; with several, the loss is the labels' mean.
 
     Under a sampler the model learns the log-odds among the sampled rows, as it does with
     cross-entropy; adding `shift` gives those in deployment. If the costs leave so few rows near
-    the thresholds that a batch cannot judge them, more of the loss becomes cross-entropy. With
-    `shift_logits=False` there is neither, which works only from a calibrated start.
+    the thresholds that a batch cannot judge them, more of the loss becomes cross-entropy.
 
-    `backend` is "torch", "triton", or "auto", which takes the Triton kernels on an NVIDIA GPU.
-
-    For each cost, the loss is `<p, c pi FNR + (1 - c)(1 - pi) FPR>` over the trivial rule's cost.
-    Here pi is `prior`, and p is that cost's distribution of thresholds. Logits and targets have one
-    shape.
+    Args:
+        costs: The law of c, the weight of a missed positive; or a list of one `Costs` a label.
+        prior: The positive rate in deployment; or a list of one for each label.
+        sampling_prior: The positive rate in the batches. By default it is `prior`.
+        slope: The steepness, in logits, of the sigmoid that smooths a mistake.
+        temperature: How widely each cost spreads its threshold, in units of its trivial cost.
+        bce_weight: The share of the loss that is cross-entropy.
+        grid_size: How many thresholds each cost chooses among.
+        grid_limit: They are logits within this distance of zero.
+        inner_step_size: The rate of the moving average of scores. By default it suits the batch
+            and the prior.
+        distributed: Whether the ranks of a process group train as one joined batch.
+        ignore_index: A target that is this, or NaN, is unknown, and its row is left out.
+        label_dim: The axis of the logits that holds the labels, if there are several priors.
+        soft_targets: Whether a target t counts as t of a positive and 1 - t of a negative.
+        shift_logits: False leaves out both of the corrections for a sampler, which works only from
+            a calibrated start.
+        backend: "torch", "triton", or "auto", which takes the Triton kernels on an NVIDIA GPU.
 
     >>> logits, target = torch.tensor([-2.0, 0.0, 1.0], requires_grad=True), torch.tensor([0, 0, 1])
     >>> CostSpaceLoss(Costs.from_ratio_range(5, 20), prior=0.1)(logits, target).backward()
@@ -91,8 +98,8 @@ class CostSpaceLoss(BilevelLoss):
             raise ValueError(f"bce_weight must lie in [0, 1], but is {bce_weight}.")
         self.inner_step_size = _checked_rate(inner_step_size)
         self.soft_targets = bool(soft_targets)
+        self.shift_logits = bool(shift_logits)
         self._bins = bins_around(self._grid, slope)
-        #: The tables are made from these, so assigning to one changes nothing.
         self.slope, self.temperature, self.bce_weight = slope, temperature, float(bce_weight)
         self.grid_size, self.grid_limit = len(self._grid), limit
 
@@ -102,18 +109,23 @@ class CostSpaceLoss(BilevelLoss):
         for name in "grid_size", "grid_limit", "slope":
             self._add_setting(name, getattr(self, name))
         self._add_state("histograms", np.zeros((len(groups), 2, self._bins.size)))
-        shift = logit(self._priors) - logit(self._sampling_priors)
-        self._add_state("shift", shift if shift_logits else np.zeros_like(shift))
-        self._groups = groups
-        self._make_tables(shift.tolist() if shift_logits else [0.0] * len(groups))
-
-    def _make_tables(self, shifts: list[float]) -> None:
-        rates = self._priors, self._sampling_priors
-        shape = {name: getattr(self, name) for name in ("slope", "temperature", "bce_weight")}
-        tables = make_tables(self._groups, *rates, shifts, self._grid, self._bins, **shape)
-        self._shifts, self._shifted = shifts, any(shifts)
-        self._rate_per_row = tables.rate_per_row.item() if len(shifts) == 1 else None
+        shift = self._sampler_shift() if shift_logits else np.zeros(len(groups))
+        self._add_state("shift", shift)
+        tables = make_tables(
+            groups,
+            self._priors,
+            self._sampling_priors,
+            shift.tolist(),
+            self._grid,
+            self._bins,
+            slope=slope,
+            temperature=temperature,
+            bce_weight=self.bce_weight,
+        )
+        self._shifted = bool(shift.any())
+        self._rate_per_row = tables.rate_per_row.item() if len(groups) == 1 else None
         self._add_tables(tables)
+        self._mark_built()
 
     def inner_step(
         self,
@@ -132,17 +144,6 @@ class CostSpaceLoss(BilevelLoss):
     def outer_loss(self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None) -> Tensor:
         """The loss at the present state. Its gradient is the whole hypergradient."""
         return self._loss(logits, target, weight, steps=0)
-
-    _own_steps = inner_step, outer_loss
-
-    def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """In training mode one inner step; then the outer loss. It calls neither method."""
-        return self._loss(logits, target, weight, steps=int(self._learning()))
-
-    @property
-    def shift_logits(self) -> bool:
-        """Whether `shift` corrects for the sampler. A loaded state brings its own."""
-        return self._shifted or self.prior == self.sampling_prior
 
     @property
     def thresholds(self) -> Tensor:
@@ -190,9 +191,8 @@ class CostSpaceLoss(BilevelLoss):
                 bin_width=self._bins.step,
             )
             state = [self._buffer("histograms")]
-            results = self._by_kernels(batch, state, [self.shift, *tables], plan)
-            if results is not FAILED:
-                return results
+            with suppress(KernelFailure):
+                return self._by_kernels(batch, state, [self.shift, *tables], plan)
         histograms = self._state("histograms")
         with untracked(batch.logits):
             rows = read_rows(batch, self.ignore_index, soft=soft)
@@ -219,8 +219,9 @@ class CostSpaceLoss(BilevelLoss):
             return value, gradient if world == 1 else gradient * world
 
     def _other_settings(self) -> dict[str, Any]:
-        names = "sampling_prior", "temperature", "bce_weight", "soft_targets", "ignore_index"
-        return {name: getattr(self, name) for name in (*names, "slope", "grid_size", "grid_limit")}
+        names = ["sampling_prior", "shift_logits", "temperature", "bce_weight", "soft_targets"]
+        names += ["ignore_index", "slope", "grid_size", "grid_limit"]
+        return {name: getattr(self, name) for name in names}
 
     def _beyond_kernels(self) -> str | None:
         if self._bins.size > MAX_BINS:
@@ -230,12 +231,25 @@ class CostSpaceLoss(BilevelLoss):
     def _probe(self) -> tuple[Probe, Hashable]:
         return _probe, (self.grid_size, self.grid_limit, self.slope, self.soft_targets)
 
+    def _saved_settings(self, state_dict: dict[str, Any]) -> dict[str, Any]:
+        saved = super()._saved_settings(state_dict)
+        shift = state_dict["shift"]
+        if shift.is_meta:
+            return saved
+        # Not every state's text has these two, but its shift tells.
+        if shift.any() and not np.allclose(shift.cpu().double(), self._sampler_shift(), atol=1e-6):
+            sampled = expit(logit(self._priors) - shift.cpu().double().numpy().ravel())
+            saved.setdefault("sampling_prior", self._as_given(sampled.round(12).tolist()))
+        if shift.any() or saved.get("sampling_prior", self.sampling_prior) != self.prior:
+            return saved | {"shift_logits": bool(shift.any())}
+        return saved | {"shift_logits": self.shift_logits}  # with no sampler it makes no difference
+
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
-        super()._load_from_state_dict(
-            legacy.with_shift(state_dict, prefix, self.shift), prefix, *args
-        )
-        if not self.shift.is_meta and (shifts := self.shift.flatten().tolist()) != self._shifts:
-            self._make_tables(shifts)
+        state_dict = legacy.with_shift(state_dict, prefix, self.shift)
+        super()._load_from_state_dict(state_dict, prefix, *args)
+
+    def _sampler_shift(self) -> Floats:
+        return logit(self._priors) - logit(self._sampling_priors)
 
 
 def _probe(settings: Any, backend: Backend, batch: Batch) -> list[Tensor]:

@@ -1,16 +1,15 @@
 """A module whose state stays whole: when it is cast, moved, compiled, wrapped and loaded."""
 
 import json
-import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
 import torch
 from numpy.typing import ArrayLike
-from torch import Tensor, nn
+from torch import Tensor
 
 from wauc_fast.common.torch_internals import compiles_to_recompute
-from wauc_fast.common.warning import TrainingWarning
+from wauc_fast.losses.settings import FixedSettings
 
 
 def wide_dtype(device: torch.device) -> torch.dtype:
@@ -31,12 +30,12 @@ def snapshot(buffer: Tensor) -> Tensor:
 snapshot.register_fake(lambda buffer: torch.empty_like(buffer))
 
 
-class WideState(nn.Module):
+class WideState(FixedSettings):
     """The state is in float64 buffers, since in low precision it would stop moving.
 
     With several `labels` each buffer has a leading axis for them. The settings that the state
-    belongs to are saved beside it as `fitted_...`, and a state for other costs, priors or bins is
-    refused. The `_other_settings` may be changed on purpose, so those only get a warning.
+    belongs to are saved beside it, as `fitted_...` and as the text of `_other_settings`. A state
+    for other settings is refused.
     """
 
     def __init__(self, labels: int | None) -> None:
@@ -44,11 +43,13 @@ class WideState(nn.Module):
         #: How many priors were given as a sequence, or None for one number.
         self.labels = labels
         self._settings: list[str] = []
+        self._state_names: list[str] = []
         self._uncast: dict[str, Tensor] = {}
 
     def _add_state(self, name: str, by_label: ArrayLike) -> None:
         state = torch.tensor(by_label, dtype=torch.float64)
         self.register_buffer(name, state[0].clone() if self.labels is None else state)
+        self._state_names.append(name)
         self._keep_wide_copies()
 
     def _add_setting(self, name: str, value: ArrayLike, *, by_label: bool = False) -> None:
@@ -75,6 +76,14 @@ class WideState(nn.Module):
             setattr(self, name, stored.to(getattr(self, name).dtype, copy=True))
         else:  # in place, since a CUDA graph replays into the same memory
             self._buffer(name).copy_(value)
+
+    def _own_state(self) -> dict[str, Tensor]:
+        self._undo_casts()
+        return {name: getattr(self, name) for name in self._state_names}
+
+    def _restore(self, state_dict: dict[str, Tensor]) -> None:
+        self._buffers.update({name: state_dict[name] for name in self._state_names})
+        self._keep_wide_copies()
 
     def _keep_wide_copies(self) -> None:
         self._uncast = {name: buffer.detach() for name, buffer in self.named_buffers(recurse=False)}
@@ -121,10 +130,9 @@ class WideState(nn.Module):
                 _require_same(key, getattr(self, key), state_dict[prefix + key])
             elif strict:
                 missing.append(prefix + key)
-        if prefix + "settings" in state_dict:
-            self._warn_of_changes(
-                json.loads(bytes(state_dict[prefix + "settings"].round().byte().tolist()))
-            )
+        own = {k.removeprefix(prefix): v for k, v in state_dict.items() if k.startswith(prefix)}
+        if "histograms" in own:
+            self._require_same_settings(self._saved_settings(own))
         checked = {prefix + key for key in (*self._settings, "settings")}
         rest = {key: value for key, value in state_dict.items() if key not in checked}
         self._undo_casts()
@@ -134,24 +142,38 @@ class WideState(nn.Module):
     def _described(self) -> dict[str, Any]:
         return json.loads(json.dumps(self._other_settings(), default=_as_json))
 
-    def _warn_of_changes(self, saved: dict[str, Any]) -> None:
-        changes = [
-            f"its {name} is {saved[name]}, but this loss has {ours}"
-            for name, ours in self._described().items()
-            if saved.get(name, ours) != ours
-        ]
-        if changes:
-            warnings.warn(
-                f"The saved state is for other settings: {'; '.join(changes)}. It is loaded, but "
-                "the loss will differ from the saved one. Build the loss as it was built then.",
-                TrainingWarning,
-                stacklevel=2,
+    def _saved_settings(self, state_dict: dict[str, Any]) -> dict[str, Any]:
+        """What a state tells of `_other_settings`, in the form of `_described`."""
+        if "settings" not in state_dict:
+            return {}
+        return json.loads(bytes(state_dict["settings"].round().byte().tolist()))
+
+    def _require_same_settings(self, saved: dict[str, Any]) -> None:
+        ours = self._described()
+        changed = [name for name in ours if saved.get(name, ours[name]) != ours[name]]
+        if changed:
+            raise ValueError(
+                "The saved state is for other settings. To load it, build the loss with "
+                f"{_as_call({name: saved[name] for name in changed})}; this one has "
+                f"{_as_call({name: ours[name] for name in changed})}."
             )
 
 
 def _as_json(value: Any) -> Any:
-    """A NumPy number, a tensor, or the settings of an inner problem."""
+    """A NumPy number, a tensor, or a problem with its constants."""
     return value.tolist() if hasattr(value, "tolist") else {type(value).__name__: vars(value)}
+
+
+def _as_call(settings: dict[str, Any]) -> str:
+    """Described settings, as they are written in Python."""
+
+    def written(value: Any) -> str:
+        if not isinstance(value, dict):
+            return repr(value)
+        ((kind, constants),) = value.items()
+        return f"{kind}({_as_call(constants)})"
+
+    return ", ".join(f"{name}={written(value)}" for name, value in settings.items())
 
 
 def _require_same(key: str, ours: Tensor, theirs: Tensor) -> None:

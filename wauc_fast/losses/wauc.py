@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from itertools import repeat
 from typing import Any, Literal
 
@@ -23,7 +24,7 @@ from wauc_fast.common.densities import KERNELS
 from wauc_fast.common.ranks import world_size
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses import wauc_steps as plain
-from wauc_fast.losses.bilevel import FAILED, Backend, BilevelLoss
+from wauc_fast.losses.bilevel import Backend, BilevelLoss, KernelFailure
 from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import WAUCPlan
@@ -37,6 +38,7 @@ from wauc_fast.losses.inner import (
     inner_problem,
 )
 from wauc_fast.losses.inner_constants import (
+    ConvexPenalized,
     InnerSettings,
     Neumann,
     Penalized,
@@ -86,8 +88,8 @@ class WAUCLoss(BilevelLoss):
         costs: CostsLike | Sequence[CostsLike],
         prior: ArrayLike,
         *,
-        inner: InnerSettings = Penalized(),
-        bandwidth: float = 0.2,
+        inner: InnerSettings = ConvexPenalized(),
+        bandwidth: float = 0.45,
         kernel: Literal["gaussian", "logistic"] = "gaussian",
         sigmoid_slope: float = 7.0,
         damping: float | None = None,
@@ -122,6 +124,7 @@ class WAUCLoss(BilevelLoss):
         self._add_state("histograms", np.full((len(c), 2, plain.BINS), 1e-9))  # uniform at first
         prices = np.stack([(c - 1) * (1 - pi), c * pi], 1)
         self._add_tables(Tables(prices, laws[..., 1]))
+        self._mark_built()
 
     def inner_step(
         self,
@@ -154,8 +157,6 @@ class WAUCLoss(BilevelLoss):
         """
         return self._loss(logits, target, weight, 0, neumann)
 
-    _own_steps = inner_step, outer_loss
-
     def _loss(
         self,
         logits: Tensor,
@@ -185,10 +186,12 @@ class WAUCLoss(BilevelLoss):
         fused = self._takes_kernels(batch, obstacle) and not (
             world > 1 and self._cells(batch, world)
         )
-        if fused and (not steps or self._fused(batch, steps, step_size, world) is not FAILED):
-            steps, results = 0, self._fused(batch, 0, 0.0, world) if outer else None
-            if results is not FAILED:
-                return results
+        if fused:
+            with suppress(KernelFailure):
+                if steps:
+                    self._fused(batch, steps, step_size, world)
+                    steps = 0
+                return self._fused(batch, 0, 0.0, world) if outer else None
         with untracked(batch.logits):
             rows, sample = self._read(batch, world)
             if steps:
