@@ -117,7 +117,7 @@ class Sample:
     positive_weights: NDArray[np.object_]
     negative_weights: NDArray[np.object_]
 
-    def prior(self, given: float | None) -> Fraction:
+    def prior(self, given: Any) -> Fraction:
         """The positive rate in deployment: the sample's own unless one is given."""
         if given is not None:
             return Fraction(open_unit(given, "prior"))

@@ -9,8 +9,8 @@ from scipy.special import expit
 
 import wauc_fast
 from tests.samples import binormal, cost_sets, logit_batches
-from tests.tolerances import ROUNDING, SINGLE, assert_close
 from tests.small_models import COSTS, dataset, labelled_batch, tensors
+from tests.tolerances import ROUNDING, SINGLE, assert_close
 from wauc_fast.common.outputs import in_eval_mode
 
 
@@ -27,13 +27,14 @@ def streamed():
     return metric
 
 
-@pytest.mark.filterwarnings("ignore:The bins are too coarse")
 @given(logit_batches, cost_sets(), st.integers(1, 50))
 def test_small_batches_give_the_cost_of_one_large_batch(streamed, batch, costs, bins):
     expected = wauc_fast.expected_cost(*batch, costs, prior=0.2)
     assert_close(streamed(*batch, costs, prior=0.2).compute(), expected)
     binned = streamed(*batch, costs, prior=0.2, bins=bins, score_range=(-3, 5))
-    assert -1e-13 <= binned.compute() - expected <= binned.error_bound() + 1e-13
+    with pytest.MonkeyPatch.context() as patch:  # the bound must hold however coarse the bins are
+        patch.setattr("wauc_fast.metrics.streaming.WIDE_BOUND", (2, 2))
+        assert -1e-13 <= binned.compute() - expected <= binned.error_bound() + 1e-13
 
 
 def test_bins_keep_memory_constant_and_more_tighten_the_bound(streamed):
@@ -116,10 +117,19 @@ def test_only_metrics_on_the_same_bins_merge(streamed):
             first.merge_state(streamed(y, z, COSTS, **other))
 
 
-def test_bins_that_do_not_suit_the_scores_warn(streamed):
+def test_bins_that_do_not_suit_the_scores_are_refused_and_the_counts_stay(streamed):
     y, z = binormal(2000, prior=0.01)
-    with pytest.warns(UserWarning, match="too coarse.*score_range"):
-        streamed(y, expit(z - 7), wauc_fast.Costs.from_ratios(100), bins=1024).compute()
+    metric = streamed(y, expit(z - 7), wauc_fast.Costs.from_ratios(100), bins=1024)
+    for ask in metric.compute, metric.by_label:
+        with pytest.raises(ValueError, match="too coarse.*score_range"):
+            ask()
+    assert metric.counts.sum() == 2000 and metric.error_bound() > 0.5
+
+
+def test_one_tie_in_a_small_sample_is_no_reason_to_refuse(streamed):
+    X, y = dataset(64, 0).tensors
+    metric = streamed(y, X[:, 0], COSTS, bins=256)
+    assert metric.error_bound() > 0.05 * metric.compute()
 
 
 @KEPT

@@ -153,7 +153,7 @@ def test_bad_options(package, call, message):
 @pytest.mark.parametrize("name", METRICS)
 def test_labels_and_containers(package, name):
     y, s = unit_scores(rows=30)
-    expected, shuffled = METRICS[name](package, y, s, COSTS), np.arange(30)[::-1]
+    expected, shuffled = METRICS[name](package, y, s, COSTS), np.arange(99, 69, -1)
     for labels, scores, options in [
         (2 * y - 1, s, {}),
         (y == 1, s, {}),

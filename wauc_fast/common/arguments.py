@@ -1,7 +1,10 @@
 """Reading arguments: a cheap test on the good path, and a careful message on the bad one."""
 
 import math
+import sys
+import warnings
 from collections.abc import Collection
+from itertools import pairwise
 from numbers import Integral, Real
 from typing import Any, NoReturn, TypeVar
 
@@ -25,6 +28,30 @@ def as_column(values: Any, name: str, rows: int | None = None) -> Array:
     if rows not in (None, len(array)):
         raise ValueError(f"{name} has length {len(array)}, but there are {rows} rows.")
     return array.reshape(-1)
+
+
+def warn_of_unaligned(**named: Any) -> None:
+    """If two pandas objects hold the same index labels in different orders.
+
+    One may have been sorted by mistake, or shuffled alike and given a fresh index: nothing tells.
+    """
+    pandas = sys.modules.get("pandas")
+    if pandas is None:
+        return
+    kinds = pandas.Series, pandas.DataFrame
+    indexes = [(name, each.index) for name, each in named.items() if isinstance(each, kinds)]
+    for (first, ours), (second, theirs) in pairwise(indexes):
+        if len(ours) != len(theirs) or ours.equals(theirs) or ours.nlevels != theirs.nlevels:
+            continue
+        if ours.isin(theirs).all() and theirs.isin(ours).all():
+            warnings.warn(
+                f"{first} and {second} have the same index labels in different orders, but rows "
+                f"are matched by position. To match them by label, pass {second}.loc[{first}.index]"
+                "; if the positions are right, pass .to_numpy().",
+                UserWarning,
+                stacklevel=4,
+            )
+            return
 
 
 def _beyond_float64(tensor: Array) -> bool:
@@ -159,6 +186,7 @@ def labelled_scores(
     y_true: Any, y_score: Any, sample_weight: Any, pos_label: object, name: str = "y_score"
 ) -> tuple[Array, Floats, Floats]:
     """Checked labels, float64 scores and weights on the host, less the rows of weight zero."""
+    warn_of_unaligned(**{"y_true": y_true, name: y_score, "sample_weight": sample_weight})
     positive = as_positive(on_host(y_true), pos_label)
     exact = as_reals(on_host(y_score), name, len(positive))
     scores = require_finite(float64(exact), name)

@@ -7,7 +7,17 @@ from wauc_fast.costs.finite import (
     at_most,
     costs_or_law,
     mean_cost,
+    refuse_row_amounts,
     single_cost,
 )
 
-__all__ = ["Costs", "CostsLike", "as_costs", "at_most", "costs_or_law", "mean_cost", "single_cost"]
+__all__ = [
+    "Costs",
+    "CostsLike",
+    "as_costs",
+    "at_most",
+    "costs_or_law",
+    "mean_cost",
+    "refuse_row_amounts",
+    "single_cost",
+]

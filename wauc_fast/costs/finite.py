@@ -1,5 +1,6 @@
 """The distribution of costs, in every form that a caller may give it."""
 
+from numbers import Real
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from wauc_fast.common.arguments import as_amounts, as_cost_values, as_count
 from wauc_fast.common.arrays import ArrayLike, Floats, on_host
 from wauc_fast.costs.laws import Distribution, Law, is_distribution
+
+#: With fewer rows than this, a law of the same length is likely a coincidence.
+MANY_ROWS = 20
 
 
 class PricedCosts(Protocol):
@@ -114,7 +118,23 @@ def costs_or_law(costs: Any) -> Costs | Distribution:
         adopted = Costs(costs.values, costs.weights)  # the other package's
         adopted.cost_fn, adopted.cost_fp, adopted.unit = costs.cost_fn, costs.cost_fp, costs.unit
         return adopted
+    if isinstance(costs, Real) and costs == 1:
+        raise ValueError(
+            "A cost of 1 is c = 1, at which a false alarm is free and everybody is flagged. If "
+            "both mistakes cost alike, pass 0.5 or Costs.from_ratios(1). For c = 1, pass Costs(1)."
+        )
     return Costs(costs)
+
+
+def refuse_row_amounts(costs: Any, rows: int) -> None:
+    """A law is not paired with the rows, so the rows' own prices would give a wrong cost."""
+    if getattr(costs, "unit", None) == "money" and len(costs) == rows >= MANY_ROWS:
+        raise ValueError(
+            f"costs has one amount for each of the {rows:,} rows, but a law of costs is not paired "
+            "with the rows. If these are the rows' own prices, pass them as cost_fn and cost_fp "
+            "to realised_cost, compare or a classifier's fit. If they are a law, add one more pair "
+            "with a weight of 0."
+        )
 
 
 def as_costs(costs: Any) -> Costs:

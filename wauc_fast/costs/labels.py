@@ -44,5 +44,21 @@ def laws_by_label(costs: Any, labels: int | None) -> list[Any]:
     return list(costs)
 
 
+def law_of_each(costs: Any, labels: int) -> list[Any]:
+    """`laws_by_label`, where the scores' shape says how many labels there are."""
+    if is_list_of_laws(costs) and len(costs) != labels:
+        raise ValueError(f"costs has {len(costs)} laws, but there are {labels} labels.")
+    return laws_by_label(costs, labels)
+
+
+def prior_of_each(prior: Any, labels: int) -> Sequence[float | None]:
+    """None stands for each label's rate in the sample."""
+    if prior is None:
+        return [None] * labels
+    if label_count(prior) not in (None, labels):
+        raise ValueError(f"prior has {len(prior)} values, but there are {labels} labels.")
+    return rates_by_label(prior, "prior", labels)
+
+
 def _there(labels: int | None) -> str:
     return "is one prior" if labels in (None, 1) else f"are {labels} priors"

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import logit, ndtri
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.decision.rule import DecisionRule
+from wauc_fast.decision.rule import rule_of_repeats
 
 FOLDS = 10
 #: Scores are grouped into at most this many levels for each class, each of about equal weight.
@@ -55,7 +55,7 @@ class Ranked(NamedTuple):
         # The offset stops the rule from taking these positions for calibrated logits.
         positions = self.position + 1000
         labels = np.arange(counts.size) >= len(positions)
-        rule = DecisionRule().fit(labels, np.tile(positions, 2), sample_weight=counts.ravel())
+        rule = rule_of_repeats(labels, np.tile(positions, 2), counts.ravel(), np.ones(counts.size))
         return np.interp(positions, *rule.curve(prior=prior))
 
     def cuts(self, log_odds: Floats, c: Floats) -> Floats:

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 
 from wauc_fast.common.batches import Rows
+from wauc_fast.common.devices import with_float64
+from wauc_fast.metrics.labelled import lacking_a_class
 
 #: Called with a label's number, its classes, its scores and its weights (None if all are 1).
 LabelMetric = Callable[[int, Tensor, Tensor, Tensor | None], Any]
@@ -20,6 +22,7 @@ def as_table(rows: Rows) -> Tensor:
 
 def for_each_label(table: Tensor, metric: LabelMetric) -> Tensor:
     """(labels,). A label that lacks a class has no figure, and gets NaN."""
+    table = table.to(with_float64(table.device))
     if not (table[..., 1:] >= 0).all() or not table[..., 1:].isfinite().all():
         raise ValueError("Weights must be finite and not negative, and soft targets in [0, 1].")
     found = table.new_full((table.shape[1],), torch.nan, dtype=torch.float64)
@@ -47,6 +50,5 @@ def warn_of_unknown(values: Tensor) -> None:
     if len(values) == 1:
         message = "Only one class is present, or none, so the cost is NaN."
     else:
-        listed = ", ".join(map(str, unknown[:10])) + ", ..." * (len(unknown) > 10)
-        message = f"Only one class is present, or none, in label {listed}. The mean leaves it out."
+        message = f"{lacking_a_class(unknown)} The mean leaves it out."
     warnings.warn(message, UserWarning, stacklevel=3)

@@ -16,6 +16,7 @@ from wauc_fast.common.arguments import (
     as_weights,
     refuse_one_class,
     require_finite,
+    warn_of_unaligned,
 )
 from wauc_fast.common.arrays import Array, beside, float64, is_tensor, library, on_host, padded
 
@@ -78,7 +79,7 @@ class Ranking(NamedTuple):
     positives: Sorted
     negatives: Sorted
 
-    def prior(self, given: float | None) -> Prior:
+    def prior(self, given: Any) -> Prior:
         if given is not None:
             return Prior(rate := as_rate(given, "prior"), 1 - rate)
         total = self.positives.mass + self.negatives.mass
@@ -125,6 +126,7 @@ def positive_beside(y_true: Any, other: Array, pos_label: object, validate: bool
 def rank(
     y_true: Any, y_score: Any, sample_weight: Any, pos_label: object, validate: bool
 ) -> Ranking:
+    warn_of_unaligned(y_true=y_true, y_score=y_score, sample_weight=sample_weight)
     scores = as_reals(working_copy(y_score), "y_score")
     positive = positive_beside(y_true, scores, pos_label, validate)
     if len(positive) != len(scores):

@@ -1,6 +1,7 @@
 """Metrics over a distribution of costs."""
 
 import math
+from collections.abc import Sequence, Sized
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -11,10 +12,12 @@ from wauc_fast.common.arguments import (
     as_positive_number,
     as_reals,
     as_weights,
+    warn_of_unaligned,
 )
 from wauc_fast.common.arrays import Array, ArrayLike, beside, float64, is_tensor, library, returned
 from wauc_fast.common.densities import KERNELS
-from wauc_fast.costs import Costs, CostsLike, as_costs, costs_or_law
+from wauc_fast.costs import Costs, CostsLike, as_costs, costs_or_law, refuse_row_amounts
+from wauc_fast.costs.labels import law_of_each, prior_of_each
 from wauc_fast.costs.laws import Distribution
 from wauc_fast.metrics.core import (
     Prior,
@@ -25,6 +28,7 @@ from wauc_fast.metrics.core import (
     rank,
     working_copy,
 )
+from wauc_fast.metrics.labelled import Labelled
 from wauc_fast.metrics.search import (
     Rules,
     break_even,
@@ -51,6 +55,11 @@ class Plan(NamedTuple):
     def cost(self, prior: Prior) -> Array:
         misses, alarms = self.cost_fn * self.rules.misses, self.cost_fp * self.rules.alarms
         return prior.positive * misses.sum() + prior.negative * alarms.sum()
+
+
+def _refuse_row_amounts(costs: Any, y_true: Any) -> None:
+    if isinstance(y_true, Sized) and getattr(y_true, "ndim", 1):
+        refuse_row_amounts(costs, len(y_true))
 
 
 def _as_rates(ranking: Ranking, rules: Rules) -> Rules:
@@ -126,6 +135,7 @@ def optimal_thresholds(
     >>> optimal_thresholds(y, score, Costs.from_ratios([0.5, 10])).round(2).tolist()
     [0.7, 0.3]
     """
+    _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     plan = _optimal_plan(ranking, candidates(ranking), as_costs(costs), ranking.prior(prior))
     return returned(ranking.threshold_under(plan.rules.level), y_score, y_true)
@@ -134,10 +144,11 @@ def optimal_thresholds(
 def expected_cost(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: CostsLike,
+    costs: CostsLike | Sequence[CostsLike],
     *,
     thresholds: ArrayLike | None = None,
-    prior: float | None = None,
+    prior: ArrayLike | None = None,
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
@@ -160,6 +171,39 @@ def expected_cost(
     >>> round(expected_cost(y, score, Costs.from_ratios(10), thresholds=0.5), 2)  # and a miss
     2.2
     """
+    _refuse_row_amounts(costs, y_true)
+    if label_dim is not None:
+        labelled = Labelled(y_true, y_score, sample_weight, pos_label, label_dim)
+        return labelled.each(
+            cost_under_law,
+            costs=law_of_each(costs, len(labelled)),
+            prior=prior_of_each(prior, len(labelled)),
+            thresholds=labelled.thresholds_of_each(thresholds),
+        )
+    return cost_under_law(
+        y_true,
+        y_score,
+        costs,
+        thresholds=thresholds,
+        prior=prior,
+        sample_weight=sample_weight,
+        pos_label=pos_label,
+        validate=validate,
+    )
+
+
+def cost_under_law(
+    y_true: ArrayLike,
+    y_score: ArrayLike,
+    costs: Any,
+    *,
+    thresholds: Any = None,
+    prior: Any = None,
+    sample_weight: ArrayLike | None = None,
+    pos_label: object = None,
+    validate: bool = True,
+) -> Any:
+    """`expected_cost` of one label, where as many rows as costs can only be a coincidence."""
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rate = ranking.prior(prior)
     if thresholds is None:
@@ -194,6 +238,7 @@ def h_measure(
     >>> round(h_measure(y, score, Costs.from_ratios(10)), 3)  # 1 - 0.2 / 0.6
     0.667
     """
+    _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rules, read, rate = candidates(ranking), costs_or_law(costs), ranking.prior(prior)
     ends = rules.take(slice(None, None, len(rules.level) - 1))
@@ -242,6 +287,7 @@ def wauc(
     """
     shape = KERNELS[as_choice(kernel, "kernel", KERNELS)]
     width = as_positive_number(bandwidth, "bandwidth")
+    _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     scores, rate = [finite_scores(side) for side in ranking], ranking.prior(prior)
     if validate:
@@ -293,6 +339,13 @@ def realised_cost(
     >>> realised_cost([1, 1, 0, 0], [False, True, True, False], [90, 40, 70, 20], 10)
     25.0
     """
+    warn_of_unaligned(
+        y_true=y_true,
+        flagged=flagged,
+        cost_fn=cost_fn,
+        cost_fp=cost_fp,
+        sample_weight=sample_weight,
+    )
     flags = as_reals(working_copy(flagged), "flagged")
     positive = positive_beside(y_true, flags, pos_label, validate)
     rows, xp = len(positive), library(flags)

@@ -1,17 +1,20 @@
 """Areas under the ROC curve, with a tied pair counting as a half."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Literal
 
 from wauc_fast.common.arguments import as_amounts, as_choice, as_fpr_range
 from wauc_fast.common.arrays import ArrayLike, beside, library, on_host, returned
 from wauc_fast.metrics.core import Ranking, finite_scores, rank, working_copy
+from wauc_fast.metrics.labelled import Labelled
 
 
 def auc(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
@@ -29,6 +32,8 @@ def auc(
     >>> round(auc(y, score), 3)  # five of the six pairs
     0.833
     """
+    if label_dim is not None:
+        return Labelled(y_true, y_score, sample_weight, pos_label, label_dim).each(auc)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     return returned(area_of(ranking), y_score, y_true)
 
@@ -45,6 +50,7 @@ def partial_auc(
     fpr_range: tuple[float, float],
     *,
     scale: Literal["normalized", "raw", "mcclish"] = "normalized",
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
@@ -62,6 +68,9 @@ def partial_auc(
     """
     low, high = as_fpr_range(fpr_range)
     as_choice(scale, "scale", ("normalized", "raw", "mcclish"))
+    if label_dim is not None:
+        labelled = Labelled(y_true, y_score, sample_weight, pos_label, label_dim)
+        return labelled.each(partial(partial_auc, fpr_range=fpr_range, scale=scale))
     positives, negatives = rank(y_true, y_score, sample_weight, pos_label, validate)
     # A positive is caught along a ramp that spans the negatives tied with it, and stays caught.
     start, end = (

@@ -1,7 +1,6 @@
 """Expected cost over a stream of batches, and over ranks, as a TorchMetrics metric."""
 
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -11,12 +10,13 @@ from torch import Tensor
 
 from wauc_fast.common import legacy
 from wauc_fast.common.arguments import as_count
-from wauc_fast.common.arrays import ArrayLike, on_host
-from wauc_fast.common.batches import as_batch, as_integer, on_host_now, read_rows
+from wauc_fast.common.arrays import ArrayLike, beside, on_host
+from wauc_fast.common.batches import Batch, as_batch, as_integer, on_host_now, read_rows
+from wauc_fast.common.devices import with_float64
 from wauc_fast.costs import CostsLike, costs_or_law
 from wauc_fast.costs.labels import is_list_of_laws, label_count, laws_by_label, rates_by_label
 from wauc_fast.metrics.by_label import as_table, for_each_label, mean_of_known
-from wauc_fast.metrics.cost import expected_cost
+from wauc_fast.metrics.cost import cost_under_law
 
 try:
     from torchmetrics import Metric
@@ -24,8 +24,9 @@ try:
 except ImportError as error:
     raise ImportError("ExpectedCostMetric needs TorchMetrics: pip install torchmetrics") from error
 
-#: `compute` warns if the bins may have added more than this share of the cost.
-WIDE_BOUND = 0.05
+#: `compute` refuses if the bins may have added more than this share of the cost: the first
+#: figure from 400 rows of each class, and up to the second for fewer.
+WIDE_BOUND = 0.05, 0.25
 
 
 class ExpectedCostMetric(Metric):
@@ -33,7 +34,8 @@ class ExpectedCostMetric(Metric):
 
     Without `thresholds` it takes the optimal ones. By default it then keeps every score, and is
     exact. With `bins` it keeps only counts over `score_range`, and the result exceeds the exact one
-    by at most `error_bound()`. With `thresholds` (one, or one for each cost) it reports what those
+    by at most `error_bound()`; if that is over 5% of it, `compute` refuses. With
+    `thresholds` (one, or one for each cost) it reports what those
     cut-offs cost, exactly and in constant memory.
 
     Shapes, weights and unknown targets are read as in `CostSpaceLoss`. There are several labels if
@@ -110,7 +112,7 @@ class ExpectedCostMetric(Metric):
             raise ValueError(f"thresholds is for {len(cuts)} labels, but there are {self.labels}.")
         cuts = cuts.reshape(len(cuts), -1)
         for law, own in zip(self._laws, cuts, strict=True):
-            expected_cost([0, 1], [0, 1], law, thresholds=own)  # which refuses what does not fit
+            cost_under_law([0, 1], [0, 1], law, thresholds=own)  # which refuses what does not fit
         return cuts
 
     def _edges(self) -> Tensor | None:
@@ -135,16 +137,29 @@ class ExpectedCostMetric(Metric):
 
     def _apply(self, fn: Callable[[Tensor], Tensor], *options: Any, **named: Any) -> Any:
         """Follow a module's device, but not its dtype, which would round the counts."""
-        return super()._apply(lambda each: each.to(fn(torch.empty(0, device=each.device)).device))
+
+        def moved(state: Tensor) -> Tensor:
+            return state.to(with_float64(fn(torch.empty(0, device=state.device)).device))
+
+        return super()._apply(moved)
 
     def _load_from_state_dict(self, state_dict: dict[str, Any], prefix: str, *args: Any) -> None:
         legacy.upgrade_metric_state(state_dict, prefix)
         super()._load_from_state_dict(state_dict, prefix, *args)
 
-    def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
-        """Add a batch. `target` has the scores' shape, and `weight` broadcasts against it."""
+    def _batch(self, scores: Tensor, target: Tensor, weight: Tensor | None) -> Batch:
         axis = None if self.labels is None else self.label_dim
         batch = as_batch(scores, target, weight, axis, self.labels)
+        device = with_float64(scores.device)
+        weight = None if batch.weight is None else batch.weight.to(device)
+        return Batch(batch.logits.to(device), batch.target.to(device), weight)
+
+    def _table(self, batch: Batch) -> Tensor:
+        return as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
+
+    def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
+        """Add a batch. `target` has the scores' shape, and `weight` broadcasts against it."""
+        batch = self._batch(scores, target, weight)
         if not batch.logits.numel():
             return
         if (
@@ -155,7 +170,7 @@ class ExpectedCostMetric(Metric):
                 "These integer scores are too large for float64, which would tie them. Subtract a "
                 "constant."
             )
-        table = as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
+        table = self._table(batch)
         values, weights = table[..., 0], table[..., 1:]
         bad = ~values.isfinite(), ~weights.isfinite().all(2)
         self.faults += torch.stack([each.sum() for each in bad]).to(self.device)
@@ -172,18 +187,17 @@ class ExpectedCostMetric(Metric):
     def forward(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
         """`update`, and this batch's own cost, or NaN if it has none. That waits for the device."""
         self.update(scores, target, weight)
-        batch = as_batch(scores, target, weight, self.labels and self.label_dim, self.labels)
-        table = as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
+        table = self._table(self._batch(scores, target, weight))
 
         def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Tensor:
             cuts = None if self.thresholds is None else self.thresholds[label]
             options = {"thresholds": cuts, "prior": self._priors[label], "sample_weight": weight}
-            return expected_cost(positive, scores, self._laws[label], **options)
+            return cost_under_law(positive, scores, self._laws[label], **options)
 
         sound = table.isfinite().all() and (table[..., 1:] >= 0).all()  # or `compute` will say why
         value = for_each_label(table, cost).nanmean() if sound else table.new_full((), math.nan)
-        self._forward_cache = value  # what Lightning logs for a step
-        return value
+        self._forward_cache = beside(value, scores)  # what Lightning logs for a step
+        return self._forward_cache
 
     def merge_state(self, incoming_state: Any) -> None:
         """Add another metric's rows. One that counts on other bins or thresholds is refused."""
@@ -205,23 +219,12 @@ class ExpectedCostMetric(Metric):
 
     def compute(self) -> Tensor:
         """The mean over the labels. A label with only one class has no cost, and is left out."""
-        costs = self._costs(positives_first=False)
-        if self.thresholds is None and self.bins is not None:
-            cost, least = costs.nanmean(), self._costs(positives_first=True).nanmean()
-            if cost - least > WIDE_BOUND * cost:
-                warnings.warn(
-                    f"The bins are too coarse for these scores: the exact cost lies between "
-                    f"{least:.3g} and {cost:.3g}. Pass logits, a score_range that fits the scores, "
-                    "more bins, or bins=None.",
-                    UserWarning,
-                    stacklevel=2,
-                )
-        return mean_of_known(costs)
+        return mean_of_known(self._sure_costs())
 
     def by_label(self) -> Tensor:
         """Each label's cost, or NaN for one that has only one class."""
         with self.sync_context(should_sync=self.sync_on_compute):
-            return self._costs(positives_first=False)
+            return self._sure_costs()
 
     def error_bound(self) -> Tensor:
         """How much less the cost would be if, in every bin, the positives were on top."""
@@ -231,6 +234,24 @@ class ExpectedCostMetric(Metric):
             return (
                 self._costs(positives_first=False) - self._costs(positives_first=True)
             ).nanmean()
+
+    def _sure_costs(self) -> Tensor:
+        costs = self._costs(positives_first=False)
+        if self.bins is None or self.thresholds is not None:
+            return costs
+        least = self._costs(positives_first=True)
+        # In a small sample a single tie moves the cost by more, but by less than its luck does.
+        luck = self.counts.sum(1).amin(1).rsqrt()
+        too_wide = costs - least > luck.clamp(*WIDE_BOUND) * costs
+        if too_wide.any():
+            label = int(too_wide.nonzero()[0])
+            whose = "" if self.labels is None else f" of label {label}"
+            raise ValueError(
+                f"The bins are too coarse for these scores: the exact cost{whose} lies anywhere "
+                f"from {least[label]:.3g} to {costs[label]:.3g}. Pass logits and not "
+                "probabilities, a score_range that fits the scores, more bins, or bins=None."
+            )
+        return costs
 
     def _costs(self, *, positives_first: bool) -> Tensor:
         self._require_sound_state()
@@ -246,7 +267,7 @@ class ExpectedCostMetric(Metric):
                 cuts = np.searchsorted(np.sort(self.thresholds[label]), self.thresholds[label])
             options = {"thresholds": cuts, "prior": self._priors[label], "sample_weight": weight}
             ranked = scores + positive / 2 if positives_first else scores
-            return expected_cost(positive, ranked, self._laws[label], **options)
+            return cost_under_law(positive, ranked, self._laws[label], **options)
 
         return for_each_label(table, cost)
 

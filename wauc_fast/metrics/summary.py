@@ -12,10 +12,17 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from wauc_fast.common.arguments import as_amounts, as_count, as_positive, as_reals, require_finite
+from wauc_fast.common.arguments import (
+    as_amounts,
+    as_count,
+    as_positive,
+    as_reals,
+    require_finite,
+    warn_of_unaligned,
+)
 from wauc_fast.common.arrays import Floats, float64, on_host
 from wauc_fast.costs import CostsLike
-from wauc_fast.metrics.cost import expected_cost
+from wauc_fast.metrics.cost import cost_under_law
 from wauc_fast.metrics.ranking import auc
 
 #: Held while a summary changes. It is no attribute, so that summaries can be pickled.
@@ -71,6 +78,7 @@ class ScoreSummary:
         """Add some rows, which may be of one class, or none. It returns itself."""
         if not len(np.atleast_1d(on_host(y_true))) and not len(np.atleast_1d(on_host(y_score))):
             return self
+        warn_of_unaligned(y_true=y_true, y_score=y_score, sample_weight=sample_weight)
         positive = as_positive(on_host(y_true), pos_label)
         given = require_finite(as_reals(on_host(y_score), "y_score", len(positive)), "y_score")
         if ((scores := float64(given)) != given).any():
@@ -125,7 +133,7 @@ class ScoreSummary:
         """With each cell's positives at its top and its negatives at its bottom; and reversed."""
         low, high, _ = self._held
         return [
-            expected_cost(
+            cost_under_law(
                 y, scores, costs, thresholds=thresholds, prior=prior, sample_weight=weights
             )
             for y, scores, weights in (self._rows(low, high), self._rows(high, low))

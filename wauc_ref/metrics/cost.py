@@ -1,5 +1,6 @@
 """Metrics over a distribution of costs."""
 
+from collections.abc import Sequence
 from fractions import Fraction
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -23,6 +24,7 @@ from wauc_ref.inputs import (
 from wauc_ref.kernels import KERNELS
 from wauc_ref.laws import Law
 from wauc_ref.metrics.hull import break_even_costs, vertices
+from wauc_ref.metrics.labelled import for_each_label
 from wauc_ref.metrics.rates import (
     Curve,
     Rule,
@@ -120,14 +122,15 @@ def optimal_thresholds(
 def expected_cost(
     y_true: ArrayLike,
     y_score: ArrayLike,
-    costs: CostsLike,
+    costs: CostsLike | Sequence[CostsLike],
     *,
     thresholds: ArrayLike | None = None,
-    prior: float | None = None,
+    prior: ArrayLike | None = None,
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> float:
+) -> Any:
     """The mean cost per row, over a distribution of costs: Eq. (4).
 
     With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if
@@ -146,6 +149,11 @@ def expected_cost(
     >>> round(expected_cost(y, score, Costs.from_ratios(10), thresholds=0.5), 2)  # and a miss
     2.2
     """
+    if label_dim is not None:
+        rows = y_true, y_score, sample_weight, pos_label
+        return for_each_label(
+            expected_cost, *rows, label_dim, costs=costs, thresholds=thresholds, prior=prior
+        )
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
     rate = sample.prior(prior)
     return float(_mean_cost(_decisions(sample, costs, thresholds, rate), rate))

@@ -3,12 +3,14 @@
 from bisect import bisect_right
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wauc_ref.inputs import Sample, amounts, as_integers, one_of, read_fpr_range, read_sample
+from wauc_ref.metrics.labelled import for_each_label
 from wauc_ref.metrics.rates import Curve, curve_of, weight_above
 
 
@@ -35,10 +37,11 @@ def auc(
     y_true: ArrayLike,
     y_score: ArrayLike,
     *,
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> float:
+) -> Any:
     """Eq. (3a): the chance that a positive outscores a negative. A tie is a half.
 
     - `y_true`: (n,) labels. `pos_label` names the positive, unless they are 0/1, -1/+1 or bool.
@@ -50,6 +53,8 @@ def auc(
     >>> round(auc(y, score), 3)  # five of the six pairs
     0.833
     """
+    if label_dim is not None:
+        return for_each_label(auc, y_true, y_score, sample_weight, pos_label, label_dim)
     won, pairs = _pairs_won(read_sample(y_true, y_score, sample_weight, pos_label))
     return float(Fraction(won.sum(), pairs))
 
@@ -97,10 +102,11 @@ def partial_auc(
     fpr_range: tuple[float, float],
     *,
     scale: Literal["normalized", "raw", "mcclish"] = "normalized",
+    label_dim: int | None = None,
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> float:
+) -> Any:
     """The area between two false-positive rates.
 
     `scale` is "raw", "normalized" (over the range's width) or "mcclish" (chance is 1/2).
@@ -111,6 +117,9 @@ def partial_auc(
     >>> round(partial_auc(y, score, (0, 1 / 3)), 2)  # one of two positives is above every negative
     0.5
     """
+    if label_dim is not None:
+        metric = partial(partial_auc, fpr_range=fpr_range, scale=scale)
+        return for_each_label(metric, y_true, y_score, sample_weight, pos_label, label_dim)
     one_of(scale, "scale", ("normalized", "raw", "mcclish"))
     low, high = map(Fraction, read_fpr_range(fpr_range))
     curve = curve_of(read_sample(y_true, y_score, sample_weight, pos_label))
