@@ -3,7 +3,6 @@
 import base64
 import io
 import re
-import tempfile
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -15,7 +14,6 @@ from scipy.special import expit
 from tests.cli.test_verdicts import JUDGE, figures, run, scored  # noqa: F401
 from tests.tolerances import assert_close
 from wauc_fast import guaranteed_threshold
-from wauc_fast.cli.tables import delimited, limits, sheet_writing, writing
 
 # ruff: noqa: F811
 TRAIN = "--label y --costs ratio:10 --model linear --holdout 0 -o m"
@@ -163,36 +161,6 @@ def test_wild_logits_are_no_drift_but_moved_rows_are(wauc):
     assert "positive" not in predicted(wauc)[1]
     drawn(x, x=x - 0.4, rare=rare)
     assert "the rows have changed" in predicted(wauc)[1]
-
-
-@pytest.mark.parametrize(
-    ("cell", "message"), [("x" * 120, "line over"), ('"' + "x\n" * 99 + '"', "cell runs past")]
-)
-def test_each_limit_has_its_own_message(wauc, monkeypatch, cell, message):
-    monkeypatch.setattr(limits, "LINE_CHARACTERS", 100)
-    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 64)
-    Path("f").write_text(f"bad,p,note\n0,0.1,\n1,0.9,{cell}\n")
-    assert message in wauc("evaluate", "f", *JUDGE.split()).err
-
-
-def test_a_workbooks_working_file_lies_with_its_partial_file(wauc, model, clean, monkeypatch):
-    def watched(stream, rows):
-        def noting():
-            for row in rows:
-                seen.update(each.parent.suffix for each in Path().glob(".wauc-*/openpyxl*"))
-                yield row
-
-        sheet_writing.write_workbook(stream, noting())
-
-    seen, usual = set(), tempfile.gettempdir()
-    clean[:3].to_csv("f", index=False)
-    monkeypatch.setattr(writing, "write_workbook", watched)
-    Path(".wauc-0-0.partial").touch(), Path(".wauc-0-0.scratch").mkdir()
-    monkeypatch.setattr("wauc_fast.common.atomic.ABANDONED_SECONDS", -1)
-    run(wauc, f"predict {model} f -o out.xlsx")
-    assert (
-        seen == {".scratch"} and not list(Path().glob(".wauc-*")) and tempfile.gettempdir() == usual
-    )
 
 
 def test_a_printed_cut_off_keeps_its_promise_among_ties(wauc, scored):

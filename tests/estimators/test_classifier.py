@@ -107,7 +107,7 @@ def test_the_scorecard_reads_in_the_columns_own_units(table):
     regions = ["Zürich", "north", "south"]
     assert model.terms_ == ["income", "income=(missing)", "age", *(f"region={r}" for r in regions)]
     terms = [
-        X.income.fillna(X.income.median()),
+        X.income.fillna(model.columns_[0].median),
         X.income.isna(),
         X.age,
         *(X.region == r for r in regions),

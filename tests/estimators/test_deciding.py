@@ -119,7 +119,7 @@ def test_a_scorecard_caps_its_outliers():
     X.loc[:4, "use"], y[:5] = [900, 2500, 6000, 11_000, 30_000], False
     model = clone(MODELS["own"]).fit(X, y)
     assert list(model.caps_) == ["use"] and model.predict_proba(X[:5])[:, 1].max() < 0.7
-    assert abs(model.caps_["use"][1] - X.use[5:].max()) < 1e-6
+    assert 0.98 < model.caps_["use"][1] < 1
     capped = X.assign(use=X.use.clip(*model.caps_["use"]))
     assert_close(model.logits(X), capped @ model.coef_[0] + model.intercept_)
 

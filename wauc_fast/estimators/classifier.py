@@ -133,25 +133,27 @@ class CostSpaceClassifier(DecidesByCost):
         if positive[rows].all() or not positive[rows].any():
             refuse_one_class(bool(positive[rows].any()))
         rows, weights = thinned(rows, positive, weights / weights[rows].mean(), TRAINED_ROWS, rng)
-        self.columns_ = fit_columns(table, rows)
+        self.columns_ = fit_columns(table, rows, group)
         matrix = encode(self.columns_, table, rows, np.float32)
         if not matrix.size:
-            raise ValueError("No column is of use: each holds text that is different in every row.")
+            raise ValueError(
+                "No column is of use: each holds text, and no value has enough rows (10, from 5 "
+                "groups) to learn from."
+            )
 
         shown = len(y) >= MANY_ROWS if self.progress is None else self.progress
         with tqdm(desc="Training", unit=" steps", disable=not shown, leave=False) as bar:
             settings = costs, self.loss, paper, device, rng, bar.update
-            task = Task(
-                matrix, positive[rows], weights, *settings, None if group is None else group[rows]
-            )
+            own = None if group is None else group[rows]
+            task = Task(matrix, positive[rows], weights, *settings, own, own, self.columns_)
             names, prices = member_names(self.model), prices and prices.of(rows)
             bar.reset(total_steps(task, names) * len(powers_for(prices)))
             fitted = fit_for_money(task, prices, lambda each: fit_blend(each, names))
         self._blend, rule, self.stake_power_ = fitted
         self.guarantee_ = None
         if promise:
-            own = positive[held], given[held], None if group is None else group[held]
-            self.guarantee_ = self._make_promise(promise, self._scored(table[held]), *own)
+            unseen = positive[held], given[held], None if group is None else group[held]
+            self.guarantee_ = self._make_promise(promise, self._scored(table[held]), *unseen)
         self.rule_ = rule
         self.__dict__.pop("feature_importances_", None)
         if self.model == "linear":

@@ -1,6 +1,6 @@
 """What the members of a blend share: folds, batches, the loss, and how to judge."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -15,6 +15,7 @@ from wauc_fast.decision.rule import DecisionRule
 from wauc_fast.decision.splits import group_folds, groups_by_class
 from wauc_fast.losses.cost_space import CostSpaceLoss
 from wauc_fast.losses.wauc import WAUCLoss
+from wauc_fast.tabular.encoding import Column
 
 FOLDS = 5
 #: Of each class, at most this many rows train the models, and this many choose their settings.
@@ -51,6 +52,10 @@ class Task:
     tick: Callable[..., object]
     #: Each row's group, whose rows stay in one fold.
     group: np.ndarray | None = None
+    #: Each row's person, where one has several rows. A model stores nothing that few people share.
+    people: np.ndarray | None = None
+    #: What `X` encodes.
+    columns: Sequence[Column] = ()
 
     @cached_property
     def prior(self) -> float:
