@@ -28,18 +28,32 @@ def test_of_several_threads_one_whole_file_survives(tmp_path):
     assert data == data[:1] * 20_000 and os.listdir(tmp_path) == ["f"]
 
 
-def test_the_next_write_tidies_up_after_a_killed_one(tmp_path):
+def test_a_killed_writer_leaves_the_old_file_whole(tmp_path):
     script = (
         "import os, sys; from wauc_fast.common.atomic import atomic_write\n"
-        "with atomic_write(sys.argv[1]) as stream: os.kill(os.getpid(), 9)"
+        "with atomic_write(sys.argv[1]) as stream:\n"
+        "    stream.write(b'half'); stream.flush(); os.kill(os.getpid(), 9)"
     )
-    (path := tmp_path / "f").write_text("old")
-    for _ in range(2):
-        subprocess.run([sys.executable, "-c", script, path], check=False)
-    assert path.read_text() == "old" and len(os.listdir(tmp_path)) == 2
+    path = tmp_path / "f"
+    path.write_text("old")
+    subprocess.run([sys.executable, "-c", script, path], check=False)
+    assert path.read_text() == "old"
+    assert [each.read_text() for each in tmp_path.glob(".wauc-*.partial")] == ["half"]
     with atomic_write(path) as stream:
         stream.write(b"new")
-    assert path.read_text() == "new" and os.listdir(tmp_path) == ["f"]
+    assert path.read_text() == "new"
+
+
+def test_a_file_has_the_usual_permissions_or_keeps_its_own(tmp_path):
+    plain = tmp_path / "plain"
+    plain.touch()
+    path = tmp_path / "f"
+    for mode in plain.stat().st_mode, plain.stat().st_mode & ~0o044:
+        if path.exists():
+            path.chmod(mode)
+        with atomic_write(path) as stream:
+            stream.write(b"new")
+        assert path.stat().st_mode == mode
 
 
 def test_the_longest_name(tmp_path):

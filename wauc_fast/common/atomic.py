@@ -1,70 +1,36 @@
 """Writing a file so that a crash leaves either the old one or the whole new one."""
 
 import os
-import secrets
 import shutil
-import sys
-import time
-import zlib
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
 FilePath = str | os.PathLike[str]
-#: Some network disks do not share locks, so what was meant for another name must also be this old.
-ABANDONED_SECONDS = 24 * 3600
-
-
-def _lock(stream: IO[bytes], *, wait: bool) -> None:
-    """The system lets go of it when the writer dies. Windows guards an open file by itself."""
-    if sys.platform != "win32":
-        import fcntl
-
-        fcntl.flock(stream, fcntl.LOCK_EX | (0 if wait else fcntl.LOCK_NB))
+PREFIX = ".wauc-"
 
 
 def scratch_of(partial: FilePath) -> Path:
-    """A folder that a writer may make for its working files. It goes when the partial file does."""
+    """A folder for the working files of a writer. It goes when the partial file does."""
     return Path(partial).with_suffix(".scratch")
-
-
-def _remove_abandoned(folder: Path, prefix: str) -> None:
-    for partial in folder.glob(".wauc-*.partial"):
-        with suppress(OSError):
-            age = time.time() - partial.stat().st_mtime
-            if partial.is_file() and (partial.name.startswith(prefix) or age > ABANDONED_SECONDS):
-                with partial.open("r+b") as stream:
-                    _lock(stream, wait=False)
-                    if sys.platform == "win32":
-                        stream.close()
-                    shutil.rmtree(scratch_of(partial), ignore_errors=True)
-                    partial.unlink()
 
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[IO[bytes]]:
-    prefix = f".wauc-{zlib.crc32(os.fsencode(target.name)):08x}-"  # short, whatever the name
-    _remove_abandoned(target.parent, prefix)
-    while True:
-        partial = target.with_name(f"{prefix}{secrets.token_hex(8)}.partial")
+    with tempfile.TemporaryDirectory(".scratch", PREFIX, target.parent) as scratch:
+        # Beside the folder, since what `tempfile` makes is readable by its owner alone.
+        partial = Path(scratch).with_suffix(".partial")
         try:
-            with partial.open("xb") as held:
-                with suppress(OSError):  # a disk with no locks
-                    _lock(held, wait=True)
-                if not partial.exists():  # another writer tidied it away before it was locked
-                    continue
+            with partial.open("xb") as stream:
                 with suppress(FileNotFoundError):
                     shutil.copymode(target, partial)
-                yield held
-                held.flush()
-                os.fsync(held.fileno())
-                if sys.platform == "win32":
-                    held.close()
-                partial.replace(target)
-                return
+                yield stream
+                stream.flush()
+                os.fsync(stream.fileno())
+            os.replace(partial, target)
         finally:
-            shutil.rmtree(scratch_of(partial), ignore_errors=True)
             partial.unlink(missing_ok=True)
 
 
@@ -79,6 +45,6 @@ def atomic_write(path: FilePath) -> Iterator[IO[bytes]]:
         with given.open("wb") if is_device else _replacing(given.resolve()) as stream:
             yield stream
     except OSError as error:
-        if error.errno and (error.filename is None or str(error.filename).endswith(".partial")):
+        if error.errno and (error.filename is None or PREFIX in str(error.filename)):
             raise OSError(error.errno, error.strerror, os.fspath(path)) from error
         raise

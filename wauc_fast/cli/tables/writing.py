@@ -120,7 +120,7 @@ def write_table(path: str, names: list[str], chunks: Chunks) -> None:
     with ExitStack() as stack:
         stream: Any = sys.stdout.buffer if path == "-" else stack.enter_context(atomic_write(path))
         if ending == "xlsx" and str(getattr(stream, "name", "")).endswith(".partial"):
-            scratch_of(stream.name).mkdir()  # openpyxl keeps the sheet in a named temporary file
+            # openpyxl keeps the sheet in a named temporary file, which an error would leave.
             stack.callback(setattr, tempfile, "tempdir", tempfile.tempdir)
             tempfile.tempdir = str(scratch_of(stream.name))
         if path.lower().endswith(".gz"):
