@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import re
+import tempfile
 import zipfile
 from contextlib import ExitStack
 from datetime import date
@@ -12,6 +13,7 @@ from itertools import product
 from pathlib import Path
 
 import openpyxl
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
@@ -21,7 +23,7 @@ from hypothesis import strategies as st
 
 from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.model_inputs import passed_through
-from wauc_fast.cli.tables import chunks, delimited, limits
+from wauc_fast.cli.tables import chunks, delimited, limits, sheet_writing, writing
 from wauc_fast.cli.tables.column_types import Typed
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
@@ -78,8 +80,10 @@ def is_same(found, text):
 @settings(max_examples=8, deadline=None)
 @given(columns=st.lists(COLUMNS, min_size=1, max_size=4))
 def test_values_come_back_in_every_pair_of_formats(tmp_path_factory, source, target, columns):
-    folder, columns = tmp_path_factory.mktemp("pair"), [["a", "b", "c", "d"], *columns]
-    names, first = ["id", *"wxyz"][: len(columns)], folder / f"in.{source}"
+    folder = tmp_path_factory.mktemp("pair")
+    columns = [["11", "12", "13", "14"], *columns]
+    names = ["id", *"wxyz"][: len(columns)]
+    first = folder / f"in.{source}"
     write_table(str(first), names, [[Typed(pa.array(each)) for each in columns]])
     copy(first, last := folder / f"out.{target}")
     found = zip(*read_by_others(last), strict=True)
@@ -109,10 +113,29 @@ def test_stray_quotes_lose_no_row(tmp_path_factory, notes, block):
             ]
 
 
-def test_quotes_that_pair_up_over_whole_rows_get_a_warning(tmp_path, capsys):
-    (path := tmp_path / "f").write_text('note,id\nok,1\n"Big A,2\nplain,3\n5 inch",4\n')
-    assert len(rows_of(path)) == 2
-    assert "row 3: a quoted cell holds lines that look like rows" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("content", "row"),
+    [
+        ('note,id\nok,1\n"Big A,2\nplain,3\n5 inch",4\n', 3),
+        ('id,note\n1,"Big, tall\n2,x\n3,pipe 5"\n4,b\n', 2),
+        ('id,note\n1,"Big\n\n3,pipe 5"\n4,b\n', 2),
+        ('id,note\r1,"Big\r2,x\r3,pipe 5"\r4,b\r', 2),
+        ('id,"note\n1,a\n3,pipe 5"\n4,b\n', 1),
+        ('id,town,note,x\n1,"Bath, UK","Big,5\n2,York,pipe 5",\n4,York,b,6\n', 2),
+    ],
+)
+def test_quotes_that_pair_up_over_whole_rows_are_refused(tmp_path, content, row):
+    (path := tmp_path / "f").write_bytes(content.encode())
+    with pytest.raises(BadInput, match=f"row {row}: a quoted cell holds lines that look like rows"):
+        rows_of(path)
+
+
+@pytest.mark.parametrize(
+    "address", ["12 High St\nLondon, UK", "Flat 2, 12 High St\nSoho, London\nUK", "a, b, c\n\nd"]
+)
+def test_a_cell_of_several_lines_with_commas_is_one_cell(tmp_path, address):
+    (path := tmp_path / "f").write_bytes(f'id,address\n1,"{address}"\n2,b\n'.encode())
+    assert rows_of(path) == [[2, "1", address], [3, "2", "b"]]
 
 
 @pytest.mark.parametrize(
@@ -246,21 +269,6 @@ def test_a_full_disk_is_named_in_every_format(tmp_path, ending):
         write_table(str(path), ["id"], [[pa.array(["a"])]])
 
 
-@pytest.mark.parametrize(
-    "content",
-    [
-        'id,note\n1,"Big, tall\n2,x\n3,pipe 5"\n4,b\n',
-        'id,note\n1,"Big\n\n3,pipe 5"\n4,b\n',
-        'id,note\r1,"Big\r2,x\r3,pipe 5"\r4,b\r',
-        'id,"note\n1,a\n3,pipe 5"\n4,b\n',
-    ],
-)
-def test_no_pair_of_quotes_swallows_rows_in_silence(tmp_path, capsys, content):
-    (path := tmp_path / "f").write_bytes(content.encode())
-    rows_of(path)
-    assert "look like rows" in capsys.readouterr().err
-
-
 def test_dots_stay_in_a_column_that_has_no_decimal_comma(tmp_path):
     (tmp_path / "f").write_text("id;ip;sku\n0,05;192.168.100.200;1.100\n0,06;172.217.168.110;2.200")
     copy(tmp_path / "f", tmp_path / "o.csv")
@@ -291,3 +299,48 @@ def test_values_that_python_or_a_float_cannot_hold_become_text(tmp_path):
     parts = [[Typed(pa.array([value]))] for value in (2**60 + 1, 1.5)]
     write_table(str(path := tmp_path / "o.parquet"), ["id"], parts)
     assert read_by_others(path) == [[str(2**60 + 1)], ["1.5"]]
+
+
+@pytest.mark.parametrize(("frequency", "first"), [("M", "2020-01"), ("Q", "2020Q1")])
+def test_a_pandas_period_comes_out_as_it_went_in(tmp_path, frequency, first):
+    periods = pd.PeriodIndex(["2020-01-01", None], freq=frequency)
+    pd.DataFrame({"id": [1, 2], "when": periods}).to_parquet(tmp_path / "f")
+    for ending in FORMATS:
+        copy(tmp_path / "f", tmp_path / f"o.{ending}")
+        if ending != "parquet":
+            assert [row[1] for row in read_by_others(tmp_path / f"o.{ending}")] == [first, ""]
+    assert pd.read_parquet(tmp_path / "o.parquet").when.equals(pd.Series(periods))
+    with ExitStack() as stack:
+        table = Table(str(tmp_path / "f"), [], ReadOptions(), stack)
+        assert table.dates(table.first, 1)[0] == pd.Timestamp("2020-01-01", tz="UTC")
+
+
+def test_hidden_rows_and_columns_are_read_and_named(wauc):
+    book = openpyxl.Workbook()
+    for row in SCORES:
+        book.active.append(row)
+    book.active.row_dimensions[3].hidden = True
+    book.active.row_dimensions[90].hidden = True  # an empty one, which is no data
+    book.active.column_dimensions["B"].hidden = True
+    book.save("f")
+    outcome = evaluate(wauc, "f")
+    assert '"auc": 0.75' in outcome.out
+    assert "1 hidden or filtered row(s) are read like the others: 3." in outcome.err
+    assert "hidden columns are read like the others: 's'" in outcome.err
+
+
+def test_a_workbooks_working_file_goes_with_its_partial_file(tmp_path, monkeypatch):
+    def rows_then_a_fault(rows):
+        yield from rows
+        seen.extend(tmp_path.glob(".wauc-*.scratch/openpyxl*"))
+        raise BadInput("a late fault")
+
+    def write(stream, rows):
+        sheet_writing.write_workbook(stream, rows_then_a_fault(rows))
+
+    seen = []
+    usual = tempfile.gettempdir()
+    monkeypatch.setattr(writing, "write_workbook", write)
+    with pytest.raises(BadInput, match="a late fault"):
+        write_table(str(tmp_path / "o.xlsx"), ["id"], [[pa.array(["a"])]])
+    assert seen and not list(tmp_path.iterdir()) and tempfile.gettempdir() == usual

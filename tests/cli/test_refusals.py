@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from wauc_fast.cli.tables import limits
+from wauc_fast.cli.tables import delimited, limits
 
 WAUC = Path(sys.executable).with_name("wauc")
 EVALUATE = "evaluate", "f", "--label", "y", "--score", "s", "--costs", "0.9"
@@ -94,6 +94,33 @@ def test_each_limit(wauc, monkeypatch, limit, data):
     monkeypatch.setattr(limits, limit, 100)
     Path("f").write_bytes(data)
     refused(wauc(*EVALUATE), "the limit of")
+
+
+@pytest.mark.parametrize(
+    ("cell", "message"), [("x" * 120, "line over"), ('"' + "x\n" * 99 + '"', "cell runs past")]
+)
+def test_a_long_line_and_a_long_cell_are_told_apart(wauc, monkeypatch, cell, message):
+    monkeypatch.setattr(limits, "LINE_CHARACTERS", 100)
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 64)
+    Path("f").write_text(f"y,s,note\n0,0.1,\n1,0.9,{cell}\n")
+    refused(wauc(*EVALUATE), message)
+
+
+def test_an_output_replaces_only_its_own_kind(wauc, clean, model):
+    clean.to_csv("f", index=False)
+    old = {"table": GOOD, "model": model.read_bytes(), "page": b"<!doctype html>\n<p>old"}
+    commands = {
+        "table": f"predict {model} f -o",
+        "model": "train f --label bad --costs 0.9 --model linear --holdout 0 -o",
+        "page": "evaluate f --label bad --score 4 --costs 0.9 --report",
+    }
+    for kind, content in old.items():
+        Path("old").write_bytes(content)
+        for other in commands.keys() - {kind}:
+            refused(wauc(*commands[other].split(), "old"), "old is a .* would be replaced by a")
+            assert Path("old").read_bytes() == content
+        outcome = wauc(*commands[kind].split(), "old")
+        assert outcome.status == 0, outcome.err
 
 
 def test_a_slip_among_numbers_does_not_make_them_text(wauc, clean):

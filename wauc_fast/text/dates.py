@@ -9,12 +9,14 @@ YEAR_FIRST = r"^\d{4}[-/.]\d\d?[-/.]\d\d?" + _TIME
 NAMED_MONTH = r"^(\d\d?[- ][A-Za-z]{3,9}[- ]|[A-Z][a-z]{2,8} \d\d?, ?)(\d\d){1,2}" + _TIME
 YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4})"
 SHORT_YEAR = r"^\d\d?[-/.]\d\d?[-/.]\d\d" + _TIME
-#: Forms that are rewritten as one of those above. A month stands for its first day.
+#: Forms that are rewritten as one of those above. A period stands for its first day.
 REWRITES = {
     rf"^(\d\d?)({_MONTH})(\d{{4}}|\d\d)(?:[: ](\d\d?:\d\d.*))?$": r"\1 \2 \3 \4",  # 15JAN2024
     r"^((?:19|20)\d\d)[-/M](0[1-9]|1[0-2])$": r"\1-\2-01",  # 2024-01
     r"^(0[1-9]|1[0-2])/((?:19|20)\d\d)$": r"\2-\1-01",  # 01/2024
     rf"^({_MONTH})(?i:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?[- ]?(\d{{4}})$": r"1 \1 \2",
+    **{rf"^(\d{{4}})-?Q{k + 1}$": rf"\1-{3 * k + 1:02}-01" for k in range(4)},  # 2024Q1
+    r"^(\d{4}-\d\d-\d\d)/\d{4}-\d\d-\d\d$": r"\1",  # a week, as pandas writes it
 }
 ANY_DATE = "|".join([YEAR_FIRST, NAMED_MONTH, YEAR_LAST + _TIME, SHORT_YEAR, *REWRITES])
 #: 2012-13, beside which 2011-12 is no month.

@@ -18,6 +18,14 @@ def is_date(column: pa.Array) -> bool:
     return bool(pa.types.is_timestamp(column.type) or pa.types.is_date(column.type))
 
 
+def spelled(column: pa.Array) -> pa.Array:
+    """As text. pandas keeps a Period in Parquet as a count of periods, which is not its meaning."""
+    if getattr(column.type, "extension_name", "").startswith("pandas."):
+        values = column.to_pandas()
+        return pa.array(list(map(str, values)), pa.string(), mask=values.isna().to_numpy())
+    return column.cast(pa.string())
+
+
 def levels(column: pa.Array, *, worded: bool = False) -> tuple[np.ndarray, list[str]]:
     """Each row's index into the spellings found, or -1 if it is missing."""
     coded = column.cast(pa.string()).dictionary_encode()

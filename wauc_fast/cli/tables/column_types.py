@@ -23,7 +23,7 @@ class Typed(NamedTuple):
 def as_text(column: pa.Array) -> pa.Array:
     if not pa.types.is_duration(column.type):  # Arrow would write a count of ticks
         with suppress(pa.ArrowException):  # lists, records and bytes, from Parquet
-            return column.cast(pa.string())
+            return cells.spelled(column)
     return pa.array(
         [None if cell is None else str(cell) for cell in column.to_pylist()], pa.string()
     )
@@ -110,6 +110,8 @@ class ColumnType:
         if isinstance(column, Typed):
             if not isinstance(kept := column.values, pa.Array):
                 return kept
+            if isinstance(kept, pa.ExtensionArray):
+                kept = as_text(kept)
             try:
                 return list(kept.to_pylist())
             except OverflowError:  # a date after the year 9999

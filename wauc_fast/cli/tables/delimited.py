@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from wauc_fast.cli.messages import BadInput, notice
+from wauc_fast.cli.messages import BadInput
 from wauc_fast.cli.tables import layout, limits
 from wauc_fast.cli.tables.chunks import Chunk, Opened, Records, checked_layout
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.source import Source
-from wauc_fast.text.words import matches
+from wauc_fast.cli.tables.stray_quotes import first_swallowing
 
 #: Each column of each block has a fixed cost, so the blocks of a wide table are larger.
 BLOCK_CHARACTERS, BLOCK_COLUMNS, LARGEST_BLOCK = 2**21, 64, 2**26
@@ -114,17 +114,20 @@ def _first_rows(head: str, separator: str) -> layout.SampledRows:
     return [rows[row] for row in sorted(rows)[: layout.SAMPLED_ROWS]]
 
 
-def _may_hide_rows(cells: pa.Array, separator: str, width: int) -> np.ndarray:
-    """A cell between stray quotes on two rows has a line break, and a row's worth of separators."""
-    separators = np.asarray(pc.count_substring(cells, separator))
-    return np.asarray(matches(cells, r"[\r\n]") & (separators >= width - 1))
-
-
-def _warn_of_hidden_rows(name: str, row: int) -> None:
-    notice(
-        f"Warning: {name}, row {row}: a quoted cell holds lines that look like rows. If its quotes "
-        "are stray, remove them."
-    )
+def _refuse_swallowed_rows(
+    data: bytes, parts: list[Chunk], separator: str, records: Records
+) -> None:
+    if b'"' not in data:
+        return
+    if max(data.count(b"\n"), data.count(b"\r")) <= sum(len(part.rows) for part in parts):
+        return  # no cell runs over lines
+    found = (first_swallowing(part, separator, records.width) for part in parts)
+    if rows := [row for row in found if row is not None]:
+        raise BadInput(
+            f"{records.name}, row {records.row + min(rows)}: a quoted cell holds lines that look "
+            "like rows, which would be lost. Remove its stray quotes. If it really is one cell, "
+            "save the table as xlsx or Parquet."
+        )
 
 
 def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
@@ -144,19 +147,14 @@ def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened
 
     def chunks() -> Iterator[Chunk]:
         first = head + _block(stream, name, size - BLOCK_CHARACTERS)
-        rest, told = b"", False
+        rest = b""
         for block in chain([first], iter(lambda: _block(stream, name, size), "")):
             data = rest + block.removesuffix("\x1a").encode()  # the end-of-file mark of DOS
-            if not data.endswith((b"\n", b"\r")):
-                data += b"\n" * bool(data)
+            if data and not data.endswith((b"\n", b"\r")):
+                data += b"\n"
             data, rest = _sound_rows(data, separator)  # a quoted cell may end in the next block
             parts = _parsed(data, separator, records.width) if data else []
-            lines = max(data.count(b"\n"), data.count(b"\r")) if b'"' in data else 0
-            for part in parts if not told and lines > sum(len(p.rows) for p in parts) else ():
-                hiding = [_may_hide_rows(c, separator, records.width) for c in part.columns]
-                if not told and len(rows := part.rows[np.any(hiding, axis=0)]):
-                    _warn_of_hidden_rows(name, records.row + rows[0])
-                    told = True
+            _refuse_swallowed_rows(data, parts, separator, records)
             yield from records.from_parts(parts)
             if len(rest) > limits.LINE_CHARACTERS:
                 raise BadInput(

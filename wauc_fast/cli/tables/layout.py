@@ -36,7 +36,7 @@ def name_key(name: str) -> str:
 
 def hits(rows: SampledRows, wanted: list[str]) -> list[int]:
     """How many of the names that the user asked for are in each row. Numbers are not names."""
-    keys = {name_key(name) for name in wanted if not _is_number(name)}
+    keys = {name_key(name) for name in wanted if not is_number(name)}
     longest = 10 * max(map(len, wanted), default=0) + 100
 
     def count(row: list[str]) -> int:
@@ -75,7 +75,7 @@ def separator_of(
     return best[1:]
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     return len(cell) < 100 and bool(NUMBER_LIKE.fullmatch(cell.strip()))
 
 
@@ -84,7 +84,7 @@ def _is_title(row: list[str], width: int) -> bool:
     if not filled or row[0].lower().startswith("sep="):
         return True
     few = len(filled) * 2 < width or len(row) == 1 < width
-    return few and (len(row) < width - 1 or not any(map(_is_number, filled)))
+    return few and (len(row) < width - 1 or not any(map(is_number, filled)))
 
 
 def _is_header(first: list[str], below: SampledRows) -> bool:
@@ -95,11 +95,11 @@ def _is_header(first: list[str], below: SampledRows) -> bool:
     repeated = False
     for k, cell in enumerate(first):
         column = [row[k] for row in below if k < len(row) and row[k].strip().lower() not in MISSING]
-        if cell.strip().lower() not in MISSING and not _is_number(cell):
-            if sum(map(_is_number, column)) * 2 > len(column):
+        if cell.strip().lower() not in MISSING and not is_number(cell):
+            if sum(map(is_number, column)) * 2 > len(column):
                 return True
             repeated |= cell in column
-    return not repeated and not any(_is_number(c) or c.strip().lower() in MISSING for c in first)
+    return not repeated and not any(is_number(c) or c.strip().lower() in MISSING for c in first)
 
 
 def layout_of(

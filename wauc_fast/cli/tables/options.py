@@ -1,5 +1,6 @@
 """What the user says of a file's form, where it cannot be detected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from typing import Self
 
@@ -15,6 +16,8 @@ class ReadOptions:
     header: bool | None = None
     sheet: str | None = None
     date_format: str | None = None
+    #: The FILE arguments. The subfolders of a folder among them may name columns.
+    file: Sequence[str] = ()
 
     @classmethod
     def of(cls, flags: object) -> Self:

@@ -12,8 +12,10 @@ from wauc_fast.cli.tables.source import Source
 
 
 def open_parquet(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
+    import pandas as pd
     import pyarrow.parquet
 
+    pyarrow.array(pd.array([], "period[M]"))  # on this first use, pandas teaches Arrow its types
     file = pyarrow.parquet.ParquetFile(source.seekable(), buffer_size=2**16, pre_buffer=False)
     names = file.schema_arrow.names
     if len(names) > limits.COLUMNS:

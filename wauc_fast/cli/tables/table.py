@@ -21,6 +21,7 @@ from wauc_fast.cli.tables.delimited import open_text
 from wauc_fast.cli.tables.layout import name_key
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.parquet import open_parquet
+from wauc_fast.cli.tables.partitions import partitions_of, with_partitions
 from wauc_fast.cli.tables.source import Source
 from wauc_fast.cli.tables.workbook import Unsaved, open_workbook
 from wauc_fast.common.arrays import Floats
@@ -52,7 +53,7 @@ def _stored_numbers(stored: np.ndarray) -> np.ndarray:
 
 def _written(chunk: Chunk, k: int) -> pa.Array:
     """The cells that are text in the file, since only they can have a decimal mark."""
-    text = chunk.columns[k].cast(pa.string())
+    text = cells.spelled(chunk.columns[k])
     return (
         text if chunk.stored is None else pc.if_else(_stored_numbers(chunk.stored[k]), None, text)
     )
@@ -76,8 +77,11 @@ class Table:
         with _reading(self.name):
             source = Source(path, stack)
             opened = OPENERS[source.kind](source, wanted, options)
+            self._own_columns = len(opened.layout.names)
+            opened = with_partitions(opened, partitions_of(path, options.file))
             self.layout, self._batches, self._separator, self._rows = opened
-            self.kind, first = source.kind, next(self._batches, None)
+            self.kind = source.kind
+            first = next(self._batches, None)
         if first is None:
             raise BadInput(f"{self.name} has no rows of data.")
         self.first = first
@@ -139,7 +143,7 @@ class Table:
 
     def _last(self) -> int:
         """Separators at the end of each line make columns with no name and no values."""
-        k = len(self.names)
+        k = self._own_columns
         while k > 1 and not self.layout.names[k - 1] and cells.is_text(self.first.columns[k - 1]):
             if matches(self.first.columns[k - 1], r"\S").any():
                 break
@@ -195,7 +199,7 @@ class Table:
                 "is a formula with no saved value. Open the workbook in a spreadsheet and save it.",
             )
         try:
-            return chunk.columns[k].cast(pa.string())
+            return cells.spelled(chunk.columns[k])
         except pa.ArrowException:
             kind = chunk.columns[k].type
             raise self.fault(chunk.rows[:1], k, f"it holds {kind}, not numbers or text.") from None

@@ -1,5 +1,6 @@
 """One sheet of a workbook. openpyxl streams xlsx, and calamine reads .xls whole."""
 
+import html
 import io
 import re
 import shutil
@@ -23,50 +24,71 @@ STRICT = re.compile(rb"purl\.oclc\.org/ooxml/(\w+)/")
 UNSAVED = re.compile(
     rb'<c r="([A-Z]+)(\d+)"(?![^>]*t="str")[^>]*><f[^>]*?(?:/>|>([^<]*)</f>)(?:<v ?/>|<v></v>)?</c>'
 )
+HIDDEN_ROW = re.compile(rb'<row (?=[^>]*\bhidden="(?:1|true)")[^>]*\br="(\d+)"')
+HIDDEN_COLUMNS = re.compile(
+    rb'<col (?=[^>]*\bhidden="(?:1|true)")(?=[^>]*\bmin="(\d+)")[^>]*\bmax="(\d+)"'
+)
 
 
 class Unsaved(str):
     """A formula that no spreadsheet has worked out. It is refused only if its column is read."""
 
 
+class Markup(NamedTuple):
+    """What openpyxl's stream of values does not show. Rows count from 1, and columns from 0."""
+
+    #: By row, and then by column. openpyxl gives these as empty cells.
+    unsaved: dict[int, dict[int, Unsaved]]
+    hidden_rows: set[int]
+    hidden_columns: set[int]
+
+
 class Sheet(NamedTuple):
     title: str
     visible: bool
     values: Callable[[], Iterator[list[Any]]]
+    markup: Callable[[], Markup] = lambda: Markup({}, set(), set())
+
+
+def _markup(sheet: Any) -> Markup:
+    from openpyxl.utils import column_index_from_string
+
+    found = Markup({}, set(), set())
+    with sheet._get_source() as xml:
+        tail = b""  # a tag may lie across two blocks
+        while block := xml.read(2**22):
+            text = tail + block
+            tail = block[-(2**16) :]
+            if b"<f" in text:
+                for letters, row, formula in UNSAVED.findall(text):
+                    k = column_index_from_string(letters.decode()) - 1
+                    cell = Unsaved(f"={html.unescape(formula.decode())}")
+                    found.unsaved.setdefault(int(row), {})[k] = cell
+            if b'hidden="1"' in text or b'hidden="true"' in text:
+                found.hidden_rows.update(map(int, HIDDEN_ROW.findall(text)))
+                for first, last in HIDDEN_COLUMNS.findall(text):
+                    found.hidden_columns.update(range(limits.COLUMNS)[int(first) - 1 : int(last)])
+    return found
+
+
+def _xlsx_sheet(sheet: Any) -> Sheet:
+    markup = cache(partial(_markup, sheet))
+
+    def values() -> Iterator[list[Any]]:
+        sheet.reset_dimensions()  # the size that a file declares is often wrong
+        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
+            formulas = markup().unsaved.get(number, {})
+            yield [formulas.get(k) or _decoded(value) for k, value in enumerate(row)]
+
+    return Sheet(sheet.title, sheet.sheet_state == "visible", values, markup)
 
 
 def _xlsx_sheets(stream: IO[bytes]) -> list[Sheet]:
-    import html
-
     import openpyxl
-    from openpyxl.utils import column_index_from_string
 
     warnings.filterwarnings("ignore", module="openpyxl")  # about styles, which are not read
     book = openpyxl.load_workbook(stream, read_only=True, data_only=True)
-
-    @cache
-    def unsaved(sheet: Any) -> dict[int, dict[int, Unsaved]]:
-        """openpyxl gives a cell's formula or its value, so it shows these as empty cells."""
-        found: dict[int, dict[int, Unsaved]] = {}
-        with sheet._get_source() as xml:
-            tail = b""
-            while block := xml.read(2**22):
-                for letters, row, formula in (
-                    UNSAVED.findall(tail + block) if b"<f" in tail + block else ()
-                ):
-                    k = column_index_from_string(letters.decode()) - 1
-                    text = html.unescape(formula.decode())
-                    found.setdefault(int(row), {})[k] = Unsaved(f"={text}")
-                tail = block[-(2**16) :]
-        return found
-
-    def values(sheet: Any) -> Iterator[list[Any]]:
-        sheet.reset_dimensions()  # the size that a file declares is often wrong
-        for number, row in enumerate(sheet.iter_rows(values_only=True), 1):
-            formulas = unsaved(sheet).get(number, {})
-            yield [formulas.get(k) or _decoded(value) for k, value in enumerate(row)]
-
-    return [Sheet(s.title, s.sheet_state == "visible", partial(values, s)) for s in book.worksheets]
+    return list(map(_xlsx_sheet, book.worksheets))
 
 
 def _decoded(value: Any) -> Any:
@@ -151,13 +173,30 @@ def _chosen(name: str, sheets: list[Sheet], wanted: list[str], asked: str | None
     return found[0]
 
 
+def _warn_of_hidden(name: str, rows: list[int], columns: list[str]) -> None:
+    """A filter that was left on looks the same as rows that were meant to go, so all are read."""
+    if rows:
+        notice(
+            f"Warning: {name}: {len(rows):,} hidden or filtered row(s) are read like the others: "
+            f"{some(list(map(str, rows)), 5)}. To leave them out, copy the rest to a new sheet."
+        )
+    if columns:
+        notice(f"{name}: hidden columns are read like the others: {some(columns)}.")
+
+
 def open_workbook(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
     sheet = _chosen(source.name, _sheets(source), wanted, options.sheet)
     found = checked_layout(source.name, _first_rows(sheet), wanted, options)
 
     def chunks() -> Iterator[Chunk]:
         records = Records(source.name, found, sheet=True)
-        yield from records.from_values(sheet.values())
+        markup = sheet.markup()
+        hidden: list[int] = []
+        for chunk in records.from_values(sheet.values()):
+            hidden += sorted(markup.hidden_rows.intersection(chunk.rows.tolist()))
+            yield chunk
         records.finish()
+        names = [name for k, name in enumerate(found.names) if name and k in markup.hidden_columns]
+        _warn_of_hidden(source.name, hidden, list(map(quoted, names)))
 
     return Opened(found, chunks())
