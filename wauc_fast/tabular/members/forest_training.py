@@ -8,6 +8,7 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.common.sklearn_internals import boosted_trees
+from wauc_fast.tabular.crowds import Crowds, Landmarks
 from wauc_fast.tabular.members.forest import DEPTH, Forest
 from wauc_fast.tabular.task import Task
 
@@ -28,7 +29,10 @@ CHECKED_ROWS = 200
 
 def as_forest(model: Any) -> Forest:
     """Each tree made complete, with a leaf repeated below itself."""
-    (trees, baseline), columns, cuts, leaves = boosted_trees(model), [], [], []
+    trees, baseline = boosted_trees(model)
+    columns = []
+    cuts = []
+    leaves = []
     for nodes in trees:
         level, splits = np.zeros(1, np.intp), []
         for _ in range(DEPTH):
@@ -67,6 +71,16 @@ def _fold_forest(task: Task, fold: int) -> Forest:
     return forest
 
 
+def _round_cuts(task: Task, forests: list[Forest]) -> None:
+    """In place. scikit-learn's cuts are rows' own values, or exactly halfway between two."""
+    crowds = Crowds(len(task.X), task.people)
+    for column in np.unique(np.concatenate([forest.columns for forest in forests])):
+        marks = Landmarks(task.X[:, column], crowds)
+        for forest in forests:
+            splits = (forest.columns == column) & (forest.cuts < np.inf)
+            forest.cuts[splits] = marks.cuts(forest.cuts[splits])
+
+
 def total_steps(task: Task) -> int:
     return TICKS * task.folds
 
@@ -74,6 +88,7 @@ def total_steps(task: Task) -> int:
 def fit(task: Task) -> tuple[Forest, Floats]:
     """The mean of the folds' models, and their out-of-fold logits."""
     forests = [_fold_forest(task, fold) for fold in range(task.folds)]
+    _round_cuts(task, forests)
     columns, cuts, leaves = map(np.concatenate, zip(*forests, strict=True))
     held_out = task.out_of_fold(lambda fold, rows: forests[fold].logits(task.X[rows]))
     return Forest(columns, cuts, leaves / task.folds), held_out

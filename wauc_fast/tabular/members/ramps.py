@@ -5,11 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from wauc_fast.common.arrays import Floats
+from wauc_fast.tabular.crowds import Crowds, Landmarks
 from wauc_fast.tabular.members.network import Ramps
 from wauc_fast.tabular.task import Task
 
 #: A wide table gets fewer bins for each column, to stay near this many inputs.
-BINS, INPUTS = 16, 2400
+BINS = 16
+INPUTS = 2400
 GAIN = 2.5
 
 
@@ -27,11 +29,16 @@ def _edges(values: Floats, share: Floats, bins: int) -> Floats:
 def fit_ramps(task: Task) -> Ramps:
     """Both classes count alike, so that the bins are fine where the rare one lies."""
     rows = task.judged[0]
-    positive, bins = task.positive[rows], int(np.clip(INPUTS // max(task.X.shape[1], 1), 2, BINS))
-    share, parts = 0.5 / np.where(positive, positive.sum(), (~positive).sum()), []
+    positive = task.positive[rows]
+    share = 0.5 / np.where(positive, positive.sum(), (~positive).sum())
+    crowds = Crowds(len(rows), None if task.people is None else task.people[rows])
+    levels = sum(len(column.levels or []) for column in task.columns)  # each needs just one bin
+    bins = int(np.clip(INPUTS // max(task.X.shape[1] - levels, 1), 2, BINS))
+    parts = []
     for column in range(task.X.shape[1]):
         values = task.X[rows, column].astype(np.float64)
-        edges = _edges(values, share, bins)
+        knots = Landmarks(values, crowds).near(_edges(values, share, bins))
+        edges = np.unique(knots.astype(np.float32)).astype(np.float64)  # apart when stored, too
         for low, high in pairwise(edges):
             gain = min(GAIN / (high - low) / (len(edges) - 1) ** 0.25, 1e30)
             parts.append((column, low, high, gain, share @ values.clip(low, high)))
@@ -42,9 +49,12 @@ def fit_ramps(task: Task) -> Ramps:
 def relevance(task: Task, ramps: Ramps) -> np.ndarray:
     """Each fold's first gates: wider for a column with a ramp that tells the classes apart."""
     gates = np.ones((task.folds, task.X.shape[1]), np.float32)
-    for fold in range(task.folds * bool(len(ramps.column))):
+    if not len(ramps.column):
+        return gates
+    for fold in range(task.folds):
         rows = task.rng.permutation(task.thinned(task.training_rows(fold))[0])
-        inputs, label = ramps.apply(task.X[rows]), task.positive[rows].astype(np.float32)
+        inputs = ramps.apply(task.X[rows])
+        label = task.positive[rows].astype(np.float32)
         label = (label - label.mean()) / label.std()
         evidence = (label @ inputs) ** 2 / np.maximum(inputs.var(axis=0), 1e-12) / len(rows)
         np.maximum.at(gates[fold], ramps.column, (1 + evidence) ** 0.25)

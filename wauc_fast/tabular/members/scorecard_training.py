@@ -14,6 +14,8 @@ from torch import Tensor, nn
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
+from wauc_fast.tabular.crowds import Crowds, Landmarks
+from wauc_fast.tabular.encoding import term_edges
 from wauc_fast.tabular.members.scorecard import REACH, Scorecard
 from wauc_fast.tabular.task import Task, trust
 from wauc_fast.training.saccl import SACCL
@@ -74,15 +76,31 @@ def _go_on(positive: np.ndarray, values: np.ndarray, fence: float) -> bool:
     return abs(beyond) > CLEAR and trend * np.sign(beyond) > -CLEAR
 
 
-def capped(task: Task) -> tuple[Task, Floats | None]:
-    """Outliers that tell no more than the values next to them become the furthest of those."""
+def _outlier_caps(task: Task) -> Floats:
+    """Outliers that tell no more than the values next to them are brought in to those."""
     low, high, _ = _tamed(task.X[task.judged[0]])
+    crowds = Crowds(len(task.X), task.people)
     caps = np.array([[-np.inf], [np.inf]]).repeat(len(low), axis=1)
     for side, sign, fence in (0, -1, low), (1, 1, high):
         for k in np.flatnonzero((sign * task.X > sign * fence).any(axis=0)):
             values = sign * task.X[:, k]
             if not _go_on(task.positive, values, sign * fence[k]):
-                caps[side, k] = sign * values[values <= sign * fence[k]].max()
+                furthest = sign * values[values <= sign * fence[k]].max(keepdims=True)
+                caps[side, k] = Landmarks(task.X[:, k], crowds).near(furthest).item()
+    return caps
+
+
+def capped(task: Task) -> tuple[Task, Floats | None]:
+    """The task with each term held within its caps, and those, as `Scorecard.caps`."""
+    caps = _outlier_caps(task)
+    for column, k in zip(task.columns, term_edges(task.columns), strict=False):
+        if column.low is None or column.high is None:
+            # Too few rows had a number, and its coefficient would be about them alone.
+            if column.levels is None and task.X[:, k].any():
+                caps[:, k] = 0
+        elif column.dated or (column.low == column.high and np.ptp(task.X[:, k])):
+            # A trend in time must not run on for ever. Or, again, too few rows differ.
+            caps[:, k] = caps[:, k].clip(column.low - column.median, column.high - column.median)
     if np.isinf(caps).all():
         return task, None
     return task.with_inputs(task.X.clip(*caps.astype(task.X.dtype))), caps
