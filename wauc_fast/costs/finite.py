@@ -111,6 +111,11 @@ def costs_or_law(costs: Any) -> Costs | Distribution:
     """What a metric integrates over."""
     if isinstance(costs, Costs):
         return costs
+    if hasattr(costs, "matrices"):
+        raise TypeError(
+            "costs holds matrices, which are for multiclass_cost, MulticlassRule and compare_runs. "
+            "For two classes, use Costs.from_amounts(fn, fp)."
+        )
     if is_distribution(costs):
         law = Distribution(costs)
         return Costs(*listed) if (listed := law.listed()) else law
