@@ -16,6 +16,34 @@ HANDS = 2000
 TOGETHER = 2048
 
 
+def deal(units: int, rng: np.random.Generator) -> np.ndarray:
+    """Each unit's hand."""
+    return rng.permutation(units) % min(units, HANDS)
+
+
+class Resamples:
+    """How many times each hand is drawn: once in the sample itself, then in each resample."""
+
+    def __init__(
+        self, hand: np.ndarray, count: int, rng: np.random.Generator, held: Floats | None = None
+    ) -> None:
+        """`held` is (hands, classes). If it is given, a resample that lacks a class is dropped."""
+        self.hands = int(hand.max()) + 1
+        chances = np.full(self.hands, 1 / self.hands)
+        self._times = [np.ones((1, self.hands))]
+        for start in range(0, count, TOGETHER):
+            drawn = rng.multinomial(self.hands, chances, min(TOGETHER, count - start))
+            if held is not None:
+                drawn = drawn[(drawn @ held).all(axis=1)]
+            self._times.append(drawn.astype(np.uint8 if start else np.float64))
+
+    def sums(self, by_hand: Floats) -> Floats:
+        """(draws, ...), from (hands, ...)."""
+        flat = by_hand.reshape(self.hands, -1)
+        sums = [times.astype(np.float64, copy=False) @ flat for times in self._times]
+        return np.concatenate(sums).reshape(-1, *by_hand.shape[1:])
+
+
 class Bootstrap:
     """Every figure is computed on the same resamples, so differences are paired.
 
@@ -33,19 +61,16 @@ class Bootstrap:
         level: float = 0.95,
     ) -> None:
         units = len(positive) if group is None else int(group.max()) + 1
-        self.hands, self.weights = min(units, HANDS), weights
-        hand = rng.permutation(units) % self.hands
+        hand = deal(units, rng)
+        self.hands = int(hand.max()) + 1
+        self.weights = weights
         self.cell = 2 * (hand if group is None else hand[group]) + positive
         held = self._by_hand(weights)
-        chances, self._times = np.full(self.hands, 1 / self.hands), [np.ones((1, self.hands))]
-        for start in range(0, resamples, TOGETHER):
-            drawn = rng.multinomial(self.hands, chances, min(TOGETHER, resamples - start))
-            drawn = drawn[(drawn @ held).all(axis=1)]  # a resample needs both classes
-            self._times.append(drawn.astype(np.uint8 if start else np.float64))
-        self._mass = self._resampled(held)
+        self._resamples = Resamples(hand, resamples, rng, held)
+        self._mass = self._resamples.sums(held)
         total = self._mass.sum(axis=1, keepdims=True)
         self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
-        self._stretch = 1.0 if group is None else _small_sample_factor(held, level)
+        self._stretch = 1.0 if group is None else small_sample_factor(held, level)
         self._level, self._positive, self._group = level, positive, group
         self._shares = weights * self._worth[0][positive.astype(np.intp)]
         #: The share of the population that one more unit of each class would bring.
@@ -68,13 +93,6 @@ class Bootstrap:
         """(hands, 2): the sums over each hand's negatives and positives."""
         return np.asarray(np.bincount(self.cell, values, 2 * self.hands), float).reshape(-1, 2)
 
-    def _resampled(self, by_hand: Floats) -> Floats:
-        flat = by_hand.reshape(self.hands, -1)
-        sums = np.concatenate(
-            [times.astype(np.float64, copy=False) @ flat for times in self._times]
-        )
-        return sums.reshape(-1, *by_hand.shape[1:])
-
     def widened(self, draws: Floats) -> Floats:
         """For a small number of groups."""
         return draws if self._stretch == 1 else draws[0] + self._stretch * (draws - draws[0])
@@ -84,10 +102,10 @@ class Bootstrap:
         if self._group is None:
             return 1.0
         held = self._by_hand(self.weights * rows).sum(axis=1, keepdims=True)
-        return max(self._stretch, _small_sample_factor(held, self._level))
+        return max(self._stretch, small_sample_factor(held, self._level))
 
     def _class_sums(self, values: Floats) -> Floats:
-        return self._resampled(self._by_hand(values * self.weights))
+        return self._resamples.sums(self._by_hand(values * self.weights))
 
     def mean(self, row_costs: Floats) -> Floats:
         return self.widened((self._class_sums(row_costs) * self._worth).sum(axis=1))
@@ -100,21 +118,15 @@ class Bootstrap:
         """(draws, 2, parts): each class's share of the mean, from the rows of each `part`."""
         cells = np.bincount(self.cell * parts + part, values * self.weights, 2 * self.hands * parts)
         by_hand = np.asarray(cells, float).reshape(-1, 2, parts)
-        return self._resampled(by_hand) * self._worth[:, :, None]
+        return self._resamples.sums(by_hand) * self._worth[:, :, None]
 
     def running_means(self, values: Floats, step: np.ndarray, steps: int) -> Floats:
         """The same, from the rows up to each `step`."""
         return self.sums_by(values, step, steps).cumsum(axis=2)
 
     def noise(self, changes: Iterable[Floats]) -> Floats:
-        """What to add to `mean` for thresholds that are fitted, given how refits change row costs.
-
-        The folds' rules share rows, so their errors are correlated in a way that resampling fixed
-        decisions cannot see.
-        """
-        draws = np.array([self.mean(change) for change in changes])
-        later = np.arange(draws.shape[1] - 1, 0, -1)  # other resamples, so that it is independent
-        return np.append(0, (draws - draws[:, :1])[later % len(draws), later])
+        """`refit_noise`, given how each refit changes the rows' costs."""
+        return refit_noise(np.array([self.mean(change) for change in changes]))
 
     def curve_steps(self, ratios: Floats) -> Floats:
         """How far one more mistake would move `curve`."""
@@ -128,7 +140,17 @@ class Bootstrap:
         return self.widened(flagged[:, 0, :-1] + missed * ratios)
 
 
-def _small_sample_factor(held: Floats, level: float) -> float:
+def refit_noise(draws: Floats) -> Floats:
+    """What to add to a cost's draws because its rules are fitted. `draws` is (refits, draws).
+
+    The folds' rules share rows, so their errors are correlated in a way that resampling fixed
+    decisions cannot see. The draws of what a refit changes stand in for that.
+    """
+    later = np.arange(draws.shape[1] - 1, 0, -1)  # other resamples, so that it is independent
+    return np.append(0, (draws - draws[:, :1])[later % len(draws), later])
+
+
+def small_sample_factor(held: Floats, level: float) -> float:
     """Resampling understates the spread where a few groups hold much of a class.
 
     Student's t makes up for that, at Kish's effective number of groups.
