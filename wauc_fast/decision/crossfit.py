@@ -101,6 +101,12 @@ def half_fitted(
     ranked: Ranked, positive: np.ndarray, weights: Floats, fold: np.ndarray, prior: float | None
 ) -> Iterator[Floats]:
     """Each level's log-odds from half the rows, which stray as far as a new sample's would."""
-    for half in fold % 2 == 0, np.isin(fold, [0, 3, 4, 7, 9]):  # folds 0 and 1 have both classes
-        for rows in half, ~half:
-            yield ranked.log_odds(ranked.counts(positive, weights * rows), prior)
+    for half in halves(fold):
+        yield ranked.log_odds(ranked.counts(positive, weights * half), prior)
+
+
+def halves(fold: np.ndarray) -> list[np.ndarray]:
+    """Two ways to halve the rows. Each half holds fold 0 or fold 1, which have both classes."""
+    even = fold % 2 == 0
+    other = np.isin(fold, [0, 3, 4, 7, 9])
+    return [even, ~even, other, ~other]

@@ -1,5 +1,6 @@
-"""What `compare` returns."""
+"""What `compare` and `compare_runs` return."""
 
+import textwrap
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -227,6 +228,47 @@ class Comparison:
             f"Cheapest overall: {self.winner}",
             *(f"  FN:FP {s.low:.3g} to {s.high:.3g}: {s.winner}" for s in self.stretches),
         ]
+
+    __repr__ = __str__
+
+
+class MethodCost(NamedTuple):
+    #: The mean over the seeds of the cross-fitted cost.
+    cost: float
+    interval: tuple[float, float]
+    by_seed: list[float]
+
+
+@dataclass(frozen=True)
+class Trial:
+    """Costs are in `unit` per row. A single method is compared with "no model"."""
+
+    methods: dict[str, MethodCost]
+    #: The cost of giving every row the one action that is cheapest, at each cost.
+    trivial: float
+    differences: list[Difference]
+    #: The method that costs less than each of the others, or "cannot tell".
+    winner: str
+    #: Whether more seeds or more rows would settle the matter, and about how many.
+    advice: str
+    unit: str
+    level: float
+
+    def __str__(self) -> str:
+        rows: list[tuple[str, ...]] = [
+            ("", "cost", f"{self.level:.0%} interval", "seeds", "their range")
+        ]
+        for name, own in self.methods.items():
+            span = _between((min(own.by_seed), max(own.by_seed)))
+            rows.append(
+                (name, f"{own.cost:.4g}", _between(own.interval), str(len(own.by_seed)), span)
+            )
+        rows.append((NO_MODEL, f"{self.trivial:.4g}", "", "", ""))
+        sizes = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
+        lines = [f"Expected cost, in {self.unit} per row"]
+        lines += ["".join(map(str.ljust, row, sizes)).rstrip() for row in rows]
+        lines += ["", *map(_worded, self.differences), f"Cheapest: {self.winner}"]
+        return "\n".join([*lines, textwrap.fill(self.advice, 100)])
 
     __repr__ = __str__
 

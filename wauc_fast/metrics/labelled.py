@@ -74,6 +74,9 @@ def judged_labels(columns: list[Column], pos_label: object, consequence: str) ->
 
 
 def lacking_a_class(labels: list[int]) -> str:
+    return f"Only one class is present, or none, in label {first_few(labels)}."
+
+
+def first_few(labels: list[int]) -> str:
     listed = ", ".join(map(str, labels[:10]))
-    more = ", ..." if len(labels) > 10 else ""
-    return f"Only one class is present, or none, in label {listed}{more}."
+    return f"{listed}, ..." if len(labels) > 10 else listed
