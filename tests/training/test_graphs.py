@@ -15,11 +15,12 @@ from torch.nn.utils.rnn import PackedSequence
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils.data import DataLoader
 
-from tests.tolerances import assert_close
 from tests.small_models import LOSSES, dataset, network, parameters_of, state_of
+from tests.tolerances import assert_close
 from tests.work import tensors_in
 from wauc_fast import SACCL
 from wauc_fast.training import graphs
+from wauc_fast.training.graph_conditions import Condition
 
 
 def results_of(value):
@@ -128,7 +129,8 @@ def test_lbfgs_weights_and_a_neumann_series(captures):
 CHANGES = {
     "frozen": lambda t: t.model[0].requires_grad_(False),
     "eval": lambda t: t.model[1].eval(),
-    "setting": lambda t: setattr(t.criterion, "damping", 3.0),
+    "setting": lambda t: setattr(t.criterion, "inner_step_size", 1e-4),
+    "hook": lambda t: t.model[0].register_forward_hook(lambda _, __, output: 2 * output),
     "momentum": lambda t: setattr(t.model[1], "momentum", 0.5),
     "layer": lambda t: t.model.__setitem__(2, nn.ReLU()),
     "assigned": lambda t: t.criterion.load_state_dict(t.first["criterion"], assign=True),
@@ -243,15 +245,69 @@ def test_packed_sequences_of_other_lengths_get_their_own_graph(captures):
     assert len(captures) == 2
 
 
-def test_new_tables_get_a_new_capture(captures):
+def test_a_graph_holds_plain_tensors_and_tuples_fixed_but_not_their_identity():
+    module = nn.Identity()
+    module.scale = torch.ones(1)
+    module.span = (0.0, 0.1)
+    module.tables = (torch.ones(1), torch.ones(1))
+    for name, value in (
+        ("scale", torch.ones(1)),
+        ("span", (0.1, 0.0)),
+        ("tables", module.tables[::-1]),
+    ):
+        condition = Condition([module])
+        setattr(module, name, value)
+        assert not condition.holds() and condition.first_change() == f"Identity.{name}"
+    condition = Condition([module])
+    module.span = tuple(map(float, ["0.1", "0"]))
+    assert condition.holds()
+
+
+def test_a_lazy_layer(captures):
     def train(graph):
-        model, loss = network(), LOSSES["cost_space"](sampling_prior=0.5)
-        trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), graph=graph)
-        for seed in range(10):
-            trainer.step(dataset(32, seed).tensors)
-            if seed == 4:
-                loss.load_state_dict(loss.state_dict() | {"shift": 2 * loss.shift})
+        torch.manual_seed(0)
+        model = nn.Sequential(nn.LazyLinear(4), nn.LazyBatchNorm1d(), nn.LazyLinear(1)).double()
+        trainer = SACCL(model, LOSSES["wauc"](), optim.SGD(model.parameters(), 0.1), graph=graph)
+        trainer.fit([dataset().tensors], 6, progress=False)
         return trainer
 
     assert_graph_equals_eager(train)
-    assert len(captures) == 2
+    assert len(captures) == 1
+
+
+@pytest.mark.parametrize("sparse", [torch.Tensor.to_sparse, torch.Tensor.to_sparse_csr])
+@pytest.mark.filterwarnings("ignore:Sparse")
+def test_a_sparse_buffer_or_input_is_refused(captures, sparse):
+    model = network()
+    X, y = dataset().tensors
+    trainer = SACCL(model, LOSSES["wauc"](), optim.SGD(model.parameters(), 0.1), graph=True)
+    with pytest.raises(RuntimeError, match="in the batch is sparse.*graph=False"):
+        trainer.step((sparse(X), y))
+    model[0].register_buffer("neighbours", sparse(torch.eye(3)))
+    with pytest.raises(RuntimeError, match="Linear.neighbours is sparse.*graph=False"):
+        trainer.step((X, y))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("autocast", [None, torch.bfloat16])
+def test_a_compiled_model_compiles_before_the_capture_and_never_in_it(
+    captures, monkeypatch, autocast
+):
+    """Dynamo would not run under the recording, so this capture only runs the step."""
+    captured = []
+
+    def capture(self, work):
+        with torch.compiler.set_stance("fail_on_recompile"):
+            captured.append(work())
+        return lambda: None, captured[0]
+
+    monkeypatch.setattr(graphs.Cuda, "capture", capture)
+    monkeypatch.setattr(graphs.Cuda, "refusing_to_wait", nullcontext)
+    torch.compiler.reset()
+    model = torch.compile(network(dtype=torch.float32), backend="eager")
+    caches = []
+    model.register_forward_pre_hook(lambda *_: caches.append(torch.is_autocast_cache_enabled()))
+    optimizer = optim.SGD(model.parameters(), 0.1)
+    trainer = SACCL(model, LOSSES["wauc"](), optimizer, autocast=autocast, graph=True)
+    trainer.fit([dataset(dtype=torch.float32).tensors], 5, progress=False)
+    assert len(captured) == 1 and caches == [False] * (graphs.EAGER_STEPS + 1)

@@ -19,25 +19,18 @@ from torch.nn.parallel import DistributedDataParallel
 from torch.nn.utils.rnn import PackedSequence
 
 from wauc_fast.common.trees import leaves, mapped
+from wauc_fast.training.graph_conditions import PLAIN, CaptureError, Condition, require_dense
 from wauc_fast.training.models import device_of, moved
 from wauc_fast.training.shards import is_sharded
 
 EAGER_STEPS = 3
 #: Each graph holds a step's memory. Batches of any further shapes run eagerly.
 MAX_GRAPHS = 16
-_PLAIN = bool, int, float, str, type(None)
 
 #: The loss, and the outer batch as it was scored.
 Outcome = tuple[Tensor, Any]
 #: From the batches and the settings to their outcome, leaving each parameter's `.grad` filled.
 Work = Callable[[Any, Any], Outcome]
-
-
-class CaptureError(RuntimeError):
-    def __init__(self, reason: str) -> None:
-        super().__init__(
-            f"This step cannot be a CUDA graph: {reason} Change that, or pass graph=False."
-        )
 
 
 class Cuda:
@@ -76,11 +69,7 @@ class Cuda:
         graph = torch.cuda.CUDAGraph()
         # A loader's other threads may go on using the device.
         capturing = torch.cuda.graph(graph, stream=self.stream, capture_error_mode="thread_local")
-        # A weight that autocast cast earlier, and kept, would go stale in the graph.
-        dtype, enabled = torch.get_autocast_dtype("cuda"), torch.is_autocast_enabled("cuda")
-        uncached = torch.autocast("cuda", dtype, enabled, cache_enabled=False)
-        torch.clear_autocast_cache()
-        with torch.cuda.device(self.device), uncached:
+        with torch.cuda.device(self.device):
             main = torch.cuda.current_stream(self.device)
             try:
                 with capturing:
@@ -102,8 +91,8 @@ class Graphs:
 
     def __init__(self) -> None:
         self._parts: tuple[Any, ...] = ()
-        self._modules: list[nn.Module] = []
-        self._condition: Any = None
+        self._parameters: list[Tensor] = []
+        self._condition = Condition([])
         self._cuda: Cuda | None = None
         self._seen: Counter[Hashable] = Counter()
         self._slots: dict[Hashable, Any] = {}
@@ -118,20 +107,15 @@ class Graphs:
         if not Cuda.serves(device):
             return work(batches, settings)
         batches = moved(batches, device)
-        cuda, key = self._prepared(parts, device), (_shapes(batches, device), settings)
+        cuda = self._prepared(parts, device)
+        key = _shapes(batches, device), settings
         if key not in self._captured:
-            if len(self._captured) == MAX_GRAPHS:
-                return work(batches, settings)
-            if self._seen[key] < EAGER_STEPS:
-                # On copies, as the graph will run: Triton compiles anew for another alignment.
-                slots = mapped(lambda x: x.clone() if isinstance(x, Tensor) else x, batches)
-                with cuda.aside():
-                    outcome = self._eager(lambda: work(slots, settings), self._seen[key])
-                self._seen[key] += 1
-                if self._seen[key] == EAGER_STEPS:
-                    self._slots[key] = slots
-                return outcome
-            self._captured[key] = self._capture(cuda, work, self._slots[key], settings)
+            with _without_kept_casts(device):
+                if len(self._captured) == MAX_GRAPHS:
+                    return work(batches, settings)
+                if self._seen[key] < EAGER_STEPS:
+                    return self._warm_up(cuda, work, batches, settings, key)
+                self._captured[key] = self._capture(cuda, work, self._slots[key], settings)
         captured = self._captured[key]
         for slot, given in zip(captured.inputs, _tensors(batches), strict=True):
             slot.copy_(given, non_blocking=True)
@@ -148,35 +132,41 @@ class Graphs:
         parts = *parts, len(optimised), device, torch.is_autocast_enabled("cuda")
         if self._cuda is None or self._cuda.device != device:
             self._cuda = Cuda(device)
-        if parts != self._parts or _fixed(self._modules) != self._condition:
-            roots = [each for each in (model, criterion) if isinstance(each, nn.Module)]
-            self._modules = [module for root in roots for module in root.modules()]
-            if is_sharded(model) or any(
-                isinstance(m, DistributedDataParallel) for m in self._modules
-            ):
-                raise CaptureError("the model is spread over several processes.")
-            self._parameters = list(dict.fromkeys([*model.parameters(), *optimised]))
-            self._parts, self._condition = parts, _fixed(self._modules)
-            self._seen, self._slots, self._captured = Counter(), {}, {}
+        if parts == self._parts and self._condition.holds():
+            return self._cuda
+        roots = [each for each in (model, criterion) if isinstance(each, nn.Module)]
+        modules = [module for root in roots for module in root.modules()]
+        if is_sharded(model) or any(isinstance(m, DistributedDataParallel) for m in modules):
+            raise CaptureError("the model is spread over several processes.")
+        self._condition = Condition(modules)
+        self._parameters = list(dict.fromkeys([*model.parameters(), *optimised]))
+        self._parts = parts
+        self._seen = Counter()
+        self._slots = {}
+        self._captured = {}
         return self._cuda
 
-    def _eager(self, work: Callable[[], Outcome], earlier: int) -> Outcome:
-        """The last one looks for what a graph would freeze."""
-        if earlier < EAGER_STEPS - 1:
-            outcome = work()
-            self._condition = _fixed(self._modules)  # the first steps may set things up
-            return outcome
-        draws, outcome = _host_draws(), work()
-        if _host_draws() != draws:
+    def _warm_up(
+        self, cuda: Cuda, work: Work, batches: Any, settings: Hashable, key: Hashable
+    ) -> Outcome:
+        """An eager step. The last one looks for what a graph would freeze."""
+        # On copies, as the graph will run: Triton compiles anew for another alignment.
+        slots = mapped(lambda x: x.clone() if isinstance(x, Tensor) else x, batches)
+        draws = _host_draws()
+        with cuda.aside():
+            outcome = work(slots, settings)
+        if self._seen[key] < EAGER_STEPS - 1:  # the first steps may set things up
+            self._condition = Condition(self._condition.modules)
+        elif _host_draws() != draws:
             raise CaptureError("it draws random numbers on the CPU, which a graph would repeat.")
-        for module, before, after in zip(
-            self._modules, self._condition, _fixed(self._modules), strict=True
-        ):
-            if changed := {str(name) for name, _ in set(before) ^ set(after)}:
-                raise CaptureError(
-                    f"it assigns to {type(module).__name__}.{min(changed)}, which a graph would "
-                    "not do again. A buffer that is updated in place can hold such a value."
-                )
+        elif (changed := self._condition.first_change()) is not None:
+            raise CaptureError(
+                f"it assigns to {changed}, which a graph would not do again. A buffer that is "
+                "updated in place can hold such a value."
+            )
+        else:
+            self._slots[key] = slots
+        self._seen[key] += 1
         return outcome
 
     def _capture(self, cuda: Cuda, work: Work, slots: Any, settings: Hashable) -> Captured:
@@ -197,27 +187,15 @@ class Graphs:
         return Captured(replay, _tensors(slots), outcome, [each.grad for each in self._parameters])
 
 
-def _fixed(modules: list[nn.Module]) -> list[list[tuple[Any, Any]]]:
-    """What a graph holds fixed of each module: its settings, its layers and its tensors' places."""
-    found = []
-    for module in modules:
-        own: list[tuple[Any, Any]] = []
-        for name, value in vars(module).items():
-            if isinstance(value, _PLAIN):
-                own.append((name, repr(value) if value != value else value))
-            elif isinstance(value, Tensor):
-                own.append((name, value.data_ptr()))
-            elif isinstance(value, tuple):  # such as a loss's tables
-                own += [(name, each.data_ptr()) for each in value if isinstance(each, Tensor)]
-                own += [(name, repr(each)) for each in value if isinstance(each, _PLAIN)]
-            elif isinstance(value, dict) and value:  # its parameters, buffers, layers and hooks
-                for key, item in value.items():
-                    if isinstance(item, Tensor):
-                        own.append((key, (item.data_ptr(), item.requires_grad)))
-                    elif callable(item):
-                        own.append((key, id(item)))
-        found.append(own)
-    return found
+def _without_kept_casts(device: torch.device) -> torch.autocast:
+    """A weight that autocast cast earlier, and kept, would go stale in a graph.
+
+    The eager steps need this too, or a compiled model would compile again during the capture.
+    """
+    torch.clear_autocast_cache()
+    dtype = torch.get_autocast_dtype(device.type)
+    enabled = torch.is_autocast_enabled(device.type)
+    return torch.autocast(device.type, dtype, enabled, cache_enabled=False)
 
 
 def _tensors(batches: Any) -> list[Tensor]:
@@ -231,13 +209,14 @@ def _shapes(value: Any, device: torch.device) -> Hashable:
     if isinstance(value, Tensor):
         if value.requires_grad:
             raise CaptureError("a tensor in the batch needs a gradient.")
+        require_dense(value, "a tensor in the batch")
         on_host = () if value.device == device else tuple(value.flatten().tolist())
         return value.shape, value.dtype, on_host
     if isinstance(value, Mapping):
         return tuple((key, _shapes(item, device)) for key, item in value.items())
     if isinstance(value, list | tuple):
         return tuple(_shapes(item, device) for item in value)
-    if isinstance(value, _PLAIN):
+    if isinstance(value, PLAIN):
         return value
     raise CaptureError(
         f"the batch holds a {type(value).__name__}, and only tensors can be refilled."
