@@ -5,14 +5,20 @@ from functools import partial
 
 import numpy as np
 import torch
+from torch import nn
 
 from benchmarks.experiment import Results, Row, parser, show
-from benchmarks.paper_settings import MODELS, SETTINGS
 from benchmarks.tables import Split, cost_laws, split, tables
-from wauc_fast import SACCL, PartialAUCLoss, TrainingWarning
+from wauc_fast import SACCL, CostSpaceLoss, PartialAUCLoss, TrainingWarning, WAUCLoss
 
-LOSSES = {name: SETTINGS[name] for name in ("BCE", "CostSpaceLoss", "defaults")} | {
-    "recommended": SETTINGS["convex, bandwidth 0.45"],
+MODELS = {
+    "linear": lambda columns: nn.Linear(columns, 1),
+    "network": lambda columns: nn.Sequential(nn.Linear(columns, 16), nn.ReLU(), nn.Linear(16, 1)),
+}
+LOSSES = {
+    "BCE": lambda *_: nn.BCEWithLogitsLoss(),
+    "CostSpaceLoss": CostSpaceLoss,
+    "WAUCLoss": WAUCLoss,
     "PartialAUCLoss": lambda *_: PartialAUCLoss((0, 0.3)),
 }
 
@@ -28,7 +34,10 @@ def measure(data: Split, model_name: str, loss: str, seed: int) -> list[Row]:
     trainer = SACCL(model, LOSSES[loss](costs, prior), torch.optim.Adam(model.parameters(), 0.01))
     fit = partial(trainer.fit, batches, -(-300 // len(batches)), progress=False)
     with warnings.catch_warnings(record=True, action="always", category=TrainingWarning) as caught:
-        history = fit(validation=[(held, torch.tensor(data.y_test))], costs=costs)
+        try:
+            history = fit(validation=[(held, torch.tensor(data.y_test))], costs=costs)
+        except (ValueError, RuntimeError) as error:
+            return [{"auc": np.nan, "said": f"Refused. {error}"}]
     return [{"auc": history[-1]["auc"], "said": " ".join(str(each.message) for each in caught)}]
 
 
@@ -44,7 +53,7 @@ def main(arguments: list[str] | None = None) -> None:
                     results.run(key, measure, data, model, loss, seed)
     frame = results.frame()
     show("The least validation AUC", frame.pivot_table("auc", "loss", "model", "min"))
-    print(f"\n{np.count_nonzero(frame.said)} of {len(frame)} runs gave a warning.")
+    print(f"\n{np.count_nonzero(frame.said)} of {len(frame)} runs gave a warning or were refused.")
     for run in frame[frame.said != ""].itertuples():
         print(f"{run.table}, {run.model}, {run.loss}: {run.said}")
 
