@@ -16,7 +16,6 @@ from torch.nn.parallel import DistributedDataParallel
 
 import wauc_fast
 from tests.backends import GRADIENT, VALUE, stepped
-from tests.tolerances import GRID, SHARP, assert_close
 from tests.small_models import (
     BILEVEL,
     COSTS,
@@ -29,6 +28,7 @@ from tests.small_models import (
     parameters_of,
     state_of,
 )
+from tests.tolerances import GRID, SHARP, assert_close
 
 RANK_SIZES = [(32, 32), (7, 57), (63, 1)]
 

@@ -14,7 +14,6 @@ import wauc_fast
 import wauc_ref
 from tests.backends import stepped
 from tests.samples import METRICS, linear_task, unit_scores
-from tests.tolerances import GRID, SHARP, SHARP_SINGLE, SINGLE, assert_close
 from tests.small_models import (
     COSTS,
     LOSSES,
@@ -26,6 +25,7 @@ from tests.small_models import (
     ranks_well,
     value_and_gradient,
 )
+from tests.tolerances import GRID, SHARP, SHARP_SINGLE, SINGLE, assert_close
 from wauc_fast import SACCL
 from wauc_fast.cli.main import main
 from wauc_fast.common.batches import as_batch

@@ -1,141 +1,72 @@
-"""`SACCL.fit`: validation, early stopping, divergence and checkpoints."""
+"""`SACCL.fit`: its records, validation, early stopping, schedulers and divergence."""
 
-import random
-import signal
-import subprocess
-import sys
-from pathlib import Path
+import json
 
 import numpy as np
 import pytest
 import torch
-from torch import optim
-from torch.utils.data import DataLoader, default_collate
+from matplotlib.figure import Figure
+from torch import nn, optim
+from torch.utils.data import DataLoader, IterableDataset
 
 import wauc_fast
+from tests.small_models import (
+    COSTS,
+    LABELLED,
+    LOSSES,
+    dataset,
+    gradients_of,
+    labelled_batch,
+    network,
+    parameters_of,
+    same_state,
+    state_of,
+)
 from tests.tolerances import assert_close
-from tests.small_models import COSTS, LOSSES, dataset, network, parameters_of, same_state, state_of
-from wauc_fast import SACCL, CostSpaceLoss, WAUCLoss
-
-ROOT = Path(__file__).parents[2]
-VALIDATION = [dataset(seed=7).tensors]
-
-
-def trainer_for(criterion, rate=0.02, **options):
-    model = network(normalised=True, dropout=0.2)
-    return SACCL(model, criterion, optim.Adam(model.parameters(), rate), **options)
-
-
-def augmented(rows):
-    X, y = default_collate(rows)
-    return X + (np.random.normal() + random.random()) / 10, y
-
-
-def run(name, epochs, path=None, seed=0):
-    """A run that draws from every generator, and has every kind of state."""
-    trainer = trainer_for(LOSSES[name](), scaler=torch.amp.GradScaler("cpu"))
-    trainer.scheduler = optim.lr_scheduler.MultiStepLR(trainer.optimizer, [1, 3])
-    for set_seed in random.seed, np.random.seed, torch.manual_seed:
-        set_seed(seed)
-    loader = DataLoader(
-        dataset(), 64, True, collate_fn=augmented, generator=torch.Generator().manual_seed(seed)
-    )
-    options = {"fresh_batches": True, "neumann": 4, "validation": VALIDATION, "patience": 9}
-    return trainer, trainer.fit(loader, epochs, checkpoint=path, progress=False, **options)
-
-
-def assert_identical(one, other):
-    assert one[1] == other[1]
-    assert same_state(one[0].model, state_of(other[0].model))
-    assert same_state(one[0].criterion, state_of(other[0].criterion))
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_resuming_is_bit_identical(name, tmp_path):
-    run(name, 2, tmp_path / "run.pt")
-    assert torch.load(tmp_path / "run.pt", weights_only=True)["wauc_checkpoint"] == 1
-    assert_identical(run(name, 4, tmp_path / "run.pt", seed=1), run(name, 4))
-
-
-KILLED_WHILE_SAVING = """
-import os, signal, sys, torch
-from tests.training.test_fit import run
-
-def save(state, stream, whole=torch.save):
-    if state["epoch"] < 3:
-        return whole(state, stream)
-    stream.write(b"half a file"), stream.flush(), os.kill(os.getpid(), signal.SIGKILL)
-
-torch.set_num_threads(1)
-torch.save = save
-run("wauc", 4, sys.argv[1])
-"""
-
-
-@pytest.mark.slow
-def test_being_killed_in_the_middle_of_a_save(tmp_path):
-    killed = subprocess.run(
-        [sys.executable, "-c", KILLED_WHILE_SAVING, tmp_path / "run.pt"], cwd=ROOT
-    )
-    assert killed.returncode == -signal.SIGKILL
-    assert torch.load(tmp_path / "run.pt", weights_only=True)["epoch"] == 2
-    assert_identical(run("wauc", 4, tmp_path / "run.pt", seed=1), run("wauc", 4))
-
-
-@pytest.mark.parametrize("name", LOSSES)
-def test_a_checkpoint_of_format_1_still_resumes(name, tmp_path):
-    (tmp_path / "run.pt").write_bytes(
-        (ROOT / "tests/stored" / f"checkpoint_1_{name}.pt").read_bytes()
-    )
-    saved = torch.load(tmp_path / "run.pt", weights_only=True)
-    with pytest.warns(wauc_fast.TrainingWarning, match="Nothing was left to train"):
-        trainer, history = run(name, 2, tmp_path / "run.pt")
-    assert history == saved["run"]["history"] and same_state(
-        trainer.model, saved["run"]["best"]["model"]
-    )
-    assert len(run(name, 3, tmp_path / "run.pt")[1]) == 3
-
-
-@pytest.mark.parametrize(
-    ("saved", "other", "message"),
-    [
-        (CostSpaceLoss(COSTS, 0.3), CostSpaceLoss([0.2, 0.4], 0.3), "its costs"),
-        (
-            CostSpaceLoss(COSTS, 0.3),
-            CostSpaceLoss(COSTS, 0.3, grid_size=65),
-            "grid_size is 129.*65",
-        ),
-        (CostSpaceLoss(COSTS, 0.3), CostSpaceLoss(COSTS, 0.3, grid_limit=15), "grid_limit"),
-        (CostSpaceLoss(COSTS, 0.3), CostSpaceLoss(COSTS, 0.2), "prior is 0.3.*0.2"),
-        (CostSpaceLoss(COSTS, 0.3), WAUCLoss(COSTS, 0.3), "for CostSpaceLoss"),
-        (WAUCLoss([0.2, 0.4], 0.3), WAUCLoss([0.2, 0.5], 0.3), "its costs"),
-        (wauc_fast.PartialAUCLoss((0, 0.1)), wauc_fast.PartialAUCLoss((0, 0.2)), "fpr_range"),
-    ],
+from tests.training.runs import (
+    BATCHES,
+    VALIDATION,
+    Interrupted,
+    X,
+    Y,
+    assert_identical,
+    interrupt,
+    noisy_trainer_for,
+    said,
+    trainer_for,
 )
-def test_a_state_for_another_problem_is_refused(saved, other, message):
-    first, second = trainer_for(saved), trainer_for(other)
-    first.step(dataset().tensors)
-    before = state_of(second.model)
-    with pytest.raises(ValueError, match=message):
-        second.load_state_dict(first.state_dict())
-    assert same_state(second.model, before)
+from wauc_fast import SACCL, CostSpaceLoss, expected_cost
 
 
-@pytest.mark.parametrize(
-    ("content", "message"),
-    [(None, "Cannot resume"), ({}, "not a SACCL"), ({"wauc_checkpoint": 2}, "Upgrade")],
-)
-def test_a_file_that_is_no_checkpoint_is_left_alone(tmp_path, content, message):
-    path = tmp_path / "run.pt"
-    path.write_text("notes") if content is None else torch.save(content, path)
-    before = path.read_bytes()
-    with pytest.raises(ValueError, match=message):
-        run("wauc", 1, path)
-    assert path.read_bytes() == before
+@pytest.mark.parametrize("clip", [None, 1e-3])
+def test_a_record(clip, capsys):
+    trainer = trainer_for(LOSSES["cost_space"](), max_grad_norm=clip)
+    history = trainer.fit(BATCHES, 2, validation=VALIDATION)
+    (x, y), record = VALIDATION[0], json.loads(json.dumps(history))[-1]
+    assert_close(record["trivial_cost"], wauc_fast.expected_cost(y, 0 * y, COSTS, prior=0.3))
+    assert_close(record["auc"], wauc_fast.auc(y, trainer.model(x)))
+    if clip is None:
+        assert_close(record["gradient_norm"], gradients_of(trainer.model).norm())
+    assert record["gradient_norm"] > 0.01 and history.stop_reason == "epochs"
+    assert "trivial_cost" in capsys.readouterr().err
+    axes = wauc_fast.plot_history(history, Figure().subplots())
+    assert [len(each.lines) for each in axes.figure.axes] == [2, 3] and "epochs" in axes.get_title()
+
+
+def test_why_a_run_stopped():
+    def callback(record):
+        if record["epoch"] == 2:
+            raise StopIteration
+
+    options = {"validation": VALIDATION, "progress": False}
+    history = trainer_for(LOSSES["wauc"]()).fit(BATCHES, 9, callback=callback, **options)
+    assert (len(history), history.stop_reason) == (2, "callback")
+    history = trainer_for(LOSSES["cost_space"]()).fit(BATCHES, 99, patience=1, **options)
+    assert len(history) < 99 and history.stop_reason == "patience"
 
 
 def test_early_stopping_restores_the_best_epoch(make_loss):
-    trainer, seen = trainer_for(make_loss(), rate=0.3), []
+    trainer, seen = noisy_trainer_for(make_loss(), rate=0.3), []
 
     def keep(record):
         seen.append((record, state_of(trainer.model), state_of(trainer.criterion)))
@@ -149,7 +80,10 @@ def test_early_stopping_restores_the_best_epoch(make_loss):
 
 
 def test_validation_is_the_expected_cost_at_the_deployed_prior():
-    trainer, (X, y) = trainer_for(CostSpaceLoss(COSTS, 0.1, sampling_prior=0.3)), VALIDATION[0]
+    trainer, (X, y) = (
+        noisy_trainer_for(CostSpaceLoss(COSTS, 0.1, sampling_prior=0.3)),
+        VALIDATION[0],
+    )
     (record,) = trainer.fit([dataset().tensors], validation=VALIDATION, progress=False)
     assert_close(
         record["validation_cost"],
@@ -159,14 +93,14 @@ def test_validation_is_the_expected_cost_at_the_deployed_prior():
 
 @pytest.mark.parametrize(("every", "rate"), [("epoch", 1 / 4), ("step", 1 / 64)])
 def test_schedulers(every, rate):
-    trainer = trainer_for(LOSSES["wauc"](), rate=1, schedule_every=every)
+    trainer = noisy_trainer_for(LOSSES["wauc"](), rate=1, schedule_every=every)
     trainer.scheduler = optim.lr_scheduler.ExponentialLR(trainer.optimizer, 0.5)
     trainer.fit([dataset().tensors] * 3, 2, progress=False)
     assert trainer.scheduler.get_last_lr() == [rate]
 
 
 def test_a_plateau_scheduler_watches_the_validation_cost():
-    trainer = trainer_for(LOSSES["wauc"]())
+    trainer = noisy_trainer_for(LOSSES["wauc"]())
     trainer.scheduler = optim.lr_scheduler.ReduceLROnPlateau(trainer.optimizer)
     (record,) = trainer.fit([dataset().tensors], validation=VALIDATION, progress=False)
     assert trainer.scheduler.best == record["validation_cost"]
@@ -174,27 +108,145 @@ def test_a_plateau_scheduler_watches_the_validation_cost():
 
 @pytest.mark.parametrize(("fresh", "passes"), [(False, 4), (True, 16)])
 def test_forward_passes_and_the_progress_bar(fresh, passes, capsys):
-    trainer, seen = trainer_for(LOSSES["cost_space"]()), []
+    trainer, seen = noisy_trainer_for(LOSSES["cost_space"]()), []
     trainer.model.register_forward_hook(lambda *_: seen.append(None))
     trainer.fit(DataLoader(dataset(), 64), fresh_batches=fresh)
     assert len(seen) == passes and "4/4" in capsys.readouterr().err
 
 
 def test_divergence_raises_and_keeps_the_last_checkpoint(make_loss, tmp_path):
-    trainer, (X, y) = trainer_for(make_loss()), dataset().tensors
+    trainer, (X, y) = noisy_trainer_for(make_loss()), dataset().tensors
     trainer.fit([(X, y)], checkpoint=tmp_path / "run.pt", progress=False)
     good = parameters_of(trainer.model)
     with pytest.raises(RuntimeError, match="diverged in epoch 2.*learning rate"):
-        trainer.fit([(X / 0, y)], 2, checkpoint=tmp_path / "run.pt", progress=False)
+        trainer.fit([(X / 0, y)], 2, checkpoint=tmp_path / "run.pt", resume=True, progress=False)
     trainer.load_state_dict(torch.load(tmp_path / "run.pt", weights_only=True))
     assert torch.equal(parameters_of(trainer.model), good)
 
 
 def test_misuse():
-    trainer, batch = trainer_for(LOSSES["wauc"]()), dataset().tensors
+    trainer, batch = noisy_trainer_for(LOSSES["wauc"]()), dataset().tensors
     with pytest.raises(ValueError, match="patience needs validation"):
         trainer.fit([batch], patience=2)
     with pytest.raises(ValueError, match="serves only once"):
         trainer.fit(iter([batch]), 2, progress=False)
     with pytest.raises(TypeError, match="pair"):
         trainer.step({"x": batch[0]})
+
+
+def test_validation_of_several_labels_is_their_mean():
+    (X, y, weight), model = labelled_batch(), network(outputs=3)
+    trainer = SACCL(model, loss := LABELLED["cost_space"](), optim.SGD(model.parameters(), 0))
+    (record,) = trainer.fit([(X, y)], validation=[(X, (y, weight))], progress=False)
+    costs = [
+        expected_cost(
+            y[rows, k], model(X)[rows, k], COSTS, prior=loss.prior[k], sample_weight=weight[rows, k]
+        )
+        for k, rows in enumerate((y >= 0).T)
+    ]
+    assert_close(record["validation_cost"], np.mean(costs))
+    y[:, 1] = 0
+    with pytest.warns(UserWarning, match="in label 1"):
+        (record,) = trainer.fit([(X, y)], validation=[(X, (y, weight))], progress=False)
+    assert_close(record["validation_cost"], np.mean(costs[::2]))
+
+
+def test_a_skipped_step_does_not_move_the_scheduler():
+    scaler, model = torch.amp.GradScaler("cpu", init_scale=4), network(dtype=torch.float32)
+    trainer = trainer_for(LOSSES["wauc"](), model=model, scaler=scaler, schedule_every="step")
+    trainer.scheduler = optim.lr_scheduler.StepLR(trainer.optimizer, 1, 0.9)
+    for k, (x, y) in enumerate(BATCHES):
+        trainer.step((x.float() / (k % 5 != 1), y))
+    assert trainer.scheduler.last_epoch == len(BATCHES) - 3
+
+
+def test_the_baseline_takes_the_same_batches_and_is_judged_by_cost():
+    trainer, (x, y) = trainer_for(nn.BCEWithLogitsLoss()), VALIDATION[0]
+    batches = [(x, y > 0) for x, y in BATCHES]
+    with pytest.raises(ValueError, match="pass costs="):
+        trainer.fit(batches, validation=VALIDATION)
+    options = {"validation": VALIDATION, "costs": COSTS, "prior": 0.1, "progress": False}
+    record = trainer.fit(batches, 3, **options)[-1]
+    expected = wauc_fast.expected_cost(y, trainer.model(x), COSTS, prior=0.1)
+    assert_close(record["validation_cost"], expected)
+
+
+def test_an_iterable_dataset_gets_a_new_order_each_epoch():
+    class Stream(IterableDataset):
+        epochs = ()
+
+        def set_epoch(self, epoch):
+            self.epochs += (epoch,)
+
+        def __iter__(self):
+            return zip(X, Y, strict=True)
+
+    assert said(trainer_for(LOSSES["wauc"]()), DataLoader(stream := Stream(), 256), 3) == []
+    assert stream.epochs == (0, 1, 2)
+
+
+@pytest.mark.parametrize("pos_weight", [None, torch.tensor([1.0, 2.0, 5.0])])
+def test_the_baseline_takes_weights_and_unknown_labels(pos_weight):
+    x, y, weight = labelled_batch()
+    loss = nn.BCEWithLogitsLoss(pos_weight=pos_weight)
+    each = nn.BCEWithLogitsLoss(pos_weight=pos_weight, reduction="none")
+    known = y >= 0
+    twin = network(outputs=3)
+    expected = (each(twin(x), y.where(known, 0)) * weight)[known].sum() / weight[known].sum()
+    expected.backward()
+
+    model = network(outputs=3)
+    assert_close(trainer_for(loss, 0, model).step((x, (y, weight))), expected)
+    assert_close(gradients_of(model), gradients_of(twin))
+
+    model = network(outputs=3)
+    parts = [(x[rows], (y[rows], weight[rows])) for rows in torch.arange(64).split(50)]
+    assert_close(wauc_fast.accumulate_gradients(model, loss, parts), expected)
+    assert_close(gradients_of(model), gradients_of(twin))
+
+
+class Swapping(optim.SGD):
+    """As schedulefree's: the weights that it trains are not those that it is judged by."""
+
+    training = False
+
+    def train(self):
+        self._swap(True, 2)
+
+    def eval(self):
+        self._swap(False, 0.5)
+
+    def _swap(self, training, factor):
+        if self.training != training:
+            self.training = training
+            for parameter in self.param_groups[0]["params"]:
+                parameter.data *= factor
+
+    def step(self, closure=None):
+        assert self.training
+        super().step()
+
+
+def test_an_optimiser_with_modes_validates_saves_and_ends_in_eval_mode(tmp_path):
+    def run(path, stop_after=None):
+        model = network()
+        trainer = SACCL(model, LOSSES["cost_space"](), Swapping(model.parameters(), 0.1))
+        if stop_after is not None:
+            interrupt(trainer, stop_after)
+        options = {"validation": VALIDATION, "checkpoint": path, "checkpoint_every": 3}
+        return trainer, trainer.fit(BATCHES[:4], 2, progress=False, **options)
+
+    trainer, history = run(tmp_path / "unbroken.pt")
+    x, y = VALIDATION[0]
+    assert not trainer.optimizer.training
+    assert same_state(trainer.model, torch.load(tmp_path / "unbroken.pt")["model"])
+    assert_close(history[-1]["auc"], wauc_fast.auc(y, trainer.model(x)))
+    with pytest.raises(Interrupted):
+        run(tmp_path / "run.pt", stop_after=7)
+    assert_identical(run(tmp_path / "run.pt"), (trainer, history))
+
+
+def test_states_can_be_averaged():
+    states = [LOSSES["wauc"]().state_dict() for _ in range(3)]
+    mean = {key: sum(each[key] for each in states) / 3 for key in states[0]}
+    assert not LOSSES["wauc"]().load_state_dict(mean).missing_keys

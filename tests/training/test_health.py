@@ -1,63 +1,28 @@
-"""A run shows its health, says once when it has gone wrong, and stays quiet when it has not."""
-
-import json
-import resource
-import signal
-import warnings
-import zipfile
+"""A run that has gone wrong is stopped, one that may have says so, and a sound one stays quiet."""
 
 import pytest
 import torch
-from matplotlib.figure import Figure
 from torch import nn, optim
-from torch.utils.data import DataLoader, IterableDataset
 
-import wauc_fast
+from tests.small_models import COSTS, LOSSES, labelled_batch, network
 from tests.tolerances import assert_close
-from tests.small_models import COSTS, LOSSES, dataset, gradients_of, network, parameters_of
-from wauc_fast import SACCL, CostSpaceLoss, TrainingWarning, WAUCLoss
+from tests.training.runs import (
+    BATCHES,
+    VALIDATION,
+    Interrupted,
+    X,
+    Y,
+    batches_of,
+    interrupt,
+    said,
+    trainer_for,
+)
+from wauc_fast import SACCL, CostSpaceLoss, WAUCLoss, accumulate_gradients
+from wauc_fast.common.batches import Batch
+from wauc_fast.training import sample
+from wauc_fast.training.validation import reading_of
 
-X, Y = dataset(1024).tensors
-BATCHES, VALIDATION = list(zip(X.split(64), Y.split(64), strict=True)), [dataset(seed=7).tensors]
-
-
-def trainer_for(loss, rate=0.02, model=None, **options):
-    model = model or network()
-    return SACCL(model, loss, optim.Adam(model.parameters(), rate), **options)
-
-
-def said(trainer, batches=BATCHES, epochs=4, **options):
-    with warnings.catch_warnings(record=True, action="always") as caught:
-        trainer.fit(batches, epochs, progress=False, **options)
-    assert all(each.category is TrainingWarning for each in caught)
-    return [str(each.message) for each in caught]
-
-
-@pytest.mark.parametrize("clip", [None, 1e-3])
-def test_a_record(clip, capsys):
-    trainer = trainer_for(LOSSES["cost_space"](), max_grad_norm=clip)
-    history = trainer.fit(BATCHES, 2, validation=VALIDATION)
-    (x, y), record = VALIDATION[0], json.loads(json.dumps(history))[-1]
-    assert_close(record["trivial_cost"], wauc_fast.expected_cost(y, 0 * y, COSTS, prior=0.3))
-    assert_close(record["auc"], wauc_fast.auc(y, trainer.model(x)))
-    if clip is None:
-        assert_close(record["gradient_norm"], gradients_of(trainer.model).norm())
-    assert record["gradient_norm"] > 0.01 and history.stop_reason == "epochs"
-    assert "trivial_cost" in capsys.readouterr().err
-    axes = wauc_fast.plot_history(history, Figure().subplots())
-    assert [len(each.lines) for each in axes.figure.axes] == [2, 3] and "epochs" in axes.get_title()
-
-
-def test_why_a_run_stopped():
-    def callback(record):
-        if record["epoch"] == 2:
-            raise StopIteration
-
-    options = {"validation": VALIDATION, "progress": False}
-    history = trainer_for(LOSSES["wauc"]()).fit(BATCHES, 9, callback=callback, **options)
-    assert (len(history), history.stop_reason) == (2, "callback")
-    history = trainer_for(LOSSES["cost_space"]()).fit(BATCHES, 99, patience=1, **options)
-    assert len(history) < 99 and history.stop_reason == "patience"
+WITH_BASELINE = LOSSES | {"bce": nn.BCEWithLogitsLoss}
 
 
 @pytest.mark.parametrize("validation", [None, VALIDATION])
@@ -74,6 +39,11 @@ def test_a_network_that_a_high_rate_has_killed(validation):
     assert "Nothing was learnt: the AUC" in message and "learning rate" in message
 
 
+def test_a_run_is_judged_by_how_it_ends():
+    batches = BATCHES * 6 + [(x, y.roll(1)) for x, y in BATCHES] * 2
+    assert "Nothing was learnt" in said(trainer_for(LOSSES["cost_space"]()), batches, 1)[0]
+
+
 def test_logits_that_explode():
     batches = [(3000 * x, y) for x, y in BATCHES]
     model = nn.Linear(3, 1).double()
@@ -81,161 +51,146 @@ def test_logits_that_explode():
     assert "logits have exploded" in said(trainer_for(LOSSES["wauc"](), 0.3, model), batches)[0]
 
 
-def test_no_pair_to_rank_and_no_weight_moved():
-    single = list(zip(X[:9].split(1), Y[:9].split(1), strict=True))
-    (message,) = said(trainer_for(LOSSES["partial_auc"]()), single)
-    assert "loss was 0 throughout" in message
-    (message,) = said(trainer_for(LOSSES["wauc"](), 0))
-    assert "no weight moved" in message
+def test_no_pair_to_rank_is_refused_but_a_perfect_ranking_is_not():
+    loss = LOSSES["partial_auc"](surrogate="tight")
+    with pytest.raises(ValueError, match="loss was 0 throughout.*larger batches"):
+        said(trainer_for(loss), batches_of(X[:30], Y[:30], 1))
+    model = nn.Linear(1, 1).double()
+    nn.init.constant_(model.weight, 2)
+    assert said(trainer_for(loss, model=model), batches_of(Y[:, None], Y), 2) == []
+
+
+def test_weights_that_never_move_are_refused_unless_the_optimiser_has_converged():
+    with pytest.raises(RuntimeError, match="no weight moved"):
+        said(trainer_for(LOSSES["wauc"](), 0), epochs=2)
+    model = nn.Linear(3, 1).double()
+    optimizer = optim.LBFGS(model.parameters(), tolerance_grad=1e-4)
+    trainer = SACCL(model, nn.BCEWithLogitsLoss(), optimizer)
+    trainer.step((X, Y))
+    converged = model.weight.clone()
+    assert said(trainer, [(X, Y)], 20) == [] and torch.equal(model.weight, converged)
+
+
+@pytest.mark.parametrize("name", WITH_BASELINE)
+@pytest.mark.parametrize(
+    "unlabelled", [lambda y: 0 * y - 100, lambda y: y * torch.nan, lambda y: (y, 0 * y)]
+)
+def test_a_run_with_no_label_is_refused_after_one_epoch(name, unlabelled, tmp_path):
+    model = network()
+    trainer = SACCL(model, WITH_BASELINE[name](), optim.AdamW(model.parameters()))
+    batches = [(x, unlabelled(y)) for x, y in BATCHES[:2]]
+    with pytest.raises(ValueError, match="no row had a label"):
+        said(trainer, batches, checkpoint=tmp_path / "run.pt")
+    assert trainer.epoch == 0 and not list(tmp_path.iterdir())
+
+
+def test_one_class_is_refused_but_small_shares_of_a_positive_are_not():
+    with pytest.raises(ValueError, match="of one class"):
+        said(trainer_for(nn.BCEWithLogitsLoss()), batches_of(X, 0 * Y), 2)
+    assert said(trainer_for(nn.BCEWithLogitsLoss()), batches_of(X, 0.3 * Y), 2) == []
 
 
 @pytest.mark.parametrize("kind", [CostSpaceLoss, WAUCLoss])
-def test_a_rate_far_from_the_declared_one(kind):
-    (message,) = said(trainer_for(kind(COSTS, 0.01)))
-    assert "against 0.01" in message and "sampling_prior" in message
+def test_a_rate_far_from_the_declared_one_is_refused_after_one_epoch(kind):
+    trainer = trainer_for(kind(COSTS, 0.01))
+    with pytest.raises(ValueError, match=f"against 0.01.*sampling_prior={Y.mean():.2g}"):
+        said(trainer)
+    assert trainer.epoch == 0
     assert said(trainer_for(kind(COSTS, 0.01, sampling_prior=0.3))) == []
     weighted = [(x, (y, torch.where(y > 0, 0.025, 1))) for x, y in BATCHES]
-    assert not any("rate is far" in each for each in said(trainer_for(kind(COSTS, 0.01)), weighted))
+    assert said(trainer_for(kind(COSTS, 0.01)), weighted, 1) == []
 
 
-@pytest.mark.parametrize("path", ["host", "device"])
-@pytest.mark.parametrize(
-    ("values", "odd"),
-    [((0, 1, 255), True), ((1, 2, 2), True), ((0, 255, 255), False), ((-1, 1, -100), False)],
-)
-def test_a_third_kind_of_target_is_said_once(make_loss, path, values, odd, request):
-    if path == "device":
-        request.getfixturevalue("device_path")
+def test_the_label_whose_rate_is_far_is_named():
+    x, y, _ = labelled_batch(512)
+    loss = CostSpaceLoss(COSTS, [0.3, 0.01, 0.3])
+    with pytest.raises(ValueError, match="against 0.01 for label 1"):
+        said(trainer_for(loss, model=network(outputs=3)), [(x, y)])
+
+
+def test_chance_may_explain_the_rate_of_a_few_images():
+    """The pixels of one image are alike, so they count as one row."""
+    target = torch.zeros(8, 500)
+    target[0] = 1
+    images = (target + torch.randn(8, 500))[..., None]
+    model = nn.Sequential(nn.Linear(1, 1), nn.Flatten())
+    assert said(trainer_for(CostSpaceLoss(COSTS, 0.02), model=model), [(images, target)], 1) == []
+
+
+def test_the_rest_of_a_sorted_epoch_is_not_judged(tmp_path):
+    order = Y.argsort()
+    batches = batches_of(X[order], Y[order])
+    options = {"checkpoint": tmp_path / "run.pt", "checkpoint_every": 12}
+    trainer = trainer_for(LOSSES["cost_space"]())
+    interrupt(trainer, after=13)
+    with pytest.raises(Interrupted):
+        said(trainer, batches, 1, **options)
+    assert said(trainer_for(LOSSES["cost_space"]()), batches, 1, **options) == []
+
+
+@pytest.mark.parametrize(("rows", "period"), [(1, 2), (8, 16), (8, 64), (600, 3), (9000, 5)])
+def test_periodic_targets_are_counted_exactly_and_sampled_evenly(rows, period, monkeypatch):
+    monkeypatch.setattr(sample, "KEPT_ELEMENTS", 2**10)
+    target = (torch.arange(min(3000 * rows, 27_000)) % period < period // 2).float()[:, None]
+    kept = sample.Sample(reading_of(nn.BCEWithLogitsLoss()))
+    for part in target.split(rows):
+        kept.add(Batch(part, part, None), examples=len(part))
+    assert_close(kept.totals()[0], [(1 - target).sum(), target.sum(), len(target)])
+    found = kept.rows().target
+    assert 2**8 < len(found) <= 2**10
+    assert abs(found.mean() - target.mean()) < 3 * 0.5 / len(found) ** 0.5
+
+
+@pytest.mark.parametrize("name", WITH_BASELINE)
+@pytest.mark.parametrize("last", [nn.Sigmoid(), nn.Softmax(0)], ids=["Sigmoid", "Softmax"])
+def test_a_model_that_gives_probabilities_is_refused(name, last):
+    model = nn.Sequential(network(), last, nn.Flatten(0))
+    message = f"ends in a {type(last).__name__}"
+    with pytest.raises(ValueError, match=message):
+        trainer_for(WITH_BASELINE[name](), model=model).step(BATCHES[0])
+    with pytest.raises(ValueError, match=message):
+        accumulate_gradients(model, WITH_BASELINE[name](), BATCHES[:2])
+
+
+def test_a_sigmoid_that_is_hidden_is_named_and_one_that_does_no_harm_is_not():
+    model = nn.Sequential(network(), nn.Sigmoid(), nn.ReLU())
+    (message,) = said(trainer_for(LOSSES["cost_space"](), model=model))
+    assert "look like probabilities" in message and "Sigmoid" in message
+    model = nn.Sequential(network(), nn.Sigmoid())
+    assert said(trainer_for(LOSSES["partial_auc"](surrogate="tight"), model=model), epochs=2) == []
+
+
+@pytest.mark.parametrize("values", [(0, 1, 255), (1, 2, 2)])
+def test_a_third_kind_of_target_is_refused_on_a_device(make_loss, values, device_path):
     kind = Y.long() + (Y > 0) * (torch.arange(len(Y)) % 5 == 0)
-    batches = list(zip(X.split(64), torch.tensor(values)[kind].split(64), strict=True))
-    assert (
-        sum("trains as positive" in each for each in said(trainer_for(make_loss()), batches)) == odd
-    )
+    with pytest.raises(ValueError, match="would train as positive"):
+        said(trainer_for(make_loss()), batches_of(X, torch.tensor(values)[kind]), 1)
 
 
-def test_a_losss_first_call_looks_at_the_targets(make_loss):
-    loss, target = make_loss(), torch.tensor([0, 1, 255, 0])
-    with pytest.warns(TrainingWarning, match="0, 1, 255.*ignore_index"):
-        loss(X[:4, 0], target)
-    loss(X[:4, 0], target)
-    make_loss(ignore_index=255)(X[:4, 0], target)
-    for first in 0, 1:
-        with pytest.raises(ValueError, match="3 classes.*one label for each class"):
-            make_loss()(X[:4, 0], first + torch.tensor([0, 1, 2, 0]))
+@pytest.mark.parametrize("values", [(0, 255), (-1, 1)])
+def test_two_codes_that_a_half_parts_are_targets(make_loss, values, device_path):
+    target = torch.tensor(values)[Y.long()]
+    target[::9] = -100
+    assert said(trainer_for(make_loss()), batches_of(X, target), 1) == []
+
+
+def test_stray_targets_are_refused_in_validation_and_under_cross_entropy():
+    stray = Y.where(torch.arange(len(Y)) % 9 > 0, 255)
+    with pytest.raises(ValueError, match="0, 1, 255"):
+        said(trainer_for(LOSSES["cost_space"]()), validation=[(X, stray)])
+    with pytest.raises(ValueError, match="255, outside 0 to 1"):
+        said(trainer_for(nn.BCEWithLogitsLoss()), [(X, stray)], 1)
 
 
 def test_statistics_that_overflow_in_float16():
-    model, batches = (
-        network(normalised=True, dtype=torch.float32),
-        [(x.float(), y) for x, y in BATCHES],
-    )
+    model = network(normalised=True, dtype=torch.float32)
+    batches = [(x.float(), y) for x, y in BATCHES]
     model.register_buffer("mask", torch.tensor(-torch.inf))  # which is meant to be so
     options = {"autocast": torch.float16, "scaler": torch.amp.GradScaler("cpu", init_scale=4)}
     assert said(trainer_for(LOSSES["cost_space"](), model=model, **options), batches, 2) == []
     batches[3][0][0, 0] = 9e4
     with pytest.raises(RuntimeError, match=r"buffer 1\.running_mean is not finite.*bfloat16"):
         said(trainer_for(LOSSES["cost_space"](), model=model, **options), batches)
-
-
-def test_a_skipped_step_does_not_move_the_scheduler():
-    scaler, model = torch.amp.GradScaler("cpu", init_scale=4), network(dtype=torch.float32)
-    trainer = trainer_for(LOSSES["wauc"](), model=model, scaler=scaler, schedule_every="step")
-    trainer.scheduler = optim.lr_scheduler.StepLR(trainer.optimizer, 1, 0.9)
-    for k, (x, y) in enumerate(BATCHES):
-        trainer.step((x.float() / (k % 5 != 1), y))
-    assert trainer.scheduler.last_epoch == len(BATCHES) - 3
-
-
-def test_the_baseline_takes_the_same_batches_and_is_judged_by_cost():
-    trainer, (x, y) = trainer_for(nn.BCEWithLogitsLoss()), VALIDATION[0]
-    batches = [(x, y > 0) for x, y in BATCHES]
-    with pytest.raises(ValueError, match="pass costs="):
-        trainer.fit(batches, validation=VALIDATION)
-    options = {"validation": VALIDATION, "costs": COSTS, "prior": 0.1, "progress": False}
-    record = trainer.fit(batches, 3, **options)[-1]
-    expected = wauc_fast.expected_cost(y, trainer.model(x), COSTS, prior=0.1)
-    assert_close(record["validation_cost"], expected)
-
-
-def test_resume_chooses(tmp_path):
-    path, options = tmp_path / "run.pt", {"progress": False}
-    with pytest.raises(FileNotFoundError, match="no checkpoint at"):
-        trainer_for(LOSSES["wauc"]()).fit(BATCHES, checkpoint=path, resume=True)
-    (old := trainer_for(LOSSES["wauc"]())).fit(BATCHES, checkpoint=path, **options)
-    new = trainer_for(LOSSES["wauc"](), 0.05)
-    (message,) = said(new, epochs=1, checkpoint=path)
-    assert "Nothing was left to train" in message and "resume=False" in message
-    (new := trainer_for(LOSSES["wauc"](), 0.05)).fit(
-        BATCHES, checkpoint=path, resume=False, **options
-    )
-    assert not torch.equal(parameters_of(new.model), parameters_of(old.model))
-    assert len(new.fit(BATCHES, 2, checkpoint=path, resume=True, **options)) == 2
-
-
-@pytest.mark.parametrize(
-    ("kind", "change"),
-    [
-        (CostSpaceLoss, {"sampling_prior": 0.5}),
-        (CostSpaceLoss, {"temperature": 0.1}),
-        (CostSpaceLoss, {"bce_weight": 0.5}),
-        (CostSpaceLoss, {"soft_targets": True}),
-        (WAUCLoss, {"inner": wauc_fast.ConvexPenalized()}),
-        (WAUCLoss, {"inner": wauc_fast.Penalized(reading="literal")}),
-        (WAUCLoss, {"bandwidth": 0.45}),
-        (WAUCLoss, {"kernel": "logistic"}),
-        (WAUCLoss, {"damping": 1.0}),
-    ],
-)
-def test_a_state_knows_its_settings(kind, change):
-    ((name, value),), saved = change.items(), kind(COSTS, 0.3, **change)
-    assert f"{name}={value!r}" in repr(saved)
-    kind(COSTS, 0.3, **change).load_state_dict(saved.state_dict())
-    with pytest.warns(TrainingWarning, match=f"its {name} is"):
-        kind(COSTS, 0.3).load_state_dict(saved.state_dict())
-
-
-def test_an_iterable_dataset_gets_a_new_order_each_epoch():
-    class Stream(IterableDataset):
-        epochs = ()
-
-        def set_epoch(self, epoch):
-            self.epochs += (epoch,)
-
-        def __iter__(self):
-            return zip(X, Y, strict=True)
-
-    assert said(trainer_for(LOSSES["wauc"]()), DataLoader(stream := Stream(), 256), 3) == []
-    assert stream.epochs == (0, 1, 2)
-
-
-def test_an_entry_that_is_marked_as_a_folder_is_refused(tmp_path):
-    said(trainer_for(LOSSES["wauc"]()), epochs=1, checkpoint=(path := tmp_path / "run.pt"))
-    with zipfile.ZipFile(path) as archive:
-        entries = [(each, archive.read(each)) for each in archive.infolist()]
-    with zipfile.ZipFile(path, "w") as archive:
-        for entry, data in entries:
-            entry.external_attr |= 0x10 * entry.filename.endswith("data/3")
-            archive.writestr(entry, data)
-    with pytest.raises(ValueError, match="damaged.*data/3 is marked as a folder"):
-        said(trainer_for(LOSSES["wauc"]()), checkpoint=path)
-
-
-def test_a_checkpoint_that_hits_a_size_limit_names_its_path(tmp_path):
-    trainer = trainer_for(
-        LOSSES["wauc"](), model=nn.Sequential(nn.Linear(3, 9000), nn.Linear(9000, 1)).double()
-    )
-    limits, handler = (
-        resource.getrlimit(resource.RLIMIT_FSIZE),
-        signal.signal(signal.SIGXFSZ, signal.SIG_IGN),
-    )
-    resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, limits[1]))
-    try:
-        with pytest.raises(OSError, match=r"too large.*run\.pt"):
-            trainer.fit(BATCHES[:1], checkpoint=tmp_path / "run.pt", progress=False)
-    finally:
-        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-        signal.signal(signal.SIGXFSZ, handler)
-    assert not list(tmp_path.iterdir())
 
 
 def test_sound_runs_of_unusual_models_and_losses_are_left_alone():
@@ -254,20 +209,51 @@ def test_sound_runs_of_unusual_models_and_losses_are_left_alone():
     assert said(trainer_for(TwoLogits(COSTS, 0.3), model=model.to(X.dtype))) == []
 
 
-def test_stray_targets_are_found_in_validation_and_under_cross_entropy():
-    stray = Y.where(torch.arange(len(Y)) % 9 > 0, 255)
-    trainer = trainer_for(LOSSES["cost_space"]())
-    assert "0, 1, 255" in said(trainer, validation=[(X, stray)])[0]
-    assert "outside 0 to 1" in said(trainer_for(nn.BCEWithLogitsLoss()), [(X, stray)], 1)[0]
+def test_a_loss_that_only_follows_the_protocol_is_watched():
+    class Own(nn.Module):
+        label_axis = None
+        ignore_index = 7
+        distributed = False
+        costs = COSTS
+        prior = sampling_prior = 0.01
+
+        def forward(self, logits, target, weight=None):
+            return (logits[:, 0] - target).square().mean()
+
+    with pytest.raises(ValueError, match="against 0.01"):
+        said(trainer_for(Own()), batches_of(X, Y.where(X[:, 1] > 0, 7)))
 
 
-def test_a_run_is_judged_by_how_it_ends():
-    batches = BATCHES * 6 + [(x, y.roll(1)) for x, y in BATCHES] * 2
-    assert "Nothing was learnt" in said(trainer_for(LOSSES["cost_space"]()), batches, 1)[0]
+class WithoutFloat64(torch.Tensor):
+    """A stand-in for a tensor on MPS: nothing makes float64 of it, and `cpu` takes it off there."""
+
+    @classmethod
+    def __torch_function__(cls, function, types, arguments=(), options=None):
+        result = super().__torch_function__(function, types, arguments, options)
+        if function is torch.Tensor.cpu:
+            return result.as_subclass(torch.Tensor)
+        if isinstance(result, cls):
+            with torch._C.DisableTorchFunctionSubclass():
+                if result.dtype == torch.float64:
+                    raise TypeError("MPS has no float64")
+        return result
 
 
-def test_states_can_be_averaged():
-    states = [LOSSES["wauc"]().state_dict() for _ in range(3)]
-    mean = {key: sum(each[key] for each in states) / 3 for key in states[0]}
-    with warnings.catch_warnings(action="error"):
-        assert not LOSSES["wauc"]().load_state_dict(mean).missing_keys
+def test_validation_with_an_ignored_label_needs_no_float64(make_labelled):
+    x, y, weight = (each.float() for each in labelled_batch(256))
+    on_device = x.as_subclass(WithoutFloat64), y.as_subclass(WithoutFloat64)
+    with pytest.raises(TypeError, match="no float64"):
+        on_device[1].double()
+
+    def record(validation):
+        trainer = trainer_for(make_labelled(), model=network(outputs=3, dtype=torch.float32))
+        return trainer.fit([(x, (y, weight))], validation=[validation], progress=False)
+
+    assert record(on_device) == record((x, y))
+
+
+def test_the_health_checks_need_no_float64():
+    batches = [tuple(each.float().as_subclass(WithoutFloat64) for each in b) for b in BATCHES]
+    batches[0][1][0] = -100
+    trainer = trainer_for(nn.BCEWithLogitsLoss(), model=network(dtype=torch.float32))
+    assert said(trainer, batches, 2) == []

@@ -6,8 +6,8 @@ import pytest
 import torch
 
 import wauc_fast
-from tests.tolerances import SINGLE, assert_close
 from tests.small_models import COSTS, LABELLED, LOSSES, parameters_of, same_state, state_of
+from tests.tolerances import SINGLE, assert_close
 
 transformers = pytest.importorskip("transformers")
 
@@ -33,7 +33,7 @@ def examples(rows, labels=None, seed=0):
     ]
 
 
-def trainer_for(folder, model, loss, data, held_out=None, **settings):
+def trainer_for(folder, model, loss, data, held_out=None, costs=None, **settings):
     quiet = {"report_to": [], "disable_tqdm": True, "use_cpu": True, "save_strategy": "no"}
     plain = {
         "optim": "sgd",
@@ -43,7 +43,7 @@ def trainer_for(folder, model, loss, data, held_out=None, **settings):
     }
     args = transformers.TrainingArguments(str(folder), **quiet | plain | settings)
     return wauc_fast.CostTrainer(
-        model, args, criterion=loss, train_dataset=data, eval_dataset=held_out
+        model, args, criterion=loss, costs=costs, train_dataset=data, eval_dataset=held_out
     )
 
 
@@ -152,18 +152,52 @@ def test_the_evaluation_loss_ignores_order_and_batch_size(tmp_path, name):
 @pytest.mark.parametrize("outputs", [2, 3])
 def test_three_classes_are_refused(tmp_path, outputs, device_path):
     data = [row | {"labels": torch.tensor(k % 3)} for k, row in enumerate(examples(16))]
-    with pytest.raises(ValueError, match="one label for each class"):
+    with pytest.raises(ValueError, match="MulticlassRule|one label for each class"):
         trainer_for(tmp_path, model_for(outputs), LOSSES["wauc"](), data).train()
 
 
-def test_a_run_that_went_wrong_says_so(tmp_path):
-    loss, settings = wauc_fast.CostSpaceLoss(COSTS, 0.001), {"max_steps": 20, "learning_rate": 0}
-    with pytest.warns(wauc_fast.TrainingWarning) as caught:
-        trainer_for(tmp_path, model_for(1), loss, examples(160), **settings).train()
-    assert [str(each.message)[:18] for each in caught] == [
-        "The batches' posit",
-        "Nothing was learnt",
-    ]
+def test_a_run_that_went_wrong_is_stopped(tmp_path):
+    trainer = trainer_for(
+        tmp_path, model_for(1), wauc_fast.CostSpaceLoss(COSTS, 0.001), examples(96)
+    )
+    with pytest.raises(ValueError, match="positive rate is far.*sampling_prior"):
+        trainer.train()
+    assert trainer.state.epoch == 1
+    settings = {"max_steps": 20, "learning_rate": 0}
+    with pytest.raises(RuntimeError, match="no weight moved"):
+        trainer_for(tmp_path, model_for(1), LOSSES["wauc"](), examples(160), **settings).train()
+
+
+def test_a_sigmoid_is_refused(tmp_path):
+    model = model_for(1)
+    model.classifier = torch.nn.Sequential(model.classifier, torch.nn.Sigmoid())
+    with pytest.raises(ValueError, match="ends in a Sigmoid"):
+        trainer_for(tmp_path, model, LOSSES["wauc"](), examples(16)).train()
+
+
+@pytest.mark.parametrize(("outputs", "parts"), [(1, 1), (2, 2), (3, 2)])
+def test_cross_entropy_is_a_baseline(tmp_path, outputs, parts):
+    data = examples(32, 3 if outputs == 3 else None)
+    logits, target, weight = by_hand(model_for(outputs), data)
+    known = target >= 0
+    rows = logits[known], target[known].float(), weight.expand_as(target)[known]
+    loss = torch.nn.BCEWithLogitsLoss()
+    settings = {"per_device_train_batch_size": 32 // parts, "gradient_accumulation_steps": parts}
+    trainer = trainer_for(
+        tmp_path, model_for(outputs), loss, data, data, COSTS, max_steps=1, **settings
+    )
+    cost = wauc_fast.expected_cost(rows[1], rows[0], COSTS, sample_weight=rows[2])
+    assert_close(trainer.evaluate()["eval_expected_cost"], cost, SINGLE)
+    expected = torch.nn.functional.binary_cross_entropy_with_logits(*rows) / rows[2].mean()
+    assert_close(trainer.train().training_loss, expected, SINGLE)
+
+
+def test_a_baseline_needs_costs_only_to_be_judged_by_them(tmp_path):
+    given = tmp_path, model_for(1), torch.nn.BCEWithLogitsLoss(), None, examples(8)
+    figures = trainer_for(*given).evaluate()
+    assert figures["eval_loss"] > 0 and "eval_expected_cost" not in figures
+    with pytest.raises(ValueError, match="pass costs="):
+        trainer_for(*given, metric_for_best_model="expected_cost")
 
 
 def test_versions_that_shrink_an_accumulated_gradient_are_refused(tmp_path, monkeypatch):

@@ -10,7 +10,6 @@ from torch.utils.checkpoint import checkpoint
 from torch.utils.data import DataLoader, WeightedRandomSampler
 
 import wauc_fast
-from tests.tolerances import assert_close
 from tests.small_models import (
     COSTS,
     dataset,
@@ -23,6 +22,7 @@ from tests.small_models import (
     state_of,
     value_and_gradient,
 )
+from tests.tolerances import assert_close
 from wauc_fast import SACCL, accumulate_gradients
 
 

@@ -37,3 +37,11 @@ def from_every_rank(value: Any, world: int) -> list[Any]:
     if world > 1:
         dist.all_gather_object(gathered, value)
     return gathered
+
+
+def from_first_rank(value: Any, world: int) -> Any:
+    """Unlike a gather, it puts only one copy on each rank's device."""
+    sent = [value]
+    if world > 1:
+        dist.broadcast_object_list(sent, src=0)
+    return sent[0]

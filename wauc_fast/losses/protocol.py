@@ -1,6 +1,6 @@
 """All that the trainers ask of a loss."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 from torch import Tensor
 
@@ -11,7 +11,8 @@ class Bilevel(Protocol):
 
     A loss of your own may leave out `steps`, and then SACCL repeats the call. It needs `weight`
     only if its batches have weights. If it also has `stepped_loss`, which does both from one
-    reading of a batch, SACCL calls that.
+    reading of a batch, SACCL calls that. A Neumann series is passed to an `outer_loss` that has
+    the argument `neumann`.
     """
 
     def inner_step(
@@ -29,3 +30,43 @@ class Labelled(Protocol):
 
     @property
     def label_axis(self) -> int | None: ...
+
+
+@runtime_checkable
+class Rowwise(Labelled, Protocol):
+    """A loss that takes `(logits, target, weight)`, and reads them as `common/batches.py` does.
+
+    The trainers check the health of its batches. If it has `soft_targets` and that is true, a
+    target is a share of a positive.
+    """
+
+    @property
+    def ignore_index(self) -> int: ...
+
+    @property
+    def distributed(self) -> bool: ...
+
+
+@runtime_checkable
+class ForCosts(Protocol):
+    """A loss that validation judges by its expected cost.
+
+    If it also has `sampling_prior`, the trainers refuse batches whose positive rate is far from it.
+    """
+
+    @property
+    def costs(self) -> Any: ...
+
+    @property
+    def prior(self) -> Any: ...
+
+
+@runtime_checkable
+class ForRange(Protocol):
+    """A loss that validation judges by its partial AUC.
+
+    If it is `Rowwise` too, a checkpoint records its range and its `surrogate`.
+    """
+
+    @property
+    def fpr_range(self) -> tuple[float, float]: ...

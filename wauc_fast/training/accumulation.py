@@ -25,7 +25,11 @@ def accumulate_gradients(
     Summing the parts' losses is wrong for a loss that is not a mean over rows. So a first pass
     without a graph collects the logits, and a second carries their gradient through the model.
 
-    `batches` are as for `SACCL`, and `scaler` scales the gradient, as it would `backward`'s.
+    Args:
+        model: It is run twice on each part, with the same dropout masks.
+        criterion: The loss, which is called once.
+        batches: The parts, each in a form that `SACCL` takes.
+        scaler: A `GradScaler`. It scales the gradient, as it would that of `backward`.
 
     >>> model, loss = torch.nn.Linear(2, 1), CostSpaceLoss(0.9, prior=0.1)
     >>> parts = [(torch.randn(8, 2), torch.arange(8) == 0) for _ in range(4)]
@@ -73,7 +77,7 @@ def same_draws(model: nn.Module) -> AbstractContextManager[Any]:
 
 def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
     """One batch for `criterion`. The parts may differ in every size but their number of labels."""
-    axis = criterion.label_axis if isinstance(criterion, Labelled) else None
+    axis = _label_axis(criterion)
     read = [as_batch(*part, axis) for part in parts]
 
     def join(columns: list[Tensor]) -> Tensor:
@@ -91,7 +95,19 @@ def joined(parts: list[Scored], criterion: nn.Module) -> Scored:
 
 def on_label_axis(rows: Tensor, criterion: nn.Module) -> Tensor:
     """From (rows, labels). Axes of size 1 put the labels where the loss looks for them."""
-    axis = criterion.label_axis if isinstance(criterion, Labelled) else None
+    axis = _label_axis(criterion)
     if axis is None:
         return rows.flatten()
-    return rows.T[(None,) * axis] if axis >= 0 else rows[(...,) + (None,) * (-1 - axis)]
+    if axis >= 0:
+        return rows.T.reshape(*[1] * axis, *rows.T.shape)
+    return rows.reshape(*rows.shape, *[1] * (-1 - axis))
+
+
+def _label_axis(criterion: nn.Module) -> int | None:
+    if isinstance(criterion, Labelled):
+        return criterion.label_axis
+    if isinstance(criterion, nn.BCEWithLogitsLoss):  # its factors for each label are broadcast
+        for factors in criterion.pos_weight, criterion.weight:
+            if factors is not None and factors.numel() > 1:
+                return -factors.squeeze(0).ndim
+    return None

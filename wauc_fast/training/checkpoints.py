@@ -12,11 +12,11 @@ from torch import nn
 
 from wauc_fast.common import legacy
 from wauc_fast.common.atomic import FilePath, atomic_write
-from wauc_fast.common.ranks import from_every_rank, own_rank
+from wauc_fast.common.ranks import from_every_rank, from_first_rank, own_rank
 from wauc_fast.common.trees import mapped
 from wauc_fast.training import shards
 
-FORMAT = 1
+FORMAT = 2
 #: MS-DOS's bit for a directory, in a ZIP entry's attributes.
 FOLDER = 0x10
 
@@ -30,6 +30,20 @@ def require_known_format(state: Any) -> None:
             f"The checkpoint has format {version}, but this release reads up to {FORMAT}. "
             "Upgrade wauc."
         )
+
+
+def migrated(state: Any) -> dict[str, Any]:
+    """A state of any known format, in today's."""
+    require_known_format(state)
+    if state["wauc_checkpoint"] == FORMAT:
+        return state
+    # Format 1 has no record of its run, and its only partial-AUC surrogate was the tight bound.
+    state = state | {"wauc_checkpoint": FORMAT}
+    if "run" in state:
+        state["run"] = {"steps": 0, "identity": None} | state["run"]
+    if "(fpr_range=" in state.get("loss", ""):
+        state["loss"] = state["loss"].removesuffix(")") + ", surrogate='tight')"
+    return state
 
 
 def require_keys(state: dict[str, Any], *keys: str) -> None:
@@ -69,7 +83,7 @@ def save(state: dict[str, Any], path: FilePath, model: nn.Module, world: int) ->
     if not shards.is_sharded(model):
         _on_first_rank(lambda: write(state, Path(path)), world)
         return
-    folder = Path(path) / from_every_rank(shards.PREFIX + uuid.uuid4().hex[:8], world)[0]
+    folder = Path(path) / from_first_rank(shards.PREFIX + uuid.uuid4().hex[:8], world)
     folder.parent.mkdir(exist_ok=True)
     marked, tensors = shards.split(state, model)
     shards.write(tensors, folder)
@@ -97,7 +111,9 @@ def load(path: FilePath, model: nn.Module, world: int) -> dict[str, Any] | None:
 
     try:
         found = _on_first_rank(first, world)
-        return found if found is None or not sharded else _with_shards(found, given, model, world)
+        if found is None:
+            return None
+        return migrated(_with_shards(found, given, model, world) if sharded else found)
     except Exception as error:  # torch raises many kinds
         reason = str(error).split("\n")[0] or type(error).__name__
         raise ValueError(f"Cannot resume from {path}, which is left as it is: {reason}") from None
@@ -120,7 +136,7 @@ def _on_first_rank(work: Callable[[], Any], world: int) -> Any:
             found = work()
         except Exception as error:
             found = error
-    found = from_every_rank(found, world)[0]
+    found = from_first_rank(found, world)
     if isinstance(found, Exception):
         raise found
     return found

@@ -19,7 +19,16 @@ from wauc_fast.common.ranks import from_every_rank, own_rank, world_size
 from wauc_fast.common.warning import TrainingWarning
 from wauc_fast.training import checkpoints, loaders
 from wauc_fast.training.health import Health, diverged
-from wauc_fast.training.models import LoaderBatch, device_of, evaluating, scored, unwrapped
+from wauc_fast.training.identity import Identity, Settings, settings_of
+from wauc_fast.training.models import (
+    LoaderBatch,
+    device_of,
+    evaluating,
+    needs_closure,
+    scored,
+    set_mode,
+    unwrapped,
+)
 from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.shards import is_sharded
 from wauc_fast.training.validation import Judge
@@ -48,6 +57,7 @@ class Stepper(Protocol):
 
     model: nn.Module
     criterion: nn.Module
+    optimizer: torch.optim.Optimizer
     scheduler: Any
     schedule_every: Literal["epoch", "step"]
     scaler: torch.amp.GradScaler | None
@@ -121,6 +131,7 @@ class Run:
     def train(
         self,
         epochs: int,
+        settings: Settings,
         fresh_batches: bool,
         neumann: int | None,
         callback: Callable[[Record], object] | None,
@@ -129,7 +140,7 @@ class Run:
         device = device_of(self.model)
         # NCCL gathers objects through the current GPU, which the caller may not have set.
         with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
-            self._resume()
+            self._resume(settings)
             earlier = len(self.history)
             if earlier >= epochs or self._out_of_patience():
                 warnings.warn(
@@ -147,8 +158,9 @@ class Run:
                 returned = self.history[-1 - self._epochs_since_best()]
             losses = [record["loss"] for record in self.history[earlier:]]
             try:
-                self.health.end_run(losses, returned.get("auc"))
-            finally:  # a warning may have been made an error
+                may_rest = needs_closure(self.trainer.optimizer)
+                self.health.end_run(losses, returned.get("auc"), may_rest=may_rest)
+            finally:
                 if restores and self.best is not None:
                     self.model.load_state_dict(self.best["model"])
                     self.criterion.load_state_dict(self.best["criterion"])
@@ -188,6 +200,7 @@ class Run:
         loaders.set_epoch(self.loader, self.trainer.epoch)
         outer, inner = loaders.Passes(self.loader), loaders.Passes(self.loader, endless=True)
         tally, pending = self._caught_up(outer, inner), []
+        whole = not tally.steps
         bar.update(tally.steps)
         for batch in outer:
             fresh = inner if fresh_batches else None
@@ -210,6 +223,7 @@ class Run:
         if not tally.counted:
             raise diverged("the loss is", len(self.history) + 1)
         self.health.require_finite(len(self.history) + 1)
+        self.health.end_epoch(whole=whole)  # before the save, so that a refused epoch is not kept
         return tally
 
     def _read(self, pending: list[Tensor], tally: Tally) -> None:
@@ -240,6 +254,7 @@ class Run:
     def _finish_epoch(self, tally: Tally) -> Record:
         trainer, loss = self.trainer, tally.total / tally.counted
         record = {"epoch": len(self.history) + 1, "loss": loss}
+        set_mode(trainer.optimizer, training=False)
         if self.validation is not None and self.judge is not None:
             record |= self._validate(self.validation, self.judge)
         record["gradient_norm"] = tally.gradient_norm
@@ -253,7 +268,6 @@ class Run:
             trainer.scheduler.step(*([record.get("validation_cost", loss)] if plateau else []))
         trainer.epoch += 1
         self._save(None)
-        self.health.end_epoch()
         return record
 
     def _validate(self, batches: Iterable[LoaderBatch], judge: Judge) -> Record:
@@ -276,8 +290,10 @@ class Run:
     def _save(self, under_way: dict[str, Any] | None) -> None:
         if self.path is None:
             return
+        set_mode(self.trainer.optimizer, training=False)
         drawn = loaders.random_state(self.loader, device_of(self.model))
         run = {"history": list(self.history), "best": self.best, "steps": self.steps}
+        run["identity"] = self.identity.record(settings_of(self.trainer))
         run["random"] = from_every_rank(drawn, self.world)
         if under_way is not None:
             run["under_way"] = from_every_rank(under_way, self.world)
@@ -285,26 +301,37 @@ class Run:
             {**self.trainer.state_dict(), "run": run}, self.path, self.model, self.world
         )
 
-    def _resume(self) -> None:
+    def _resume(self, settings: Settings) -> None:
         if self.path is None:
             return
         Path(self.path).parent.mkdir(parents=True, exist_ok=True)
+        sources = {"loader": self.loader, "validation": self.validation}
+        self.identity = Identity(settings, sources, self.world)
         saved = checkpoints.load(self.path, self.model, self.world) if self.resume else None
         if saved is None and self.resume is True:
             raise FileNotFoundError(f"resume=True, but there is no checkpoint at {self.path}.")
         if saved is None:
             return
-        if "run" in saved:
-            checkpoints.require_keys(saved["run"], "history", "best", "random")
+        run = saved.get("run")  # a saved `state_dict` has none
+        record = None
+        if run is not None:
+            checkpoints.require_keys(run, "history", "best", "random", "steps", "identity")
+            record = run["identity"]
+        if record is not None:
+            checkpoints.require_keys(record, "first_settings", "settings", "data")
+            if self.resume == "auto":
+                self.identity.require_same(record, settings_of(self.trainer), self.path)
+            self.identity.go_on_from(record)
+        set_mode(self.trainer.optimizer, training=False)  # as it was when it was saved
         self.trainer.load_state_dict(saved)
-        if "run" not in saved:
-            return
-        run, rank = saved["run"], own_rank(self.world) % len(saved["run"]["random"])
-        self.history, self.best, self.steps = (
-            History(run["history"]),
-            run["best"],
-            run.get("steps", 0),
-        )
+        if run is not None:
+            self._take_up(run)
+
+    def _take_up(self, run: dict[str, Any]) -> None:
+        rank = own_rank(self.world) % len(run["random"])
+        self.history = History(run["history"])
+        self.best = run["best"]
+        self.steps = run["steps"]
         if self.history:
             for each in self.loader, self.validation:
                 loaders.start_workers(each)

@@ -3,24 +3,27 @@
 import copy
 import math
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
+from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.outputs import log_odds_of, logits_of
 from wauc_fast.common.ranks import world_size
 from wauc_fast.common.warning import TrainingWarning
+from wauc_fast.costs import CostsLike
 from wauc_fast.losses.gradient import with_gradient
-from wauc_fast.losses.protocol import Labelled
+from wauc_fast.losses.protocol import ForCosts, ForRange, Labelled, Rowwise
 from wauc_fast.metrics.by_label import for_each_label, mean_of_known
 from wauc_fast.training import checkpoints
 from wauc_fast.training.accumulation import first_pass, on_label_axis
 from wauc_fast.training.health import Health
 from wauc_fast.training.models import moved, unwrapped
 from wauc_fast.training.objective import Objective, Scored
-from wauc_fast.training.validation import ForCosts, Judge
+from wauc_fast.training.validation import Judge
 
 try:
     import transformers
@@ -44,9 +47,17 @@ class CostTrainer(transformers.Trainer):
     With gradient accumulation, a step has the loss and the gradient of the joined batch, at the
     price of a second forward pass. Evaluation leaves the loss's state alone, and reports
     `eval_expected_cost` (`eval_partial_auc` for `PartialAUCLoss`). Checkpoints hold that state.
-    A run that has gone wrong says so, as in `SACCL.fit`.
+    A run that has gone wrong is stopped, as in `SACCL.fit`.
 
-    `criterion` is one of the three losses. The other arguments are those of `transformers.Trainer`.
+    Args:
+        model: As in `transformers.Trainer`.
+        args: Its `TrainingArguments`.
+        *more: Its further arguments.
+        criterion: One of our losses, or `BCEWithLogitsLoss` for a baseline.
+        costs: What evaluation judges by, in place of the loss's own. `BCEWithLogitsLoss` has none,
+            so without them it reports only `eval_loss`.
+        prior: The positive rate at which evaluation judges, in place of the loss's own.
+        **options: The further keyword arguments of `transformers.Trainer`.
 
     >>> from tempfile import mkdtemp
     >>> from transformers import BertConfig, BertForSequenceClassification, TrainingArguments
@@ -57,14 +68,26 @@ class CostTrainer(transformers.Trainer):
     """
 
     def __init__(
-        self, model: Any = None, args: Any = None, *more: Any, criterion: nn.Module, **options: Any
+        self,
+        model: Any = None,
+        args: Any = None,
+        *more: Any,
+        criterion: nn.Module,
+        costs: CostsLike | Sequence[CostsLike] | None = None,
+        prior: ArrayLike | None = None,
+        **options: Any,
     ) -> None:
         if options.get("compute_loss_func") or getattr(args, "label_smoothing_factor", 0):
             raise ValueError(
                 "CostTrainer trains by criterion alone: leave out compute_loss_func and "
                 "label_smoothing_factor."
             )
-        if str(getattr(args, "metric_for_best_model", "")).endswith("expected_cost"):
+        loss = unwrapped(criterion)
+        picks_by_cost = str(getattr(args, "metric_for_best_model", "")).endswith("expected_cost")
+        has_costs = costs is not None or isinstance(loss, ForCosts)
+        if not has_costs and (picks_by_cost or prior is not None):
+            raise ValueError(f"To evaluate by cost with {loss}, pass costs=... as well.")
+        if picks_by_cost:
             args = copy.copy(args)
             args.greater_is_better = False  # it defaults to True for any name that is not "loss"
         if getattr(args, "gradient_accumulation_steps", 1) > 1 and _shrinks_the_gradient():
@@ -72,7 +95,9 @@ class CostTrainer(transformers.Trainer):
                 f"Transformers {transformers.__version__} divides an accumulated gradient twice. "
                 "Install 5.5.4 or later."
             )
-        self.criterion, self._judge = criterion, Judge(unwrapped(criterion))
+        self.criterion = criterion
+        self._objective = Objective(criterion)
+        self._judge = Judge(loss, costs, prior) if has_costs or isinstance(loss, ForRange) else None
         # With a loss function given, Trainer does not divide the loss by the accumulation steps.
         options["compute_loss_func"] = criterion
         super().__init__(model, args, *more, **options)
@@ -80,9 +105,9 @@ class CostTrainer(transformers.Trainer):
         self._parts: list[Any] = []
         self._shares: list[tuple[Tensor, Tensor]] = []
         self._tables: list[Tensor] | None = None
-        self._first_state = copy.deepcopy(unwrapped(criterion).state_dict())
-        self.add_callback(watcher := _Watcher(unwrapped(criterion)))
-        self._watcher = watcher
+        self._first_state = copy.deepcopy(loss.state_dict())
+        self._watcher = _Watcher(loss)
+        self.add_callback(self._watcher)
 
     def get_batch_samples(self, *arguments: Any, **options: Any) -> Any:
         found = super().get_batch_samples(*arguments, **options)
@@ -96,6 +121,8 @@ class CostTrainer(transformers.Trainer):
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
     ) -> Any:
+        if self._objective.criterion is not self.criterion:
+            self._objective = Objective(self.criterion)
         self.criterion.train(model.training)
         if model.training and len(self._parts) > 1:
             self._shares = self._first_pass(model, self._parts)
@@ -105,7 +132,7 @@ class CostTrainer(transformers.Trainer):
             value, gradient = self._shares.pop(0)
             loss = with_gradient(value, batch.logits, gradient)
         else:
-            loss = Objective(self.criterion).whole_step(batch)
+            loss = self._objective.whole_step(batch)
         if self._tables is not None:
             self._keep(batch)
         elif model.training and self._watcher.health is not None:
@@ -126,12 +153,14 @@ class CostTrainer(transformers.Trainer):
             logits = _one_logit(logits, target)
         if weight is not None and weight.shape == target.shape[:1]:  # a column has one an example
             weight = weight.reshape(-1, *[1] * (logits.ndim - 1))
+        self._objective.require_logits(logits)
         return output, Scored(logits, target, weight)
 
     def _first_pass(self, model: nn.Module, parts: list[Any]) -> list[tuple[Tensor, Tensor]]:
         """For each part: its share of the joined batch's loss, and its logits' gradient."""
-        objective = Objective(self.criterion)
-        loss, leaves = first_pass(model, objective, parts, lambda *given: self._scored(*given)[1])
+        loss, leaves = first_pass(
+            model, self._objective, parts, lambda *given: self._scored(*given)[1]
+        )
         return [(loss.detach() / len(parts), each) for each in torch.autograd.grad(loss, leaves)]
 
     def prediction_step(self, model: nn.Module, inputs: Any, *more: Any, **options: Any) -> Any:
@@ -143,6 +172,8 @@ class CostTrainer(transformers.Trainer):
 
     def _keep(self, batch: Scored) -> None:
         assert self._tables is not None
+        if self._judge is None:
+            return
         table = self._judge.table(batch)
         if self.accelerator.num_processes == 1:
             self._tables.append(table)
@@ -153,39 +184,37 @@ class CostTrainer(transformers.Trainer):
 
     def evaluation_loop(self, *arguments: Any, **options: Any) -> Any:
         tables: list[Tensor] = []
-        self._tables, metric_key_prefix = tables, options.get("metric_key_prefix", "eval")
+        self._tables = tables
         try:
             found: Any = super().evaluation_loop(*arguments, **options)
         finally:
             self._tables = None
         if tables:
-            table = torch.cat(tables)
-            finite = table[..., 0].isfinite().all()
-            cost = (
-                float(mean_of_known(for_each_label(table, self._judge.metric)))
-                if finite
-                else math.nan
-            )
-            found.metrics[f"{metric_key_prefix}_loss"] = self._loss_of_all(table)
-            if isinstance(unwrapped(self.criterion), ForCosts):
-                found.metrics[f"{metric_key_prefix}_expected_cost"] = cost
-            else:
-                found.metrics[f"{metric_key_prefix}_partial_auc"] = 1 - cost
+            prefix = options.get("metric_key_prefix", "eval")
+            for name, value in self._figures(torch.cat(tables)).items():
+                found.metrics[f"{prefix}_{name}"] = value
         return found
+
+    def _figures(self, table: Tensor) -> dict[str, float]:
+        assert self._judge is not None
+        cost = math.nan
+        if table[..., 0].isfinite().all():
+            cost = float(mean_of_known(for_each_label(table, self._judge.metric)))
+        figures = {"expected_cost": cost} if self._judge.by_cost else {"partial_auc": 1 - cost}
+        if isinstance(unwrapped(self.criterion), Rowwise | ForCosts | ForRange):
+            figures["loss"] = self._loss_of_all(table)
+        return figures
 
     def _loss_of_all(self, table: Tensor) -> float:
         """The loss is no mean over rows, so that of the batches would depend on their order."""
         logits, negative, positive = table.to(self.args.device).unbind(2)
-        weight, loss = negative + positive, unwrapped(self.criterion)
+        weight = negative + positive
         parts = logits, (positive / weight).nan_to_num(), weight
-        objective, rows = (
-            Objective(self.criterion),
-            Scored(*(on_label_axis(p, loss) for p in parts)),
-        )
+        rows = Scored(*(on_label_axis(part, unwrapped(self.criterion)) for part in parts))
+        if not self._objective.takes_weight:
+            rows = rows._replace(weight=None)
         with torch.no_grad():
-            return float(
-                objective.whole_step(rows if objective.takes_weight else rows._replace(weight=None))
-            )
+            return float(self._objective.whole_step(rows))
 
     def save_model(self, output_dir: str | None = None, *more: Any, **options: Any) -> None:
         super().save_model(output_dir, *more, **options)
@@ -216,11 +245,12 @@ class CostTrainer(transformers.Trainer):
 
 
 class _Watcher(transformers.TrainerCallback):
-    """Gives `CostTrainer` the warnings of `SACCL.fit`."""
+    """Gives `CostTrainer` the health checks of `SACCL.fit`."""
 
     def __init__(self, loss: nn.Module) -> None:
         self.loss = loss
         self.health: Health | None = None
+        self._whole = True
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self.health = Health(unwrapped(given["model"]), self.loss, world_size(True))
@@ -232,10 +262,14 @@ class _Watcher(transformers.TrainerCallback):
                 stacklevel=2,
             )
 
+    def on_epoch_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        # A resumed run may begin within an epoch.
+        self._whole = float(state.epoch or 0).is_integer()
+
     def on_epoch_end(self, *_: Any, **__: Any) -> None:
         assert self.health is not None
         self.health.require_finite(self.health.epochs + 1)
-        self.health.end_epoch()
+        self.health.end_epoch(whole=self._whole)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         health, self.health = self.health, None

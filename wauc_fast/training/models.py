@@ -1,5 +1,6 @@
 """Running somebody else's model on a batch, without side effects that they did not ask for."""
 
+import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from itertools import chain
@@ -61,9 +62,25 @@ def scored(
         )
     with nullcontext() if autocast is None else torch.autocast(device.type, autocast):
         output = model(*inputs, **keywords)
-    return Scored(
-        logits_of(output) if objective.wants_tensors or keywords else output, target, weight
-    )
+    if objective.wants_tensors or keywords:
+        output = logits_of(output)
+    objective.require_logits(output)
+    return Scored(output, target, weight)
+
+
+def needs_closure(optimizer: torch.optim.Optimizer) -> bool:
+    """Whether it evaluates the loss itself, as L-BFGS does."""
+    closure = inspect.signature(optimizer.step).parameters.get("closure")
+    return closure is not None and closure.default is closure.empty
+
+
+def set_mode(optimizer: Any, *, training: bool) -> None:
+    """An optimiser with `train` and `eval`, as schedulefree's, swaps the model's weights."""
+    if hasattr(optimizer, "train") and hasattr(optimizer, "eval"):
+        if training:
+            optimizer.train()
+        else:
+            optimizer.eval()
 
 
 @contextmanager

@@ -1,11 +1,10 @@
 """Algorithm 1: some steps on the inner problem, then one on the model."""
 
-import inspect
 from collections.abc import Callable, Iterable, Sequence, Sized
 from copy import deepcopy
 from dataclasses import is_dataclass, replace
 from itertools import islice
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -15,29 +14,61 @@ from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.costs import CostsLike
 from wauc_fast.losses.inner_constants import Neumann
-from wauc_fast.losses.partial_auc import PartialAUCLoss
-from wauc_fast.losses.wauc import WAUCLoss
+from wauc_fast.losses.protocol import ForRange, Rowwise
 from wauc_fast.training import checkpoints
 from wauc_fast.training.epochs import History, Record, Run, Watched
 from wauc_fast.training.graphs import Graphs, Outcome
-from wauc_fast.training.models import LoaderBatch, frozen_buffers, scored, unwrapped
+from wauc_fast.training.identity import Settings, settings_of
+from wauc_fast.training.models import (
+    LoaderBatch,
+    frozen_buffers,
+    needs_closure,
+    scored,
+    set_mode,
+    unwrapped,
+)
 from wauc_fast.training.objective import Objective, Scored
 from wauc_fast.training.validation import Judge
 
 
+class _Batches(NamedTuple):
+    """What one step reads. A graph refills these."""
+
+    outer: LoaderBatch
+    #: One for each inner step that has its own.
+    inner: list[LoaderBatch]
+    #: One for each factor of a Neumann series, if those have their own.
+    factors: Any
+
+
+class _Plan(NamedTuple):
+    """What one step does. A graph holds this fixed."""
+
+    #: Inner steps on the outer batch's logits.
+    reused_steps: int
+    series: Neumann | None
+
+
 class SACCL:
-    """Trains any model with any optimiser.
+    """Trains any model with any optimiser, by Algorithm 1 of the weighted-AUC paper.
 
-    A batch is (*inputs, target), or (*inputs, (target, weight)), or a mapping whose "labels" and
-    "weight" go to the loss and the rest to the model by keyword. An output's `.logits` are used.
+    A step is `inner_steps` steps on the thresholds of `criterion`, then one of `optimizer` on the
+    model. A batch is (*inputs, target), or (*inputs, (target, weight)), or a mapping whose "labels"
+    and "weight" go to the loss and the rest to the model by keyword.
 
-    `scheduler` steps after each "epoch" of `fit` or each "step", as `schedule_every` says.
-    `autocast` is the dtype of the model's forward pass. `seed` fixes the Neumann series' draws.
-    With `graph`, a GPU replays the forward pass, the inner steps and the backward pass as one CUDA
-    graph; elsewhere it does nothing.
-
-    A step is Algorithm 1: `inner_steps` steps on the thresholds of `criterion`, then one of
-    `optimizer` on the model. `max_grad_norm` clips the gradient, and `scaler` is for float16.
+    Args:
+        model: It gives logits, or an output with `.logits`.
+        criterion: One of our losses, `BCEWithLogitsLoss` for a baseline, or a loss of your own.
+        optimizer: If it has `train` and `eval`, as schedulefree's do, they are called as needed.
+        inner_steps: Steps on the thresholds before each step on the model.
+        scheduler: A learning-rate scheduler. `ReduceLROnPlateau` is given the validation cost.
+        schedule_every: Whether `scheduler` steps after each "epoch" of `fit`, or each "step".
+        max_grad_norm: The gradient is clipped to this norm.
+        autocast: The dtype of the model's forward pass.
+        scaler: A `GradScaler`, for float16.
+        seed: Fixes the draws of the Neumann series.
+        graph: On a GPU, replay the forward pass, the inner steps and the backward pass as one CUDA
+            graph. Elsewhere it does nothing.
 
     >>> model, loss = torch.nn.Linear(2, 1), CostSpaceLoss(0.9, prior=0.1)
     >>> trainer = SACCL(model, loss, torch.optim.Adam(model.parameters(), 0.05))
@@ -48,6 +79,9 @@ class SACCL:
 
     #: While `fit` runs: the last step's logits, and its gradient's norm before any clipping.
     watched: Watched | None = None
+    #: The optimiser's settings as the user gave them, and as the last `fit` left them.
+    _settings_asked: Settings
+    _settings_left: Settings | None = None
 
     def __init__(
         self,
@@ -75,8 +109,7 @@ class SACCL:
         self.epoch = 0
         self._draws = torch.Generator().manual_seed(seed)
         self._objective, self._graphs = Objective(criterion), Graphs() if graph else None
-        closure = inspect.signature(optimizer.step).parameters.get("closure")
-        self._needs_closure = closure is not None and closure.default is closure.empty
+        self._needs_closure = needs_closure(optimizer)
         if self._needs_closure and scaler is not None and scaler.is_enabled():
             raise ValueError(
                 f"A GradScaler cannot skip a step of {type(optimizer).__name__}, which evaluates "
@@ -92,29 +125,39 @@ class SACCL:
     ) -> Tensor:
         """One iteration. It returns the loss as a tensor, so that nothing waits for the device.
 
-        There is one inner step for each of `inner_batches` (of an iterator, `inner_steps` are
-        taken). Without them the inner steps reuse this batch's logits. `neumann` replaces the
-        exact diagonal with a series; an integer N draws one of at most N terms.
+        Args:
+            batch: The batch of the step on the model.
+            inner_batches: One inner step is taken on each; of an iterator, `inner_steps` are used.
+                Without them, the inner steps reuse the logits of `batch`.
+            neumann: A series that replaces the exact division by the inner curvature. An integer N
+                draws one of at most N terms. A loss with no implicit term ignores it.
         """
         if self._objective.criterion is not self.criterion:
             self._objective = Objective(self.criterion)
-        series, reused, fresh = self._series(neumann), self.inner_steps, []
+        set_mode(self.optimizer, training=True)
+        batches = _Batches(outer=batch, inner=[], factors=None)
+        plan = _Plan(reused_steps=self.inner_steps, series=self._series(neumann))
+        if plan.series is not None:
+            batches = batches._replace(factors=plan.series.batches)
+            plan = plan._replace(series=replace(plan.series, batches=None))
         if inner_batches is not None and self._objective.bilevel is not None:
             count = None if isinstance(inner_batches, Sized) else self.inner_steps
-            reused, fresh = 0, list(islice(inner_batches, count))
+            batches = batches._replace(inner=list(islice(inner_batches, count)))
+            plan = plan._replace(reused_steps=0)
 
         def gradient() -> Tensor:
-            nonlocal reused, fresh
-            batches = batch, fresh, None if series is None else series.batches
-            settings = reused, None if series is None else replace(series, batches=None)
+            nonlocal batches, plan
             if self._graphs is None:
-                loss, outer = self._gradient(batches, settings)
+                loss, outer = self._gradient(batches, plan)
             else:
-                parts = self._captured_parts()
-                loss, outer = self._graphs.run(self._gradient, batches, settings, parts)
+                loss, outer = self._graphs.run(
+                    self._gradient, batches, plan, self._captured_parts()
+                )
             if self.watched is not None:
                 self.watched.batch = outer
-            reused, fresh = 0, []  # L-BFGS evaluates the loss several times in one step
+            if self._needs_closure:  # L-BFGS evaluates the loss several times in one step
+                batches = batches._replace(inner=[])
+                plan = plan._replace(reused_steps=0)
             self._clip()
             return loss
 
@@ -147,27 +190,43 @@ class SACCL:
 
         A record has `epoch`, the mean `loss`, and the last step's `gradient_norm`. With
         `validation` it also has `validation_cost`, the `trivial_cost` of using no model, and `auc`.
-        Those are at the loss's own `costs` and `prior`, unless others are given, as
-        `BCEWithLogitsLoss` needs. A run that has gone wrong raises, or gives a `TrainingWarning`.
+        A run that has gone wrong raises, and one that may have gives a `TrainingWarning`.
 
-        `fresh_batches` draws the inner steps' own batches from `loader`, as Algorithm 1 does.
-        With `patience`, training stops after that many epochs without a lower validation cost, and
-        the best weights are restored; without it the last weights stay. `callback` receives each
-        record, and may raise `StopIteration`.
-
-        `checkpoint` is saved after each epoch, and every `checkpoint_every` steps. For a model
-        under `fully_shard` it is a folder. `resume` is True to require it, False to replace it, or
-        "auto". In a resumed run `epochs` counts the earlier ones too.
+        Args:
+            loader: The training batches. It is gone through once for each epoch.
+            epochs: How many. In a resumed run this counts the earlier ones too.
+            fresh_batches: Draw the inner steps' own batches from `loader`, as Algorithm 1 does.
+            neumann: As in `step`.
+            validation: Batches on which each epoch is judged.
+            patience: Stop after this many epochs without a lower validation cost, and restore the
+                best weights. Without it, the last weights stay.
+            callback: Receives each record, and may raise `StopIteration` to end the run.
+            checkpoint: The file that is saved after each epoch; under `fully_shard`, a folder.
+            checkpoint_every: Also save it every so many steps.
+            progress: Show a progress bar.
+            resume: "auto" goes on from `checkpoint` if it exists, but refuses one of other data or
+                other optimiser settings. True requires it, and takes your word that it is this
+                run's. False replaces it.
+            costs: What validation judges by, in place of the loss's own. `BCEWithLogitsLoss` has
+                none, so it needs them.
+            prior: The positive rate at which validation judges, in place of the loss's own.
         """
         if validation is None and not (costs is None and prior is None):
             raise ValueError("costs and prior are for validation, but there is none.")
         judge = None if validation is None else Judge(unwrapped(self.criterion), costs, prior)
         run = Run(self, loader, validation, judge, patience, checkpoint, checkpoint_every, resume)
+        # What a scheduler did in the last call, which may have been interrupted, is no new setting.
+        if (settings := settings_of(self)) != self._settings_left:
+            self._settings_asked = settings
         self.watched = Watched()
         try:
-            return run.train(as_count(epochs, "epochs"), fresh_batches, neumann, callback, progress)
+            epochs = as_count(epochs, "epochs")
+            return run.train(
+                epochs, self._settings_asked, fresh_batches, neumann, callback, progress
+            )
         finally:
             del self.watched
+            self._settings_left = settings_of(self)
 
     def state_dict(self) -> dict[str, Any]:
         """A copy of all that a step depends on, which loads with `weights_only=True`."""
@@ -181,12 +240,19 @@ class SACCL:
         }
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
-        """A state for another loss, other costs or another grid is refused, and nothing changes."""
-        checkpoints.require_known_format(state)
+        """A state for another loss, other costs or another grid is refused, and nothing changes.
+
+        Args:
+            state: What `state_dict` gave, or a checkpoint of `fit` as `torch.load` reads it.
+        """
+        state = checkpoints.migrated(state)
         parts = self._parts()
         checkpoints.require_keys(state, "loss", "epoch", "draws", "model", "criterion", "optimizer")
         if state["loss"] != (ours := self._loss_name()):
-            raise ValueError(f"The saved state is for {state['loss']}, but the loss is {ours}.")
+            raise ValueError(
+                f"The saved state is for {state['loss']}, but the loss is {ours}. Build the loss "
+                "as it was built then."
+            )
         for name in "scheduler", "scaler":
             if (name in state) != (name in parts):
                 owner = "The saved state" if name in state else "This SACCL"
@@ -209,9 +275,12 @@ class SACCL:
             self._graphs = Graphs()  # a loss may compute otherwise with the loaded state
 
     def _loss_name(self) -> str:
+        """With the settings that no state of the loss would show."""
         loss = unwrapped(self.criterion)
-        span = f"(fpr_range={loss.fpr_range})" if isinstance(loss, PartialAUCLoss) else ""
-        return type(loss).__name__ + span
+        if not (isinstance(loss, Rowwise) and isinstance(loss, ForRange)):
+            return type(loss).__name__
+        surrogate = getattr(loss, "surrogate", None)
+        return f"{type(loss).__name__}(fpr_range={loss.fpr_range}, surrogate={surrogate!r})"
 
     def _parts(self) -> dict[str, Any]:
         parts = {
@@ -227,26 +296,27 @@ class SACCL:
         if neumann is None:
             return None
         terms = None if is_dataclass(neumann) else as_count(neumann, "neumann")
-        if not isinstance(unwrapped(self.criterion), WAUCLoss):
-            return None  # only the paper's loss has an implicit term to estimate
+        if not self._objective.takes_neumann:
+            return None  # it has no implicit term to estimate
         if terms is None:
             return neumann
         return Neumann(terms, depth=int(torch.randint(terms, (), generator=self._draws)))
 
-    def _gradient(self, batches: Any, settings: tuple[int, Neumann | None]) -> Outcome:
+    def _gradient(self, batches: _Batches, plan: _Plan) -> Outcome:
         """The part of a step that a graph replays: from the batches to each parameter's `.grad`."""
-        (batch, fresh, factors), (reused, series), objective = batches, settings, self._objective
-        for each in self._scored_aside(fresh):
-            objective.inner_steps(each, 1)
-        if series is not None and factors is not None:
-            series = replace(series, batches=self._scored_aside(factors))
+        for each in self._scored_aside(batches.inner):
+            self._objective.inner_steps(each, 1)
+        series = plan.series
+        if series is not None and batches.factors is not None:
+            series = replace(series, batches=self._scored_aside(batches.factors))
         self.optimizer.zero_grad()
-        outer = scored(self.model, batch, objective, self.autocast)
+        outer = scored(self.model, batches.outer, self._objective, self.autocast)
         options = {} if series is None else {"neumann": series}
-        loss = objective.stepped_loss(outer, reused, **options)
+        loss = self._objective.stepped_loss(outer, plan.reused_steps, **options)
         (loss if self.scaler is None else self.scaler.scale(loss)).backward()
-        readable = isinstance(outer.logits, Tensor)
-        return loss.detach(), outer._replace(logits=outer.logits.detach()) if readable else None
+        if not isinstance(outer.logits, Tensor):
+            return loss.detach(), None
+        return loss.detach(), outer._replace(logits=outer.logits.detach())
 
     def _captured_parts(self) -> tuple[Any, ...]:
         return self.model, self.criterion, self.optimizer, self.scaler, self.autocast

@@ -1,33 +1,51 @@
 """What the trainers judge a model by."""
 
 from collections.abc import Callable, Iterable
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
-from wauc_fast.common.batches import Batch, as_batch, read_rows
+from wauc_fast.common.batches import Batch, Rows, as_batch, read_rows
 from wauc_fast.common.ranks import from_every_rank
 from wauc_fast.costs import costs_or_law
 from wauc_fast.costs.labels import label_count, laws_by_label, rates_by_label
-from wauc_fast.losses.bilevel import BilevelLoss
-from wauc_fast.losses.partial_auc import PartialAUCLoss
+from wauc_fast.losses.protocol import ForCosts, ForRange, Rowwise
 from wauc_fast.losses.targets import check_batch
 from wauc_fast.metrics.by_label import LabelMetric, as_table, for_each_label, mean_of_known
-from wauc_fast.metrics.cost import expected_cost
+from wauc_fast.metrics.cost import cost_under_law
 from wauc_fast.metrics.ranking import auc, partial_auc
-from wauc_fast.training.objective import Scored
+from wauc_fast.training.objective import IGNORED, Scored
 
 
-@runtime_checkable
-class ForCosts(Protocol):
-    costs: Any
-    prior: Any
+class Reading(NamedTuple):
+    """How a loss reads its batches."""
+
+    label_axis: int | None
+    labels: int | None
+    ignore_index: int
+    #: Whether a metric counts a target between 0 and 1 as that share of a positive.
+    soft: bool
+    #: Whether the loss does.
+    shares: bool
+
+    def batch(self, scored: Scored) -> Batch:
+        return as_batch(*scored, self.label_axis, self.labels)
+
+    def rows(self, batch: Batch) -> Rows:
+        return read_rows(batch, self.ignore_index, soft=self.soft)
 
 
-@runtime_checkable
-class ForRange(Protocol):
-    fpr_range: tuple[float, float]
+def reading_of(loss: nn.Module, labels: int | None = None) -> Reading:
+    """Under a loss that does not say, axis 1 holds the `labels`, if any."""
+    if not isinstance(loss, Rowwise):
+        return Reading(None if labels is None else 1, labels, IGNORED, soft=False, shares=True)
+    soft = getattr(loss, "soft_targets", False)
+    return Reading(loss.label_axis, _own_labels(loss), loss.ignore_index, soft=soft, shares=soft)
+
+
+def _own_labels(loss: object) -> int | None:
+    return label_count(loss.prior) if isinstance(loss, ForCosts) else None
 
 
 class Judge:
@@ -37,36 +55,29 @@ class Judge:
     """
 
     def __init__(self, loss: nn.Module, costs: Any = None, prior: Any = None) -> None:
-        self.loss, self.labels = loss, None
-        self.metric: LabelMetric
         if isinstance(loss, ForCosts):
-            costs, prior = (
-                loss.costs if costs is None else costs,
-                loss.prior if prior is None else prior,
-            )
+            costs = loss.costs if costs is None else costs
+            prior = loss.prior if prior is None else prior
+        labels = _own_labels(loss) or label_count(prior)
+        self.loss = loss
+        self.by_cost = costs is not None
+        self._reading = reading_of(loss, labels)
+        self._checks_targets = isinstance(loss, Rowwise)
+        self.metric: LabelMetric
         if costs is not None:
-            self.labels = getattr(loss, "labels", None) or label_count(prior)
-            laws = laws_by_label(costs, self.labels)
-            for law in laws:
-                costs_or_law(law)  # refuse bad costs now, not an epoch later
-            priors: Any = [None] if prior is None else rates_by_label(prior, "prior", self.labels)
-            self.metric = lambda k, y, z, w: expected_cost(
-                y, z, laws[k % len(laws)], prior=priors[k % len(priors)], sample_weight=w
-            )
+            self.metric = _cost_of_a_label(costs, prior, labels)
         elif isinstance(loss, ForRange):
-            self.metric = lambda k, y, z, w: 1 - partial_auc(y, z, loss.fpr_range, sample_weight=w)
+            self.metric = lambda _, y, z, w: 1 - partial_auc(y, z, loss.fpr_range, sample_weight=w)
         else:
             raise ValueError(f"To validate by cost with {loss}, pass costs=... as well.")
 
-    def table(self, batch: Scored) -> Tensor:
-        """`as_table` of a batch, read as the loss reads it, on the host."""
-        ours = isinstance(self.loss, BilevelLoss | PartialAUCLoss)
-        ignore_index: Any = self.loss.ignore_index if ours else -100
-        soft = ours and getattr(self.loss, "soft_targets", False)
-        read = as_read(batch, self.loss, self.labels)
-        if ours:
-            check_batch(self.loss, read)
-        return as_table(read_rows(read, ignore_index, soft=soft)).cpu()
+    def table(self, scored: Scored) -> Tensor:
+        """`as_table` of a batch, read as the loss reads it."""
+        # On the host from the start, since the checks use float64, which a device may lack.
+        batch = Batch._make(p if p is None else p.cpu() for p in self._reading.batch(scored))
+        if self._checks_targets:
+            check_batch(self.loss, batch)
+        return as_table(self._reading.rows(batch))
 
     def figures(
         self, batches: Iterable[Scored], world: int, diverged: Callable[[], Exception]
@@ -84,21 +95,35 @@ class Judge:
             raise ValueError(
                 "Only one class is present in the validation batches, so they have no cost."
             )
-        # With no model, all the rows of a class are as one.
-        trivial = torch.diag_embed(table.sum(0, dtype=torch.float64))[:, 1:].transpose(0, 1)
         return {
             "validation_cost": float(mean_of_known(costs)),
-            "trivial_cost": float(for_each_label(trivial, self.metric).nanmean()),
+            "trivial_cost": float(for_each_label(_with_no_model(table), self.metric).nanmean()),
             "auc": mean_auc(table),
         }
 
 
-def as_read(batch: Scored, loss: nn.Module, labels: int | None = None) -> Batch:
-    """As (rows, labels). Under a loss that is not ours, axis 1 holds the `labels`, if any."""
-    if isinstance(loss, BilevelLoss | PartialAUCLoss):
-        return as_batch(*batch, loss.label_axis, getattr(loss, "labels", None))
-    return as_batch(*batch, None if labels is None else 1, labels)
+def _cost_of_a_label(costs: Any, prior: Any, labels: int | None) -> LabelMetric:
+    laws = laws_by_label(costs, labels)
+    for law in laws:
+        costs_or_law(law)  # refuse bad costs now, not an epoch later
+    priors: Any = [None] if prior is None else rates_by_label(prior, "prior", labels)
+
+    def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Any:
+        law = laws[label % len(laws)]  # one may serve every label
+        rate = priors[label % len(priors)]
+        return cost_under_law(positive, scores, law, prior=rate, sample_weight=weight)
+
+    return cost
+
+
+def _with_no_model(table: Tensor) -> Tensor:
+    """A table of two rows with equal scores: all the negatives, and all the positives."""
+    totals = table.sum(0, dtype=torch.float64)
+    rows = totals.new_zeros(2, *totals.shape)
+    rows[0, :, 1] = totals[:, 1]
+    rows[1, :, 2] = totals[:, 2]
+    return rows
 
 
 def mean_auc(table: Tensor) -> float:
-    return float(for_each_label(table, lambda k, y, z, w: auc(y, z, sample_weight=w)).nanmean())
+    return float(for_each_label(table, lambda _, y, z, w: auc(y, z, sample_weight=w)).nanmean())
