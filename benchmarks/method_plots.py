@@ -4,10 +4,10 @@ import numpy as np
 from matplotlib.figure import Figure
 
 import wauc_fast
+from benchmarks.convergence_errors import as_row, from_rows
 from benchmarks.experiment import Results, Row, parser
 from tests.convergence import trainers
 from tests.ref import consistency
-from wauc_ref.convergence import Report
 
 ESTIMATES = {
     "m = 0.2, from WAUC": {"shrinking": False},
@@ -20,9 +20,9 @@ ESTIMATES = {
 }
 
 
-def squares(name: str, fault: str | None) -> list[Row]:
-    report = trainers.on_the_network(name, fault)
-    return [{"horizons": report.horizons, "squares": report.squares.tolist()}]
+def rate_of(method: str, fault: str | None) -> list[Row]:
+    report = trainers.on_the_network(method, fault, chains=2 if fault else 4)
+    return [as_row(report)]
 
 
 def errors(name: str) -> list[Row]:
@@ -35,11 +35,12 @@ def main(arguments: list[str] | None = None) -> None:
     results = Results("method_plots", options)
     figures = {name: Figure(figsize=(9, 4), layout="constrained") for name in ("rate", "estimator")}
     rate, estimator = (each.subplots() for each in figures.values())
-    runs = [*((name, None) for name in (*trainers.RIGHT, "defaults")), *trainers.CONTROLS]
-    for name, fault in runs:
-        results.run({"line": name, "fault": fault}, squares, name, fault)
-        report = Report(results.rows[-1]["horizons"], np.array(results.rows[-1]["squares"]))
-        label = f"{name}, {fault}" if fault else name
+    runs: list[tuple[str, str | None]] = [(method, None) for method in trainers.METHODS]
+    runs += [(method, fault) for fault, method in trainers.CONTROLS.items()]
+    for method, fault in runs:
+        results.run({"line": method, "fault": fault}, rate_of, method, fault)
+        report = from_rows([results.rows[-1]])
+        label = f"{method}, {fault}" if fault else method
         print(f"\n{label}\n{report}")
         report.plot(rate, label=label)
     for name in ESTIMATES:

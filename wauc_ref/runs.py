@@ -11,21 +11,20 @@ The adapter is a generator, which yields the flat parameters after each step:
 import copy
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wauc_ref.inputs import Floats, numbers, positive_rows, require_both_classes
-from wauc_ref.problems.cost_space import CostSpaceProblem
-from wauc_ref.problems.wauc import WAUCProblem
+from wauc_ref.problems.protocol import Problem
 from wauc_ref.saccl import LinearModel, Model
 
-Problem = WAUCProblem | CostSpaceProblem
 #: Features as (rows, columns), and labels of 0 and 1.
 Data = tuple[Floats, NDArray[np.int64]]
 
-INNER_STEPS, OWN_ROWS, OWN_COLUMNS = 2, 200, 6
+INNER_STEPS = 2
+OWN_ROWS, OWN_COLUMNS = 200, 6
 #: A strong decay holds the model off the loss's own optimum, where the implicit term nearly
 #: vanishes. It also makes a run forget its start quickly.
 OWN_MODEL = LinearModel(weight_decay=1.5)
@@ -35,7 +34,8 @@ OWN_MODEL = LinearModel(weight_decay=1.5)
 class Setup:
     """Where a trainer starts. `model` has `logits` and `gradient`, which includes weight decay."""
 
-    problem: Problem
+    #: The trainer's own copy of the problem that was given, and so of that class.
+    problem: Any
     model: Any
     parameters: Floats
     step_size: float
@@ -58,29 +58,31 @@ class Steps(Sequence[Step]):
     """Batches drawn with replacement. One that lacks a class is drawn again: Eq. (9) needs both."""
 
     def __init__(self, data: Data, count: int, size: int, rng: np.random.Generator) -> None:
-        self._data, y = data, data[1]
-        self._rows = rows = rng.integers(len(y), size=(count, INNER_STEPS + 1, size), dtype="int32")
+        y = data[1]
+        rows = rng.integers(len(y), size=(count, INNER_STEPS + 1, size), dtype="int32")
         while (alike := np.ptp(y[rows], axis=2) == 0).any():
             rows[alike] = rng.integers(len(y), size=(alike.sum(), size))
             if alike.mean() > 0.5:  # with so rare a class, drawing again would take too long
                 for label in 0, 1:
                     rows[alike, label] = rng.choice(np.flatnonzero(y == label), alike.sum())
+        self._data = data
+        self._rows = rows
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def __getitem__(self, index: Any) -> Any:
+    @overload
+    def __getitem__(self, index: int) -> Step: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> list[Step]: ...
+
+    def __getitem__(self, index: int | slice) -> Step | list[Step]:
         if isinstance(index, slice):
             return [self[k] for k in range(len(self))[index]]
         X, y = self._data
         *inner, outer = ((X[rows], y[rows]) for rows in self._rows[index])
         return Step(inner, outer)
-
-
-def read_problem(problem: Any) -> Problem:
-    if not isinstance(problem, WAUCProblem | CostSpaceProblem):
-        raise TypeError(f"problem must be a WAUCProblem or a CostSpaceProblem, not {problem!r}.")
-    return problem
 
 
 def as_array(value: Any) -> NDArray[Any]:
@@ -93,11 +95,10 @@ def as_array(value: Any) -> NDArray[Any]:
 def read_data(data: tuple[ArrayLike, ArrayLike] | None, problem: Problem) -> Data:
     """The caller's (X, y), or two clouds of points on which the implicit term matters."""
     if data is None:
-        # Under Eq. (9) only the positives lie off centre, so that the two classes' pulls on a
-        # threshold do not cancel. The repaired loss is steeper, and would be noisy so far out.
-        share, offset = (
-            (0.5, 4) if isinstance(problem, WAUCProblem) else (problem.sampling_prior, 1)
-        )
+        # Only the positives lie off centre, so that the two classes' pulls on a threshold do not
+        # cancel. A loss that weighs rows by a sampling prior is steeper, and noisy so far out.
+        share = getattr(problem, "sampling_prior", 0.5)
+        offset = 1 if hasattr(problem, "sampling_prior") else 4
         y = (np.arange(OWN_ROWS) < OWN_ROWS * np.clip(share, 0.1, 0.9)).astype(np.int64)
         X = np.random.default_rng(0).normal(size=(OWN_ROWS, OWN_COLUMNS))
         X[:, 0] += offset * y
@@ -124,9 +125,8 @@ def setup_for(
             f"model must have initial_parameters(features, rng), as LinearModel does: {model!r}."
         )
     inner_step_size = min(1.0, step_size)
-    if isinstance(problem, WAUCProblem):
-        lipschitz = problem.objectives([0.0, 0.0], [0, 1])[0].lipschitz
-        inner_step_size = min(1 / lipschitz, 4 * step_size)
+    if hasattr(problem, "lipschitz"):
+        inner_step_size = min(1 / problem.lipschitz, 4 * step_size)
     parameters = model.initial_parameters(data[0].shape[1], rng)
     return Setup(problem, model, parameters, step_size, float(inner_step_size))
 

@@ -9,8 +9,7 @@ from numpy.typing import ArrayLike
 
 from wauc_ref.inputs import Floats, amounts, positive_number, whole_number
 from wauc_ref.neumann import Neumann
-from wauc_ref.problems.cost_space import CostSpaceProblem
-from wauc_ref.problems.wauc import WAUCProblem
+from wauc_ref.problems.protocol import Problem
 
 #: (X, target), or (X, (target, weight)).
 Examples = tuple[ArrayLike, Any]
@@ -25,7 +24,10 @@ class Model(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LinearModel:
-    """Its parameters are one weight per feature, then the bias. `weight_decay` acts on them all.
+    """Its parameters are one weight per feature, then the bias. 
+
+    Args:
+        weight_decay: Each parameter times this is added to its gradient, the bias included.
 
     >>> LinearModel().logits(np.array([2.0, 1.0]), [[0.0], [3.0]]).tolist()
     [1.0, 7.0]
@@ -34,7 +36,12 @@ class LinearModel:
     weight_decay: float = 0.0
 
     def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
-        """(rows,), from the (rows, features) `X`."""
+        """Each row's logit, as (rows,).
+
+        Args:
+            parameters: The flat parameters.
+            X: The rows, as (rows, features).
+        """
         features = np.asarray(X, dtype=np.float64)
         if features.ndim != 2 or features.shape[1] + 1 != len(parameters):
             raise ValueError(
@@ -44,12 +51,23 @@ class LinearModel:
         return features @ parameters[:-1] + parameters[-1]
 
     def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
-        """By the parameters, with the weight decay, given the gradient by each row's logit."""
+        """The gradient by the parameters, with the weight decay.
+
+        Args:
+            parameters: The flat parameters.
+            X: The rows, as (rows, features).
+            per_logit: The gradient by each row's logit.
+        """
         from_data = np.append(per_logit @ np.asarray(X, dtype=np.float64), per_logit.sum())
         return from_data + self.weight_decay * parameters
 
     def initial_parameters(self, features: int, rng: np.random.Generator) -> Floats:
-        """A random start, for rows of so many `features`."""
+        """A random start.
+
+        Args:
+            features: The number of columns of X.
+            rng: The source of the draws.
+        """
         return rng.normal(size=features + 1) / np.sqrt(features + 1)
 
 
@@ -58,7 +76,10 @@ class NetworkModel:
     """One layer of `hidden` tanh units: the logit is v . tanh(W x + b) + a.
 
     Its parameters are W row by row, then b, v and a, which is their order in torch.
-    `weight_decay` acts on them all.
+
+    Args:
+        hidden: The number of tanh units.
+        weight_decay: Each parameter times this is added to its gradient, the biases included.
 
     >>> model = NetworkModel(hidden=16)
     >>> model.initial_parameters(64, np.random.default_rng(0)).shape
@@ -73,25 +94,43 @@ class NetworkModel:
         amounts(self.weight_decay, "weight_decay")
 
     def logits(self, parameters: Floats, X: ArrayLike) -> Floats:
-        """(rows,), from the (rows, features) `X`."""
+        """Each row's logit, as (rows,).
+
+        Args:
+            parameters: The flat parameters.
+            X: The rows, as (rows, features).
+        """
         return self._units(parameters, X) @ parameters[-1 - self.hidden : -1] + parameters[-1]
 
     def gradient(self, parameters: Floats, X: ArrayLike, per_logit: Floats) -> Floats:
-        """By the parameters, with the weight decay, given the gradient by each row's logit."""
-        units, v = self._units(parameters, X), parameters[-1 - self.hidden : -1]
+        """The gradient by the parameters, with the weight decay.
+
+        Args:
+            parameters: The flat parameters.
+            X: The rows, as (rows, features).
+            per_logit: The gradient by each row's logit.
+        """
+        units = self._units(parameters, X)
+        v = parameters[-1 - self.hidden : -1]
         per_unit = np.outer(per_logit, v) * (1 - units**2)
         by_W, by_b = per_unit.T @ np.asarray(X, dtype=np.float64), per_unit.sum(axis=0)
         from_data = np.concatenate([by_W.ravel(), by_b, per_logit @ units, [per_logit.sum()]])
         return from_data + self.weight_decay * parameters
 
     def initial_parameters(self, features: int, rng: np.random.Generator) -> Floats:
-        """A random start, for rows of so many `features`."""
+        """A random start.
+
+        Args:
+            features: The number of columns of X.
+            rng: The source of the draws.
+        """
         W = rng.normal(size=self.hidden * features) / np.sqrt(features)
         v = rng.normal(size=self.hidden) / np.sqrt(self.hidden)
         return np.concatenate([W, np.zeros(self.hidden), v, [0.0]])
 
     def _units(self, parameters: Floats, X: ArrayLike) -> Floats:
-        features, h = np.asarray(X, dtype=np.float64), self.hidden
+        features = np.asarray(X, dtype=np.float64)
+        h = self.hidden
         if features.ndim != 2 or len(parameters) != (features.shape[1] + 2) * h + 1:
             raise ValueError(
                 f"X has shape {features.shape} and there are {len(parameters)} parameters, but "
@@ -104,6 +143,10 @@ class NetworkModel:
 class SACCLState(NamedTuple):
     """The model's parameters, and the problem's inner state.
 
+    Args:
+        parameters: The model's, as one flat array.
+        inner: The problem's, as its `initial_state` and `inner_step` give it.
+
     >>> state = SACCLState(np.zeros(3), WAUCProblem(0.9, prior=0.1).initial_state())
     """
 
@@ -112,7 +155,7 @@ class SACCLState(NamedTuple):
 
 
 def saccl_step(
-    problem: WAUCProblem | CostSpaceProblem,
+    problem: Problem,
     model: Model,
     state: SACCLState,
     inner_batches: Iterable[Examples],
@@ -122,13 +165,21 @@ def saccl_step(
     inner_step_size: float,
     neumann: Neumann | int | None = None,
 ) -> SACCLState:
-    """One inner step for each of `inner_batches`, then one step of gradient descent.
+    """One iteration of Algorithm 1: some inner steps, then one step of gradient descent.
 
-    A batch is (X, target) or (X, (target, weight)). Without `neumann` the implicit term divides by
-    the outer batch's curvature; an integer N stands for `Neumann(N)`. `CostSpaceProblem` has no
-    implicit term.
+    It returns the new `SACCLState`. A batch is (X, target) or (X, (target, weight)).
 
-    It is one iteration of Algorithm 1, and returns the new `SACCLState`.
+    Args:
+        problem: One of the oracle's problems, a `twin`, or any other `convergence.Problem`.
+        model: A `LinearModel` or a `NetworkModel`.
+        state: The parameters and the inner state before the iteration.
+        inner_batches: One inner step is taken on each.
+        outer_batch: The batch of the hypergradient.
+        step_size: The model's step (alpha in the paper).
+        inner_step_size: The inner problem's step (beta in the paper).
+        neumann: The series to use in place of dividing by the outer batch's curvature. An integer
+            N stands for `Neumann(N)`. A problem with no `lipschitz`, such as `CostSpaceProblem`,
+            has no curvature to invert, and does not get it.
 
     >>> problem, batch = CostSpaceProblem(0.9, prior=0.5), ([[-1.0], [1.0]], [0, 1])
     >>> state = SACCLState(np.zeros(2), problem.initial_state())
@@ -137,7 +188,8 @@ def saccl_step(
     True
     """
     positive_number(step_size, "step_size")
-    parameters, inner = np.asarray(state[0], dtype=np.float64), state[1]
+    parameters = np.asarray(state[0], dtype=np.float64)
+    inner = state[1]
 
     def scored(batch: Examples) -> tuple[Floats, ArrayLike, dict[str, Any]]:
         X, target = batch
@@ -148,7 +200,7 @@ def saccl_step(
     for logits, target, options in map(scored, inner_batches):
         inner = problem.inner_step(logits, target, inner, step_size=inner_step_size, **options)
     logits, target, options = scored(outer_batch)
-    if neumann is not None and not isinstance(problem, CostSpaceProblem):
+    if neumann is not None and hasattr(problem, "lipschitz"):
         neumann = neumann if isinstance(neumann, Neumann) else Neumann(neumann)
         if neumann.batches is not None:
             factors = [(z, y, *more.values()) for z, y, more in map(scored, neumann.batches)]

@@ -1,5 +1,7 @@
 """Whole runs and series: right ones pass, and a fault shows at the step that makes it."""
 
+import re
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +15,7 @@ from tests.conformance import fast_adapter
 from tests.convergence.trainers import by_the_oracle, digits, problems
 from tests.small_models import COSTS, LABELLED, LOSSES, value_and_gradient
 from tests.tolerances import assert_close, typical_binning
+from wauc_ref import convergence
 from wauc_ref.conformance import check, check_run, pytorch
 
 DAMPED = wauc_fast.WAUCLoss([0.5, 0.9], 0.3, inner=wauc_fast.Penalized(), bandwidth=0.2)
@@ -92,13 +95,31 @@ def test_a_fault_shows_at_its_first_step(name, dtype, fault, step):
     assert ("It is 1.1 times the right move" in str(report)) == (fault == "a tenth too long")
 
 
+@DTYPES
+@pytest.mark.parametrize("factor", [0.99, 1.01])
+@pytest.mark.parametrize("train", [faulty(None), fast_adapter.train], ids=["exact", "binned"])
+def test_a_step_that_is_a_hundredth_off_is_not_put_down_to_binning(train, factor, dtype):
+    def scaled(setup, steps):
+        return train(replace(setup, step_size=factor * setup.step_size), steps)
+
+    report = check_run(scaled, PROBLEMS["CostSpaceLoss"], dtype=dtype)
+    assert report.part == "the move's length"
+    assert float(re.search(r"about (\S+) times", str(report))[1]) == pytest.approx(factor, abs=1e-3)
+
+
+def test_nor_is_a_loss_that_is_a_hundredth_too_large():
+    loss = LOSSES["cost_space"]()
+    loss.register_forward_hook(lambda module, given, value: 1.01 * value)
+    assert "times the right gradient" in str(pytorch.check_loss(loss))
+
+
 @pytest.mark.parametrize("optimizer", ["momentum", "adam"])
 def test_another_optimiser_fails(optimizer):
     assert not check_run(by_the_oracle(), PROBLEMS["Softplus"], optimizer=optimizer)
 
 
 def test_the_kit_asks_for_runs_too():
-    options = {"including": "runs", "without": "optimizer", "inners": "softplus"}
+    options = {"without": "optimizer", "inners": "softplus"}
     assert check(SimpleNamespace(train=faulty(None)), **options)
     report = check(SimpleNamespace(train=faulty("no zero_grad")), **options)
     assert [failure.problem[:6] for failure in report.failures] == ["step 2"] * 2
@@ -142,14 +163,78 @@ def test_a_stateful_loss_that_forgets_fails_at_its_second_batch():
     assert (report.step, report.part) == (2, "the gradient")
 
 
-@pytest.mark.parametrize(
-    ("client", "passes", "fails"),
-    [
-        ({"WAUCLoss": AlwaysLearning}, "labels", "state"),
-        ({"PartialAUCLoss": ReadsUnknownAsNegative}, "one_class", "unknown_labels"),
-    ],
-)
-def test_each_extension_asks_its_own_question(client, passes, fails):
-    assert check(SimpleNamespace(**client), including=passes)
-    (failure,) = check(SimpleNamespace(**client), including=fails).failures
-    assert failure.operation.endswith("_series")
+def test_a_loss_that_learns_in_eval_mode_fails():
+    (failure,) = check(SimpleNamespace(WAUCLoss=AlwaysLearning)).failures
+    assert failure.exposes == "a call in eval mode"
+
+
+def test_each_surrogate_is_asked_about():
+    def always(fixed):
+        def loss(fpr_range, *, surrogate):
+            return wauc_fast.PartialAUCLoss(fpr_range, surrogate=fixed)
+
+        return SimpleNamespace(PartialAUCLoss=loss)
+
+    assert not check(always("tight")) and not check(always("focused"))
+    assert check(always("tight"), without="surrogate")
+
+
+def test_unknown_labels_are_asked_about_on_request():
+    client = SimpleNamespace(PartialAUCLoss=ReadsUnknownAsNegative)
+    assert check(client, including="one_class")
+    assert not check(client, including="unknown_labels")
+
+
+class Foreign:
+    """A problem that is none of ours, and has only the five methods."""
+
+    def __init__(self):
+        self.ours = PROBLEMS["Softplus"]
+
+    def initial_state(self):
+        return {"thresholds": self.ours.initial_state()}
+
+    def inner_step(self, z, y, state, *, step_size):
+        return {"thresholds": self.ours.inner_step(z, y, state["thresholds"], step_size=step_size)}
+
+    def inner_solution(self, z, y):
+        return SimpleNamespace(state={"thresholds": self.ours.inner_solution(z, y).state})
+
+    def loss(self, z, y, state):
+        return SimpleNamespace(value=self.ours.loss(z, y, state["thresholds"]).value)
+
+    def hypergradient(self, z, y, state):
+        return SimpleNamespace(total=self.ours.hypergradient(z, y, state["thresholds"]).total)
+
+
+def test_every_check_takes_any_problem_with_the_five_methods():
+    def train(setup, steps):
+        return fast_adapter.train(replace(setup, problem=setup.problem.ours), steps)
+
+    def loss(bandwidth):
+        ours = Foreign().ours
+        return wauc_fast.WAUCLoss(
+            ours.costs, ours.prior, inner=wauc_fast.Softplus(), bandwidth=bandwidth
+        )
+
+    assert isinstance(Foreign(), convergence.Problem)
+    assert check_run(train, Foreign()) and not check_run(faulty("decays"), Foreign())
+    assert pytorch.check_loss(loss(0.45), Foreign())
+    assert not pytorch.check_loss(loss(0.44), Foreign())
+    short = {"horizons": (2, 4, 8), "chains": 2}
+    foreign, ours = (
+        convergence.check(lambda setup, steps: [setup.parameters] * len(steps), problem, **short)
+        for problem in (Foreign(), Foreign().ours)
+    )
+    assert_close(foreign.squares, ours.squares)
+    assert_close(foreign.progress.descended, ours.progress.descended)
+
+
+@pytest.mark.parametrize("checker", [check_run, convergence.check])
+def test_what_is_no_problem_is_told_what_it_lacks(checker):
+    with pytest.raises(TypeError, match="lacks initial_state, inner_step, inner_solution, hyper"):
+        checker(faulty(None), wauc_ref.PartialAUCProblem((0, 0.5)))
+    with pytest.raises(TypeError, match=r"pass wauc_ref.twin\(loss\)"):
+        checker(faulty(None), DAMPED)
+    with pytest.raises(TypeError, match="not the class WAUCProblem"):
+        checker(faulty(None), wauc_ref.WAUCProblem)

@@ -4,12 +4,13 @@ import numpy as np
 import pytest
 import torch
 from matplotlib.figure import Figure
+from scipy.optimize import brentq
 
 import wauc_ref
 from tests.convergence.trainers import by_the_oracle, problems
 from tests.tolerances import FINITE_DIFFERENCE, ROOT, assert_close
 from wauc_ref import runs
-from wauc_ref.convergence import Report, check, true_hypergradient
+from wauc_ref.convergence import FullBatch, Progress, Report, check
 
 HORIZONS = 128, 512, 2048, 8192
 PROBLEMS = problems(0.3)
@@ -33,6 +34,57 @@ def test_the_verdict(means, verdict):
     assert (f"at {means[-1]:.2g}" in str(report)) == (verdict == "levelled off")
     drawn = report.plot(Figure().subplots()).lines[0]
     assert_close(np.array(drawn.get_ydata(), float), means)
+
+
+@pytest.mark.parametrize(
+    ("level", "trained", "verdict"),
+    [
+        (1e-4, [0.5, 0.5, 0.5], "poor stationary point"),
+        (1e-20, [0.22, 0.22, 0.22], "poor stationary point"),
+        (1e-20, [0.205, 0.205, 0.205], "at the rate"),  # within a hundredth of the fall
+        (1e-2, [0.22, 0.22, 0.22], "at the rate"),  # its gradient accounts for the gap
+        (1e-4, [0.5, 0.2, 0.1], "at the rate"),  # chains may find different minima
+    ],
+)
+def test_the_objective_is_judged_against_the_descent(level, trained, verdict):
+    progress = Progress(np.ones(3), np.array(trained), np.full(3, 0.2), np.ones(3), duration=100)
+    report = Report(HORIZONS, level * np.outer([8, 4, 2, 1], [0.99, 1, 1.01]), progress)
+    assert report.verdict == verdict and report.ok == (verdict == "at the rate")
+    assert f"from 1 to {np.mean(trained):.4g}; full-batch descent reaches 0.2\n" in str(report)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_exact_descent_passes_at_rounding(dtype):
+    problem = problems(0.3, costs=0.7)["ConvexPenalized"]
+
+    def exact(setup, steps):
+        truth = FullBatch(problem, setup.model, runs.read_data(None, problem))
+        parameters = setup.parameters
+        for _ in steps:
+            parameters = (parameters - 0.4 * truth.gradient(parameters)).astype(dtype)
+            yield parameters
+
+    report = check(exact, problem, horizons=(2, 48, 96), chains=2)
+    assert report.ok and "down to rounding" in str(report), report
+    assert_close(report.progress.trained, report.progress.descended, ROOT)
+
+
+def test_a_run_into_the_saddle_at_zero_is_no_learning():
+    """With all weights at zero, a network can fit only its output bias."""
+    problem = problems(0.3, costs=0.7)["ConvexPenalized"]
+    model = wauc_ref.NetworkModel(hidden=2, weight_decay=0.01)
+    truth = FullBatch(problem, model, runs.read_data(None, problem))
+    bias_alone = np.eye(17)[-1]
+    saddle = bias_alone * brentq(lambda bias: truth.gradient(bias * bias_alone)[-1], -5, 5)
+    report = check(standing(lambda _: saddle), problem, model=model, horizons=(4, 8, 512), chains=2)
+    assert report.level < 1e-20 and report.verdict == "poor stationary point", report
+    assert "2 of 2 chains" in str(report)
+
+
+def test_the_truth_is_undamped():
+    damped = wauc_ref.WAUCProblem(0.7, 0.3, inner=wauc_ref.Softplus(), damping=1)
+    exact = wauc_ref.WAUCProblem(0.7, 0.3, inner=wauc_ref.Softplus())
+    assert_close(*(check(standing(), each, **SHORT).squares for each in (damped, exact)))
 
 
 def test_a_verdict_from_too_few_chains_says_so():
@@ -61,15 +113,19 @@ def test_the_truth_is_the_derivative_of_the_solved_loss(name, model):
         return solved + model.weight_decay * w @ w / 2
 
     expected = (loss(start + 1e-5 * line) - loss(start - 1e-5 * line)) / 2e-5
-    found = true_hypergradient(problem, model, start, data)
+    truth = FullBatch(problem, model, data)
+    found = truth.gradient(start)
+    assert_close(truth.value(start), loss(start))
     assert_close(found @ line, expected, FINITE_DIFFERENCE)
     per_logit = problem.hypergradient(model.logits(start, X), y).total
     assert_close(found, model.gradient(start, X, per_logit), ROOT)
 
 
 def test_the_network_has_the_order_of_torch():
+    torch.manual_seed(0)
     layers = torch.nn.Sequential(torch.nn.Linear(3, 4), torch.nn.Tanh(), torch.nn.Linear(4, 1))
-    X, flat = torch.randn(5, 3).double(), torch.nn.utils.parameters_to_vector(layers.parameters())
+    X = torch.randn(5, 3).double()
+    flat = torch.nn.utils.parameters_to_vector(layers.parameters())
     found = wauc_ref.NetworkModel(hidden=4).logits(flat.detach().double().numpy(), X.numpy())
     assert_close(found, layers.double()(X)[:, 0])
 
@@ -85,7 +141,8 @@ def test_every_batch_has_both_classes(positives):
 def test_a_seed_repeats_and_a_trainer_cannot_change_the_problem():
     def meddling(setup, steps):
         yield from by_the_oracle()(setup, steps)
-        setup.problem.bandwidth, setup.parameters[:] = 9, 0
+        setup.problem.bandwidth = 9
+        setup.parameters[:] = 0
 
     first, again, other = (
         check(train, PROBLEMS["Softplus"], seed=seed, **SHORT).squares

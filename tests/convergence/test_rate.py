@@ -1,62 +1,75 @@
-"""Theorem 6.3's rate, as `wauc_ref.convergence.check` measures it."""
+"""Theorem 6.3's rate on a network, as `wauc_ref.convergence.check` measures it."""
 
 import os
+import sys
+from functools import cache
 
 import pytest
 
+import wauc_fast
+import wauc_ref
 from tests.convergence import trainers
-from wauc_ref import convergence
+from wauc_ref.convergence import Progress, Report
 
 pytestmark = pytest.mark.convergence
 OPTIONS = {"seed": int(os.environ.get("WAUC_SEED", 0))}
-DEEP = {"horizons": (128, 512, 2048, 8192), "chains": 16}
+if os.environ.get("WAUC_PROFILE") == "deep":
+    OPTIONS["horizons"] = 128, 512, 2048, 8192
+#: A control misses by so much that it needs few chains.
+CHAINS, CHAINS_OF_A_CONTROL = 4, 2
+IN_CI = "WAUCLoss", "Algorithm 1", "CostSpaceLoss", "shuffled labels"
+
+
+def cases(names):
+    return [n if n in IN_CI else pytest.param(n, marks=pytest.mark.exhaustive) for n in names]
+
+
+@cache
+def report_of(method, fault):
+    chains = CHAINS_OF_A_CONTROL if fault else CHAINS
+    return trainers.on_the_network(method, fault, chains=chains, **OPTIONS)
 
 
 @pytest.fixture
-def on_the_network(record_property):
-    def reported(name, fault=None):
-        deep = DEEP if os.environ.get("WAUC_PROFILE") == "deep" else {}
-        report = trainers.on_the_network(name, fault, **OPTIONS, **deep)
-        record_property(
-            "rate", f"\nOn the digits' network: {name}, {fault or 'as it is'}\n{report}"
-        )
+def run(capsys):
+    """Each run is made once, and its report is printed as soon as it ends."""
+
+    def reported(method, fault=None):
+        made = report_of.cache_info().misses
+        report = report_of(method, fault)
+        if report_of.cache_info().misses > made:
+            title = f"On the digits' network: {method}, {fault or 'as it is'}"
+            with capsys.disabled():  # of a parallel run's workers, only standard error shows
+                print(f"\n\n{title}\n{report}", file=sys.stderr, flush=True)
         return report
 
     return reported
 
 
-@pytest.mark.parametrize(
-    "name", [*trainers.RIGHT[:2], pytest.param(trainers.RIGHT[2], marks=pytest.mark.exhaustive)]
-)
-def test_saccl_meets_the_rate_on_a_network(name, on_the_network):
-    assert (report := on_the_network(name)).ok, report
+def first_chains(report, count):
+    """What a check of so many chains reports, since each chain has its own seed."""
+    *by_chain, duration = report.progress
+    progress = Progress(*(each[:count] for each in by_chain), duration)
+    return Report(report.horizons, report.squares[:, :count], progress)
 
 
-@pytest.mark.parametrize(
-    ("name", "fault"),
-    trainers.CONTROLS[:1]
-    + [pytest.param(*each, marks=pytest.mark.exhaustive) for each in trainers.CONTROLS[1:]],
-)
-def test_a_faulty_trainer_misses_it(name, fault, on_the_network):
-    assert not (report := on_the_network(name, fault)).ok, report
+def test_the_defaults_that_are_run_are_those_of_the_theorem():
+    problem = wauc_ref.twin(wauc_fast.WAUCLoss(trainers.COSTS, 0.1))
+    assert (problem.inner, problem.damping) == (wauc_ref.ConvexPenalized(), 0)
+    assert problem.bandwidth == 0.45
 
 
-@pytest.mark.exhaustive
-def test_the_defaults_of_the_paper_loss_miss_it(on_the_network):
-    """Their damping moves the point at which they stop: see `damping` in proofs_check."""
-    assert not (report := on_the_network("defaults")).ok, report
+@pytest.mark.parametrize("method", cases(trainers.METHODS))
+def test_saccl_meets_the_rate(method, run):
+    report = run(method)
+    assert report.ok, report
 
 
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("name", trainers.RIGHT)
-def test_the_check_at_its_defaults_passes_saccl_step(name):
-    problem = trainers.problems(0.3, costs=0.7)[name]
-    assert (report := convergence.check(trainers.by_the_oracle(), problem, **OPTIONS)).ok, report
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("fault", trainers.FAULTS)
-def test_the_check_at_its_defaults_fails_each_fault(fault):
-    problem = trainers.problems(0.3, costs=0.7)["ConvexPenalized"]
-    report = convergence.check(trainers.by_the_oracle(fault), problem, **OPTIONS)
-    assert not report.ok, report
+@pytest.mark.parametrize("fault", cases(trainers.CONTROLS))
+def test_a_control_fails_for_its_one_fault(fault, run):
+    method = trainers.CONTROLS[fault]
+    faulty = run(method, fault)
+    assert not faulty.ok, faulty
+    assert (faulty.verdict == "poor stationary point") == (fault == "shuffled labels")
+    mended = first_chains(run(method), CHAINS_OF_A_CONTROL)
+    assert mended.ok, mended

@@ -1,27 +1,23 @@
 """Trainers for `wauc_ref.convergence.check`, right and wrong, and the problems that they run on."""
 
 import math
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, partial
+from typing import NamedTuple
+from unittest import mock
 
 import numpy as np
 import torch
 from sklearn.datasets import load_digits
-from torch.nn.utils import parameters_to_vector, vector_to_parameters
 
 import wauc_fast
 import wauc_ref
-from wauc_ref import ConvexPenalized, CostSpaceProblem, Softplus, WAUCProblem
+from wauc_fast.losses import wauc_steps
+from wauc_ref import CostSpaceProblem, Softplus, WAUCProblem
+from wauc_ref.conformance.pytorch import as_module
 
 COSTS = wauc_ref.Costs.from_ratios([5, 10, 20])
-FAULTS = "fixed step", "no implicit term", "printed series", "biased gradient"
-RIGHT = "CostSpaceLoss", "ConvexPenalized", "Softplus"
-#: On the network, the implicit term of `ConvexPenalized` is too small for its loss to show.
-CONTROLS = [
-    ("CostSpaceLoss", "fixed step"),
-    ("Softplus", "no implicit term"),
-    ("Softplus", "printed series"),
-    ("ConvexPenalized", "biased gradient"),
-]
+FAULTS = "shuffled labels", "misprint", "fixed step", "biased gradient", "no implicit term"
 #: Added to every parameter's gradient, over the root of their number.
 BIAS = 0.05
 
@@ -29,10 +25,14 @@ BIAS = 0.05
 def problems(prior, costs=COSTS):
     return {
         "CostSpaceLoss": CostSpaceProblem(costs, prior),
-        "ConvexPenalized": WAUCProblem(costs, prior, inner=ConvexPenalized(), bandwidth=0.45),
-        "Softplus": WAUCProblem(costs, prior, inner=Softplus(), bandwidth=0.45),
-        "defaults": WAUCProblem(costs, prior, inner=wauc_ref.Penalized(), bandwidth=0.2),
+        "ConvexPenalized": WAUCProblem(costs, prior),
+        "Softplus": WAUCProblem(costs, prior, inner=Softplus()),
     }
+
+
+def series_terms(steps):
+    """N = 2 ln K, since the series' bias must shrink as the run grows."""
+    return math.ceil(2 * math.log(len(steps)))
 
 
 def step_size_of(setup, steps, fault):
@@ -40,65 +40,110 @@ def step_size_of(setup, steps, fault):
     return setup.step_size * (math.sqrt(len(steps) / 128) if fault == "fixed step" else 1)
 
 
-def by_the_oracle(fault=None):
-    """`saccl_step`, with one fault at most."""
+def bias_of(setup, fault):
+    return BIAS / math.sqrt(len(setup.parameters)) if fault == "biased gradient" else 0.0
 
-    class Faulty(WAUCProblem):
-        def hypergradient(self, *batch):
-            if fault == "no implicit term":
-                return super().hypergradient(*batch, damping=1e9)
-            return super().hypergradient(*batch, neumann=wauc_ref.Neumann(8))
 
-        def _curvatures(self, *arguments):
-            curvatures = super()._curvatures(*arguments)
-            return 1 / curvatures if fault == "printed series" else curvatures
+def batches_of(setup, steps, fault):
+    """Each step's inner batches, and then its outer one."""
+    rng = np.random.default_rng(np.frombuffer(setup.parameters.tobytes(), np.uint32))
+    for inner, outer in steps:
+        batches = [*inner, outer]
+        if fault == "shuffled labels":
+            batches = [(X, rng.permutation(y)) for X, y in batches]
+        yield batches
+
+
+class Misprinted(WAUCProblem):
+    """Each factor of the series holds the Hessian's inverse, as the paper prints it."""
+
+    def _curvatures(self, *arguments):
+        return 1 / super()._curvatures(*arguments)
+
+
+def by_the_oracle(fault=None, *, series=False):
+    """`saccl_step`, with one fault at most. With `series`, that of Algorithm 1 for the division."""
 
     def train(setup, steps):
-        problem, size = setup.problem, step_size_of(setup, steps, fault)
-        if fault in ("no implicit term", "printed series"):
-            problem.__class__ = Faulty  # the trainer's own copy
-        state = wauc_ref.SACCLState(setup.parameters, problem.initial_state())
+        problem = setup.problem  # the trainer's own copy
+        if fault == "misprint":
+            problem.__class__ = Misprinted
+        if fault == "no implicit term":
+            problem.damping = 1e9
+        size = step_size_of(setup, steps, fault)
         sizes = {"step_size": size, "inner_step_size": setup.inner_step_size}
-        bias = size * BIAS / math.sqrt(len(setup.parameters)) * (fault == "biased gradient")
-        for step in steps:
-            state = wauc_ref.saccl_step(problem, setup.model, state, *step, **sizes)
-            state = state._replace(parameters=state.parameters - bias)
+        terms = series_terms(steps)
+        depths = np.random.default_rng(np.frombuffer(setup.parameters.tobytes(), np.uint16))
+        state = wauc_ref.SACCLState(setup.parameters, problem.initial_state())
+        for *inner, outer in batches_of(setup, steps, fault):
+            drawn = wauc_ref.Neumann(terms, depth=int(depths.integers(terms))) if series else None
+            state = wauc_ref.saccl_step(
+                problem, setup.model, state, inner, outer, neumann=drawn, **sizes
+            )
+            state = state._replace(parameters=state.parameters - size * bias_of(setup, fault))
             yield state.parameters
 
     return train
 
 
-class PrintedSeries(wauc_fast.WAUCLoss):
-    def _inverse(self, curvature, neumann, world):
-        return super()._inverse(1 / curvature, wauc_fast.Neumann(8), world)
+def misprinted():
+    """While this is entered, `wauc_fast` has the series with the inverse that the paper prints."""
+    right = wauc_steps.neumann_inverse
+
+    def printed(curvatures, *arguments, **options):
+        return right((1 / each for each in curvatures), *arguments, **options)
+
+    return mock.patch.object(wauc_steps, "neumann_inverse", printed)
 
 
-def loss_for(problem, fault):
-    if isinstance(problem, CostSpaceProblem):
-        return wauc_fast.CostSpaceLoss(problem.costs, problem.prior)
-    kind = PrintedSeries if fault == "printed series" else wauc_fast.WAUCLoss
-    options = {"inner": problem.inner, "bandwidth": problem.bandwidth}
-    damping = 1e9 if fault == "no implicit term" else None
-    return kind(problem.costs, problem.prior, damping=damping, **options)
+class Method(NamedTuple):
+    #: From the costs, the prior and any options to the loss.
+    loss: object
+    #: Whether it is Algorithm 1 to the letter: fresh inner batches, an inner step in proportion to
+    #: the outer one, and a series of drawn depth. If not, it has `SACCL`'s own defaults.
+    as_printed: bool = False
 
 
-def by_saccl(fault=None):
-    """`wauc_fast.SACCL` as people run it: in float32, with its default inner steps on one batch."""
+METHODS = {
+    "WAUCLoss": Method(wauc_fast.WAUCLoss),
+    "Algorithm 1": Method(wauc_fast.WAUCLoss, as_printed=True),
+    "CostSpaceLoss": Method(wauc_fast.CostSpaceLoss),
+    "Softplus": Method(partial(wauc_fast.WAUCLoss, inner=wauc_fast.Softplus())),
+}
+#: The method that each fault is planted in. Under the defaults, the implicit term is too small on
+#: the network for its loss to show.
+CONTROLS = {
+    "shuffled labels": "WAUCLoss",
+    "misprint": "Algorithm 1",
+    "fixed step": "CostSpaceLoss",
+    "biased gradient": "WAUCLoss",
+    "no implicit term": "Softplus",
+}
+
+
+def by_saccl(method, fault=None):
+    """`wauc_fast.SACCL` in float32, with one fault at most."""
 
     def train(setup, steps):
-        hidden, columns = setup.model.hidden, steps[0].outer_batch[0].shape[1]
-        layers = torch.nn.Linear(columns, hidden), torch.nn.Tanh(), torch.nn.Linear(hidden, 1)
-        model = torch.nn.Sequential(*layers)
-        vector_to_parameters(torch.tensor(setup.parameters).float(), model.parameters())
-        if fault == "biased gradient":
+        model = as_module(setup).float()
+        if bias := bias_of(setup, fault):
             for each in model.parameters():
-                each.register_hook(lambda g: g + BIAS / math.sqrt(len(setup.parameters)))
-        size, decay = step_size_of(setup, steps, fault), setup.model.weight_decay
+                each.register_hook(lambda gradient: gradient + bias)
+        options = {"inner_step_size": setup.inner_step_size} if method.as_printed else {}
+        if fault == "no implicit term":
+            options["damping"] = 1e9
+        loss = method.loss(setup.problem.costs, setup.problem.prior, **options)
+        size = step_size_of(setup, steps, fault)
+        decay = setup.model.weight_decay
         optimizer = torch.optim.SGD(model.parameters(), size, weight_decay=decay, fused=True)
-        trainer = wauc_fast.SACCL(model, loss_for(setup.problem, fault), optimizer)
-        for X, y in (step.outer_batch for step in steps):
-            trainer.step((torch.from_numpy(X).float(), torch.from_numpy(y)))
-            yield parameters_to_vector(model.parameters()).detach().numpy()
+        trainer = wauc_fast.SACCL(model, loss, optimizer, seed=int(1e6 * abs(setup.parameters[0])))
+        for batches in batches_of(setup, steps, fault):
+            *inner, outer = ((torch.from_numpy(X).float(), torch.from_numpy(y)) for X, y in batches)
+            if method.as_printed:
+                trainer.step(outer, inner_batches=inner, neumann=series_terms(steps))
+            else:
+                trainer.step(outer)
+            yield torch.nn.utils.parameters_to_vector(model.parameters())
 
     return train
 
@@ -112,12 +157,14 @@ def digits():
 def on_the_network(name, fault=None, **options):
     """The eights against the other digits, with a 64-16-1 network of 1,057 parameters."""
     settings = {
-        "model": wauc_ref.NetworkModel(hidden=16, weight_decay=0.1),
+        "model": wauc_ref.NetworkModel(hidden=16, weight_decay=0.01),
         "data": digits(),
         "horizons": (128, 512, 2048),
-        "chains": 3 if fault or name == "defaults" else 8,  # a miss is wide, and needs few
+        "chains": 4,
         "batch_size": 64,
         "step_scale": 4,
     }
-    problem = problems(np.mean(digits()[1]))[name]
-    return wauc_ref.convergence.check(by_saccl(fault), problem, **settings | options)
+    method = METHODS[name]
+    problem = wauc_ref.twin(method.loss(COSTS, np.mean(digits()[1])))
+    with misprinted() if fault == "misprint" else nullcontext():
+        return wauc_ref.convergence.check(by_saccl(method, fault), problem, **settings | options)

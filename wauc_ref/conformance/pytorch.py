@@ -1,20 +1,20 @@
 """For an implementation in torch. No other module of the oracle imports it."""
 
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple, Protocol, TypeGuard, runtime_checkable
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 from wauc_ref import runs
 from wauc_ref.conformance.case import DTYPES
-from wauc_ref.conformance.run import Allowance, RunReport, evidence
+from wauc_ref.conformance.run import Allowance, RunReport, evidence, steady_evidence
 from wauc_ref.conformance.tolerances import DERIVED
 from wauc_ref.inputs import Floats, one_of, whole_number
-from wauc_ref.problems.partial_auc import PartialAUCProblem
+from wauc_ref.problems.protocol import Problem, read_problem
 from wauc_ref.problems.results import Loss
-from wauc_ref.problems.stateful import AnyProblem, StatefulLoss, twin
+from wauc_ref.problems.stateful import FASTEST_RATE, WINDOW_ROWS, twin
 from wauc_ref.saccl import LinearModel, NetworkModel
 
 __all__ = ["as_module", "as_tensors", "check_loss"]
@@ -22,10 +22,27 @@ __all__ = ["as_module", "as_tensors", "check_loss"]
 ROWS = 128
 
 
+@runtime_checkable
+class Stateless(Protocol):
+    """A problem with no inner variable, such as `PartialAUCProblem`."""
+
+    def loss(self, logits: Floats, target: Floats, /) -> Loss: ...
+
+
+class TensorStep(NamedTuple):
+    """A `Step` whose batches are pairs of tensors."""
+
+    inner_batches: list[tuple[Tensor, Tensor]]
+    outer_batch: tuple[Tensor, Tensor]
+
+
 def as_module(setup: runs.Setup) -> nn.Module:
     """`setup.model` at `setup.parameters`, in their dtype. It gives (rows,) logits.
 
     The weight decay is left to your optimiser. `train` may yield the module itself.
+
+    Args:
+        setup: The first argument of `train`.
 
     >>> def train(setup, steps):
     ...     model = as_module(setup)
@@ -47,23 +64,31 @@ def as_module(setup: runs.Setup) -> nn.Module:
     return module
 
 
-def as_tensors(steps: Iterable[runs.Step]) -> Iterator[Any]:
+def as_tensors(steps: Iterable[runs.Step]) -> Iterator[TensorStep]:
     """The same steps, with X and y as tensors of X's dtype.
+
+    Args:
+        steps: The second argument of `train`.
 
     >>> def train(setup, steps):
     ...     for step in as_tensors(steps):
     ...         X, y = step.outer_batch
     """
 
-    def pair(batch: runs.Data) -> Any:
+    def pair(batch: runs.Data) -> tuple[Tensor, Tensor]:
         X = torch.tensor(batch[0])
         return X, torch.tensor(batch[1], dtype=X.dtype)
 
-    return (runs.Step([*map(pair, s.inner_batches)], pair(s.outer_batch)) for s in steps)
+    return (TensorStep([*map(pair, s.inner_batches)], pair(s.outer_batch)) for s in steps)
 
 
 def called(
-    module: nn.Module, logits: Floats, target: Floats, weight: Any = None, *, training: bool = True
+    module: nn.Module,
+    logits: Floats,
+    target: Floats,
+    weight: Floats | None = None,
+    *,
+    training: bool = True,
 ) -> Loss:
     """One call, on the device of the module's state, and its gradient by autograd."""
     device = next((each.device for each in (*module.buffers(), *module.parameters())), None)
@@ -76,9 +101,55 @@ def called(
     return Loss(value.item(), runs.as_array(gradient))
 
 
+class Follower:
+    """One label's problem, called as a loss is: an inner step, then the value and the gradient."""
+
+    def __init__(self, problem: object, step_size: float | None) -> None:
+        self.problem = read_problem(problem)
+        self.state = self.problem.initial_state()
+        self.step_size = step_size or _default_step_size(self.problem)
+
+    def loss(self, logits: Floats, target: Floats) -> Loss:
+        self.state = self.problem.inner_step(logits, target, self.state, step_size=self.step_size)
+        given = logits, target, self.state
+        return Loss(self.problem.loss(*given).value, self.problem.hypergradient(*given).total)
+
+
+def _default_step_size(problem: Problem) -> float:
+    """That of `wauc_fast`'s losses."""
+    if hasattr(problem, "lipschitz"):
+        return float(1 / problem.lipschitz)
+    if hasattr(problem, "sampling_prior"):
+        rarer = min(problem.sampling_prior, 1 - problem.sampling_prior)
+        return float(min(FASTEST_RATE, ROWS * rarer / WINDOW_ROWS))
+    raise TypeError(
+        "Pass inner_step_size: the loss has no attribute of that name, and the problem has no "
+        "lipschitz to derive one from."
+    )
+
+
+def _is_stateless(problem: object) -> TypeGuard[Stateless]:
+    return isinstance(problem, Stateless) and not hasattr(problem, "inner_step")
+
+
+def _twin(loss: nn.Module) -> object:
+    try:
+        return twin(loss)
+    except TypeError as error:
+        raise TypeError(f"Pass the problem that {type(loss).__name__} implements.") from error
+
+
+def _mean_loss(oracles: Sequence[Stateless], logits: Floats, target: Floats) -> Loss:
+    """Over the labels, each of which is a column and has its own oracle."""
+    z, y = (each.astype(np.float64).reshape(ROWS, -1).T for each in (logits, target))
+    losses = [oracle.loss(z[label], y[label]) for label, oracle in enumerate(oracles)]
+    gradient = np.stack([each.gradient for each in losses], axis=1) / len(losses)
+    return Loss(float(np.mean([each.value for each in losses])), gradient.reshape(logits.shape))
+
+
 def check_loss(
     loss: nn.Module,
-    problem: AnyProblem | None = None,
+    problem: Problem | Stateless | list[Problem] | None = None,
     *,
     inner_step_size: float | None = None,
     dtype: Literal["float64", "float32"] = "float64",
@@ -88,8 +159,17 @@ def check_loss(
     """Call a fresh `loss(logits, target)` on a series of batches, beside the oracle.
 
     Each call must take one inner step on its batch, and then return the loss, whose gradient is the
-    hypergradient. `problem` defaults to the `twin` of a loss of `wauc_fast`. `inner_step_size`
-    defaults to the loss's attribute of that name, and then to `wauc_fast`'s default.
+    hypergradient.
+
+    Args:
+        loss: A torch module that has not been called yet.
+        problem: What it implements: any `convergence.Problem`, or a list of one for each label.
+            One with no inner problem needs only `loss(logits, target)`, whose result has a `value`
+            and a `gradient`. The default is the `twin` of a loss of `wauc_fast`.
+        inner_step_size: By default the loss's attribute of that name, or else as in `wauc_fast`.
+        dtype: The precision of the logits, and of the judging.
+        steps: How many batches to compare.
+        seed: Fixes the batches.
 
     >>> import wauc_fast
     >>> check_loss(wauc_fast.WAUCLoss([0.5, 0.9], prior=0.3)).ok
@@ -97,29 +177,33 @@ def check_loss(
     """
     if not isinstance(loss, nn.Module):
         raise TypeError(f"loss must be an instance of a torch module, not {loss!r}.")
-    if problem is None and not (hasattr(loss, "sampling_prior") or hasattr(loss, "fpr_range")):
-        raise TypeError(f"Pass the problem that {type(loss).__name__} implements.")
-    given: Any = twin(loss) if problem is None else problem
-    if isinstance(given, PartialAUCProblem) and getattr(loss, "label_dim", None) is not None:
+    given = _twin(loss) if problem is None else problem
+    if _is_stateless(given) and getattr(loss, "label_dim", None) is not None:
         given = [given] * 3  # it takes any number of labels
-    problems, rng = given if isinstance(given, list) else [given], np.random.default_rng(seed)
-    if not all(isinstance(each, AnyProblem) for each in problems):
-        raise TypeError(f"problem must be one of the oracle's problems, not {problem!r}.")
-    oracle = StatefulLoss(problems, inner_step_size or getattr(loss, "inner_step_size", None))
+    problems = given if isinstance(given, list) else [given]
+    step_size = inner_step_size or getattr(loss, "inner_step_size", None)
+    oracles = [each if _is_stateless(each) else Follower(each, step_size) for each in problems]
     allowance = Allowance(problems[0], one_of(dtype, "dtype", DTYPES))
     shape = (ROWS, len(problems)) if isinstance(given, list) else (ROWS,)
+    rng = np.random.default_rng(seed)
     for count in range(1, whole_number(steps, "steps", 1) + 1):
         # The batches drift, so that a state which lags or forgets wrongly shows.
         target = (rng.random(shape) < rng.uniform(0.15, 0.45)).astype(dtype)
-        target[:2].T[...] = 0, 1
+        target[0] = 0
+        target[1] = 1
         logits = (1.5 * rng.normal(size=shape) + 2 * target - 1.5 + np.sin(count)).astype(dtype)
-        found, expected = called(loss, logits, target), oracle(logits, target)
+        found, expected = called(loss, logits, target), _mean_loss(oracles, logits, target)
         for part in "gradient", "value":
             ours, right = (np.ravel(getattr(each, part)) for each in (found, expected))
-            error, size = np.linalg.norm(ours - right), np.linalg.norm(right)
+            error = float(np.linalg.norm(ours - right))
+            size = float(np.linalg.norm(right))
             if not error <= allowance.relative * size + DERIVED[dtype].absolute:
-                size_used = oracle.inner_step_size or "wauc_fast's default"
-                lines = *evidence(part, ours, right), f"The oracle's inner_step_size: {size_used}."
+                lines = evidence(part, ours, right)
+                if isinstance(oracles[0], Follower):
+                    lines += (f"The oracle's inner_step_size: {oracles[0].step_size:.6g}.",)
                 return RunReport(steps, dtype, count, f"the {part}", lines)
-            allowance.note(float(error), float(size))
+            allowance.note(error, size)
+        allowance.keep(found.gradient, expected.gradient)
+    if factor := allowance.steady_factor():
+        return RunReport(steps, dtype, 1, "the gradient", steady_evidence("gradient", factor))
     return RunReport(steps, dtype)

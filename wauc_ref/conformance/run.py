@@ -6,30 +6,37 @@ optimiser of its own. So rounding does not build up, and a fault shows at the st
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from wauc_ref import runs
 from wauc_ref.conformance.case import DTYPES
-from wauc_ref.conformance.tolerances import DERIVED, UNBINNED, binning
+from wauc_ref.conformance.tolerances import DERIVED, STEADY_SHARE, UNBINNED
 from wauc_ref.inputs import Floats, one_of, whole_number
-from wauc_ref.problems.cost_space import CostSpaceProblem
+from wauc_ref.problems.protocol import Problem, read_problem
 from wauc_ref.saccl import LinearModel, Model, NetworkModel, SACCLState, saccl_step
 
 #: Each optimiser's step size. The other constants are torch's usual ones.
 STEP_SIZES = {"sgd": 0.2, "momentum": 0.04, "adam": 0.03}
-MOMENTUM, SQUARES, EPSILON = 0.9, 0.999, 1e-8
-BATCH_SIZE, MODEL = 64, LinearModel(weight_decay=0.1)
+MOMENTUM = 0.9
+SQUARES = 0.999
+EPSILON = 1e-8
+BATCH_SIZE = 64
+MODEL = LinearModel(weight_decay=0.1)
 
 
 @dataclass(frozen=True, eq=False)
 class RunReport:
     """What `check_run` or `check_loss` found.
 
-    `step` is the first that differs, counted from 1, and `part` names what differs in it. Both are
-    None after a pass.
+    Args:
+        steps: How many steps were asked for.
+        dtype: The precision that they were judged at.
+        step: The first that differs, counted from 1. None after a pass.
+        part: What differs in it. None after a pass.
+        evidence: Lines that show the difference.
 
     >>> bool(RunReport(30, "float64"))
     True
@@ -53,54 +60,98 @@ class RunReport:
         if self.step is None:
             return f"PASS: {self.steps} steps agree with the oracle ({self.dtype})"
         head = f"FAIL at step {self.step} of {self.steps}, in {self.part} ({self.dtype})"
-        later = [
-            "Earlier steps agree: suspect what a step hands on, or a branch that they did not take."
-        ] * (self.step > 1)
-        return "\n  ".join([head, *self.evidence, *later])
+        lines = [head, *self.evidence]
+        if self.step > 1:
+            lines.append(
+                "Earlier steps agree: suspect what a step hands on, or a branch that they did not "
+                "take."
+            )
+        return "\n  ".join(lines)
 
     __repr__ = __str__
+
+
+class Fit(NamedTuple):
+    """A result is `factor` times the right one, but for a `rest`, relative to that one's length."""
+
+    factor: float
+    rest: float
+
+
+def _fit(found: Floats, expected: Floats) -> Fit:
+    size = np.linalg.norm(expected)
+    factor = np.vdot(found, expected) / size**2
+    return Fit(float(factor), float(np.linalg.norm(found - factor * expected) / size))
 
 
 class Allowance:
     """The relative error that a series of results may have.
 
-    A cost-space loss may bin its scores. One whose first result shows that it does not is held to
-    rounding from then on, or the room left for binning would hide faults of its state.
+    A problem may allow for binned logits. Two rules keep that room from hiding faults. An
+    implementation whose first result is right to rounding does not bin, and is held to rounding
+    from then on. And binning errs now this way and now that, so no steady factor is put down to it.
     """
 
-    def __init__(self, problem: Any, dtype: str) -> None:
-        self.relative, self.dtype, self.first = DERIVED[dtype].relative, dtype, True
-        if isinstance(problem, CostSpaceProblem):
-            self.relative += binning(problem.slope, problem.grid[1] - problem.grid[0])
+    def __init__(self, problem: object, dtype: str) -> None:
+        self.dtype = dtype
+        self.binning = float(getattr(problem, "binning_error", 0))
+        self.first = True
+        self.fits: list[Fit] = []
+
+    @property
+    def relative(self) -> float:
+        return DERIVED[self.dtype].relative + self.binning
 
     def note(self, error: float, size: float) -> None:
         if self.first and error < UNBINNED[self.dtype] * size:
-            self.relative = DERIVED[self.dtype].relative
+            self.binning = 0.0
         self.first = False
+
+    def keep(self, found: Floats, expected: Floats) -> None:
+        if self.binning and expected.any():
+            self.fits.append(_fit(found, expected))
+
+    def steady_factor(self) -> float | None:
+        """The factor by which the kept results are mostly wrong, if there is one."""
+        if not self.fits:
+            return None
+        factor, rest = np.median(self.fits, axis=0)
+        allowed = max(2 * rest, STEADY_SHARE * self.binning, DERIVED[self.dtype].relative)
+        return float(factor) if abs(factor - 1) > allowed else None
 
 
 class Oracle:
     """`saccl_step`'s gradient, and the optimiser's move from it."""
 
     def __init__(self, setup: runs.Setup) -> None:
-        self.setup, self.inner, self.count = setup, setup.problem.initial_state(), 0
-        self.velocity: Any = 0.0
-        self.squares: Any = 0.0
+        self.setup = setup
+        self.inner = setup.problem.initial_state()
+        self.count = 0
+        self.momentum = 0.0 if setup.optimizer == "sgd" else MOMENTUM
+        zeros = np.zeros(len(setup.parameters))
+        self.gradient = self.velocity = self.squares = zeros
+        #: What a unit of the velocity moves each parameter by.
+        self.gain = zeros + setup.step_size
 
     def move(self, parameters: Floats, step: runs.Step) -> Floats:
-        setup, self.count = self.setup, self.count + 1
-        sizes = {"step_size": 1.0, "inner_step_size": setup.inner_step_size}
-        state = SACCLState(parameters, self.inner)
-        after, self.inner = saccl_step(setup.problem, setup.model, state, *step, **sizes)  # type: ignore[arg-type]
-        self.gradient = gradient = parameters - after
-        self.velocity = MOMENTUM * (setup.optimizer != "sgd") * self.velocity + gradient
-        #: What a unit of the velocity moves each parameter by.
-        self.gain: Any = setup.step_size
+        setup = self.setup
+        self.count += 1
+        after, self.inner = saccl_step(
+            setup.problem,
+            setup.model,
+            SACCLState(parameters, self.inner),
+            step.inner_batches,
+            step.outer_batch,
+            step_size=1.0,
+            inner_step_size=setup.inner_step_size,
+        )
+        self.gradient = parameters - after
+        self.velocity = self.momentum * self.velocity + self.gradient
         if setup.optimizer == "adam":
-            self.squares = SQUARES * self.squares + (1 - SQUARES) * gradient**2
+            self.squares = SQUARES * self.squares + (1 - SQUARES) * self.gradient**2
             size = np.sqrt(self.squares / (1 - SQUARES**self.count)) + EPSILON
             self.gain = setup.step_size * (1 - MOMENTUM) / (1 - MOMENTUM**self.count) / size
-        return np.asarray(-self.gain * self.velocity)
+        return -self.gain * self.velocity
 
 
 def by_the_oracle(setup: runs.Setup, steps: Sequence[runs.Step]) -> Iterator[Floats]:
@@ -109,7 +160,7 @@ def by_the_oracle(setup: runs.Setup, steps: Sequence[runs.Step]) -> Iterator[Flo
         yield (parameters := parameters + oracle.move(parameters, step))
 
 
-def _parts(model: Any, wrong: Any) -> str:
+def _parts(model: Model, wrong: NDArray[np.bool_]) -> str:
     sizes = {"the parameters": len(wrong)}
     if isinstance(model, LinearModel):
         sizes = {"the weights": len(wrong) - 1, "the bias": 1}
@@ -127,19 +178,28 @@ def evidence(name: str, found: Floats, expected: Floats) -> tuple[str, ...]:
     lines = f"expected {name}: {shown(expected)}", f"found    {name}: {shown(found)}"
     if not (np.isfinite(found).all() and expected.any()):
         return lines
-    size = np.linalg.norm(expected)
-    factor, error = np.vdot(found, expected) / size**2, np.linalg.norm(found - expected) / size
-    if np.linalg.norm(found - factor * expected) < error * size / 20:
+    factor, rest = _fit(found, expected)
+    error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+    if rest < error / 20:
         return *lines, f"It is {factor:.6g} times the right {name}."
     return *lines, f"They differ by {error:.2g} of the right one's length."
+
+
+def steady_evidence(name: str, factor: float) -> tuple[str, ...]:
+    return (f"Step after step, it is about {factor:.4g} times the right {name}.",)
 
 
 def compared(
     setup: runs.Setup, steps: Sequence[runs.Step], iterates: Iterable[Floats], dtype: str
 ) -> RunReport:
-    oracle, shaken, allowance = Oracle(setup), Oracle(setup), Allowance(setup.problem, dtype)
-    before, rounding = setup.parameters.astype(np.float64), np.finfo(dtype).eps
-    rng, slack, usual = np.random.default_rng(0), 0.0, 0.0
+    oracle, shaken = Oracle(setup), Oracle(setup)
+    allowance = Allowance(setup.problem, dtype)
+    adam = setup.optimizer == "adam"
+    rounding = np.finfo(dtype).eps
+    rng = np.random.default_rng(0)
+    before = setup.parameters.astype(np.float64)
+    slack = 0.0  # how far the velocity may be off
+    usual = 0.0  # the mean so far of the gradient's largest entry
     for count, (after, step) in enumerate(zip(iterates, steps, strict=True), 1):
         found, expected = after - before, oracle.move(before, step)
         # Dividing by a curvature near zero magnifies rounding. A second oracle shows by how much.
@@ -148,23 +208,25 @@ def compared(
         # A small gradient is a difference of larger terms, and has their errors.
         usual += (np.abs(oracle.gradient).max() - usual) / count
         scale = max(np.abs(oracle.gradient).max(), usual)
-        slack = (
-            MOMENTUM * (setup.optimizer != "sgd") * slack + allowance.relative * scale + magnified
-        )
+        slack = oracle.momentum * slack + allowance.relative * scale + magnified
         error = np.abs(found - expected) - 2 * rounding * np.abs(before + expected)
-        wrong = ~(error <= oracle.gain * slack * (1 + (setup.optimizer == "adam")))
+        allowed = oracle.gain * slack * (2 if adam else 1)  # Adam's gain is off by as much again
+        wrong = ~(error <= allowed)
         if wrong.any():
             lines = evidence("move", found, expected)
             return RunReport(len(steps), dtype, count, _parts(setup.model, wrong), lines)
-        if count > (setup.optimizer == "adam"):  # Adam's first move shows only the gradient's signs
+        if count > 1 or not adam:  # Adam's first move shows only the gradient's signs
             allowance.note(np.max(error / oracle.gain), scale)
+        allowance.keep(found, expected)
         before = after
+    if factor := allowance.steady_factor():
+        return RunReport(len(steps), dtype, 1, "the move's length", steady_evidence("move", factor))
     return RunReport(len(steps), dtype)
 
 
 def check_run(
     train: runs.Train,
-    problem: runs.Problem,
+    problem: Problem,
     *,
     model: Model | None = None,
     data: tuple[ArrayLike, ArrayLike] | None = None,
@@ -175,9 +237,17 @@ def check_run(
 ) -> RunReport:
     """Drive one trainer beside `saccl_step`, and report the first step and the part that differ.
 
-    `train`, `model` and `data` are as in `convergence.check`; by default the model is linear, with
-    a weight decay of 0.1. The parameters and the features come in `dtype`. "momentum" is torch's
-    SGD with a momentum of 0.9, and "adam" is torch's Adam at its default betas and eps.
+    Args:
+        train: A generator `train(setup, steps)` that yields the flat parameters after each step.
+        problem: What it trains: one of the oracle's problems, a `twin`, or any other
+            `convergence.Problem`.
+        model: A `LinearModel` or a `NetworkModel`. By default linear, with a weight decay of 0.1.
+        data: A pair (X, y). By default 200 seeded rows, on which the implicit term matters.
+        dtype: The precision of the parameters and the features, and of the judging.
+        optimizer: "momentum" is torch's SGD with a momentum of 0.9, and "adam" is torch's Adam at
+            its default betas and eps.
+        steps: How many steps to compare.
+        seed: Fixes the start and the batches.
 
     >>> def never_moves(setup, steps):
     ...     return (setup.parameters for _ in steps)
@@ -185,8 +255,10 @@ def check_run(
     >>> report.step, report.part
     (1, 'the weights and the bias')
     """
-    problem, dtype = runs.read_problem(problem), one_of(dtype, "dtype", DTYPES)  # type: ignore[assignment]
-    (X, y), rng = runs.read_data(data, problem), np.random.default_rng(seed)
+    problem = read_problem(problem)
+    one_of(dtype, "dtype", DTYPES)
+    X, y = runs.read_data(data, problem)
+    rng = np.random.default_rng(seed)
     size = STEP_SIZES[one_of(optimizer, "optimizer", STEP_SIZES)]
     setup = runs.setup_for(problem, MODEL if model is None else model, (X, y), size, rng)
     setup = replace(setup, parameters=setup.parameters.astype(dtype), optimizer=optimizer)

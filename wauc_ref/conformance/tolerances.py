@@ -18,6 +18,8 @@ LARGE = {"float64": Tolerance(1e-9, 1e-10), "float32": METRIC["float32"]}
 DERIVED = {"float64": Tolerance(1e-7, 2e-9), "float32": Tolerance(1e-3, 1e-5)}
 #: A cost-space result this near the oracle's was not binned.
 UNBINNED = {"float64": 1e-10, "float32": 3e-6}
+#: A result that is steadily too large or too small may use this share of the room for binning.
+STEADY_SHARE = 0.1
 
 
 def binning(slope: float, grid_step: float) -> float:
