@@ -12,6 +12,8 @@ class Verdict(StrEnum):
     HOLDS = "holds"
     CONDITIONAL = "needs conditions"
     FAILS = "fails"
+    #: For what we found and no paper speaks of. It counts neither for nor against one.
+    OBSERVED = "our observation"
 
 
 class Evidence(StrEnum):
@@ -33,19 +35,33 @@ MEANINGS = {
 
 class Finding:
     def __init__(self, evidence: Evidence, text: str, *comparisons: Comparison) -> None:
-        self.evidence, self.text, self.comparisons = evidence, text, comparisons
+        self.evidence = evidence
+        self.text = text
+        self.comparisons = comparisons
         self.failed = [each for each in comparisons if not each.holds()]
         self.confirmed = bool(comparisons) and not self.failed
 
 
+#: The `source` of what this library claims for itself.
+OURS = "Ours"
+
+
 @dataclass(frozen=True)
 class Claim:
+    #: Where a paper makes the claim, or `OURS`.
     source: str
     title: str
     statement: str
     verdict: Verdict
     corrected: str
     check: Callable[[], Iterable[Finding]]
+
+
+def observation(
+    title: str, *, statement: str, consequence: str
+) -> Callable[[Callable[[], Iterable[Finding]]], Claim]:
+    """Something that we found, and that no paper claims or denies."""
+    return claim(OURS, title, Verdict.OBSERVED, statement=statement, corrected=consequence)
 
 
 def claim(

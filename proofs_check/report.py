@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import NamedTuple
 
-from proofs_check.claim import MEANINGS, Claim, Evidence, Finding
+from proofs_check.claim import MEANINGS, OURS, Claim, Evidence, Finding, Verdict
 from proofs_check.claims import ORDER
 from proofs_check.comparisons import Comparison
 
@@ -15,7 +15,7 @@ INTRODUCTION = """\
 Equations and theorems are those of "Weighted ROC Curve in Cost Space: Extending AUC to
 Cost-Sensitive Learning" (Shao et al., NeurIPS 2023). "The poster" is "SVMpAUC-tight: A New Support
 Vector Method for Optimizing Partial AUC Based on a Tight Convex Upper Bound" (Narasimhan and
-Agarwal). "Ours" are this library's own claims.
+Agarwal). What they claim is kept apart from what we observe and from what we claim for ourselves.
 
 The first paper's idea stands: the costs choose the thresholds, and a model can be trained for all
 of them at once. Its estimator is consistent under the usual conditions, and its algorithm converges
@@ -32,6 +32,9 @@ Under each finding, what was computed stands beside what the finding claims; for
 M'. A test tightens each claimed bound, and moves each claimed value or formula, by a tenth, and the
 comparison must then fail.
 """
+PAPERS = "What the papers claim"
+OBSERVATIONS = "What we observe"
+OWN_CLAIMS = "What we claim"
 
 
 class Outcome(NamedTuple):
@@ -65,27 +68,62 @@ def _beside(comparison: Comparison) -> str:
     return f"{comparison.quantity}: computed {computed}; claimed {claimed}"
 
 
-def table(outcomes: list[Outcome]) -> str:
-    lines = [f"{'Source':<14}{'Claim':<56}{'Verdict':<18}Evidence"]
+def _by_part(outcomes: list[Outcome]) -> dict[str, list[Outcome]]:
+    parts: dict[str, list[Outcome]] = {PAPERS: [], OBSERVATIONS: [], OWN_CLAIMS: []}
     for each in outcomes:
-        verdict = each.claim.verdict if each.follows else "NOT CONFIRMED"
-        lines.append(f"{each.claim.source:<14}{each.claim.title:<56}{verdict:<18}{each.evidence}")
-        for finding in each.findings:
-            lines += [f"    not confirmed: {finding.text}"] * (not finding.confirmed)
-            lines += [f"        {_beside(comparison)}" for comparison in finding.failed]
-    return "\n".join(lines)
+        if each.claim.verdict is Verdict.OBSERVED:
+            parts[OBSERVATIONS].append(each)
+        elif each.claim.source == OURS:
+            parts[OWN_CLAIMS].append(each)
+        else:
+            parts[PAPERS].append(each)
+    return parts
+
+
+def table(outcomes: list[Outcome]) -> str:
+    lines = []
+    for part, members in _by_part(outcomes).items():
+        lines += ["", part]
+        for each in members:
+            claim = each.claim
+            verdict = claim.verdict if each.follows else "NOT CONFIRMED"
+            lines.append(f"  {claim.source:<14}{claim.title:<56}{verdict:<18}{each.evidence}")
+            for finding in each.findings:
+                if not finding.confirmed:
+                    lines.append(f"    not confirmed: {finding.text}")
+                lines += [f"        {_beside(comparison)}" for comparison in finding.failed]
+    return "\n".join(lines).lstrip()
+
+
+def _section(outcome: Outcome) -> list[str]:
+    claim = outcome.claim
+    title = claim.title if claim.source == OURS else f"{claim.source}: {claim.title}"
+    lines = ["", f"### {title}", ""]
+    if claim.verdict is Verdict.OBSERVED:
+        lines += [f"**Observation.** {claim.statement}", "", claim.corrected, ""]
+    else:
+        lines += [f"**Claim.** {claim.statement}", ""]
+        lines += [f"**Verdict: {claim.verdict}.** {claim.corrected}", ""]
+    for finding in outcome.findings:
+        lines.append(f"- {finding.text} (*{finding.evidence}*)")
+        lines += [f"  - {_beside(comparison)}" for comparison in finding.comparisons]
+    return lines
 
 
 def page(outcomes: list[Outcome]) -> str:
-    lines = [INTRODUCTION, "| Source | Claim | Verdict | Evidence |", "|---|---|---|---|"]
-    for each in outcomes:
+    parts = _by_part(outcomes)
+    lines = [INTRODUCTION, f"| Source | {PAPERS} | Verdict | Evidence |", "|---|---|---|---|"]
+    for each in parts[PAPERS]:
         claim = each.claim
         lines.append(f"| {claim.source} | {claim.title} | {claim.verdict} | {each.evidence} |")
+    lines += ["", f"| {OBSERVATIONS} | Evidence |", "|---|---|"]
+    lines += [f"| {each.claim.title} | {each.evidence} |" for each in parts[OBSERVATIONS]]
+    lines += ["", f"| {OWN_CLAIMS} | Verdict | Evidence |", "|---|---|---|"]
+    for each in parts[OWN_CLAIMS]:
+        lines.append(f"| {each.claim.title} | {each.claim.verdict} | {each.evidence} |")
     lines += ["", *(f"- *{kind}*: {meaning}." for kind, meaning in MEANINGS.items())]
-    for claim, findings in outcomes:
-        lines += ["", f"## {claim.source}: {claim.title}", "", f"**Claim.** {claim.statement}", ""]
-        lines += [f"**Verdict: {claim.verdict}.** {claim.corrected}", ""]
-        for finding in findings:
-            lines.append(f"- {finding.text} (*{finding.evidence}*)")
-            lines += [f"  - {_beside(comparison)}" for comparison in finding.comparisons]
+    for part, members in parts.items():
+        lines += ["", f"## {part}"]
+        for each in members:
+            lines += _section(each)
     return "\n".join(lines) + "\n"

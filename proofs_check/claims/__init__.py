@@ -4,6 +4,7 @@ ORDER = [
     "uniform_thresholds",
     "uniform_costs",
     "metric_range",
+    "score_scale",
     "estimator_limit",
     "estimator_bias",
     "modulus_in_tau",

@@ -7,12 +7,12 @@ from scipy.optimize import minimize_scalar
 from scipy.stats import norm
 
 from proofs_check.algebra import differences, tau, x
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Equal, Near
 
 
 @claim(
-    "Ours",
+    OURS,
     "Lowering the expected cost is WAUC ascent",
     Verdict.HOLDS,
     statement="""The gradient of the least expected cost is minus that of sum a ROC(u), the ROC

@@ -6,22 +6,20 @@ import numpy as np
 from scipy.stats import multinomial
 
 import wauc_ref
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import Evidence, Finding, observation
 from proofs_check.comparisons import Above, Near
 
 LOGITS, TARGET = np.array([-0.5, 0.4, 2.0, -2.0, -0.7, 0.9]), np.array([1, 1, 1, 0, 0, 0])
 SIZES = 1, 4, 8
 
 
-@claim(
-    "Algorithm 1",
-    "One batch gives the hypergradient without bias",
-    Verdict.FAILS,
-    statement="""The same batch B_k supplies all three factors of the implicit term. The analysis
-    that Theorem 6.3 follows takes them to be independent.""",
-    corrected="""The direct term is unbiased if a batch holds both classes. The implicit term is a
-    ratio of means, so its bias is of order 1 / B. That is small at B = 256, but it does not fall
-    as training goes on.""",
+@observation(
+    "One batch's implicit term has a bias of order 1 / B",
+    statement="""In Algorithm 1 the same batch supplies all three factors of the implicit term,
+    which is then a ratio of means. The direct term is unbiased if a batch holds both classes.""",
+    consequence="""The paper does not call the estimate unbiased, but the analysis that Theorem 6.3
+    follows takes the factors to be independent. The bias is small at B = 256, and does not fall as
+    training goes on.""",
 )
 def check() -> Iterator[Finding]:
     problem = wauc_ref.WAUCProblem(0.6, 0.5, inner=wauc_ref.Softplus(), bandwidth=0.2)

@@ -33,7 +33,8 @@ from proofs_check.comparisons import Below, Equal
     corrected="""Eq. (12) meets those assumptions for a smooth, bounded scorer. The analysis that
     the theorem follows also needs strong convexity in the whole inner variable, no active
     constraint, independent batches and a Lipschitz Hessian, and Eq. (12) does not meet these in
-    general. `pytest -m convergence` finds the rate where the inner problem is convex.""",
+    general. `pytest -m convergence` finds the rate all the same for Algorithm 1 as printed, less
+    its misprint, with constants that meet Theorem 5.3's condition.""",
 )
 def check() -> Iterator[Finding]:
     share = sp.Symbol("sigma", positive=True)

@@ -6,19 +6,17 @@ from scipy.special import expit
 
 import wauc_ref
 from proofs_check.algebra import enclosure, sigmoid
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import Evidence, Finding, observation
 from proofs_check.comparisons import Above, Below
 
 
-@claim(
-    "Theorem 5.3",
-    "With a small kappa the threshold follows the cost",
-    Verdict.FAILS,
-    statement="""`ConvexPenalized` meets the condition with M' = 1.6, M = 10 and kappa = 2, where
-    the minimiser is not 0. So each cost would get its own threshold.""",
-    corrected="""The cost reaches tau only through P and N, and nearly all of those rest at zero.
-    The thresholds are then the same for every cost. The loss trains a ranking, and the costs must
-    come in when the cut-offs are chosen.""",
+@observation(
+    "`WAUCLoss`'s default thresholds hardly follow the cost",
+    statement="""The default, `ConvexPenalized`, meets Theorem 5.3's condition with M' = 1.6, M = 10
+    and kappa = 2, where the minimiser is not 0. But the cost reaches tau only through P and N, and
+    nearly all of those rest at zero.""",
+    consequence="""The paper asks for a large kappa, and claims nothing for these constants. The
+    loss trains a ranking, and the costs must come in when the cut-offs are chosen.""",
 )
 def check() -> Iterator[Finding]:
     inner = wauc_ref.ConvexPenalized()

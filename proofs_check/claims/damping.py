@@ -4,7 +4,7 @@ import numpy as np
 import sympy as sp
 
 import wauc_ref
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import Evidence, Finding, observation
 from proofs_check.comparisons import Above, Equal, in_all, sign_of
 
 Y = np.repeat([1, 0], 40)
@@ -27,15 +27,12 @@ def _squares_at_rest(inner: wauc_ref.Penalized, damping: float) -> tuple[float, 
     return float(followed @ followed), float(true @ true)
 
 
-@claim(
-    "Theorem 6.3",
-    "It covers the defaults of `WAUCLoss`",
-    Verdict.FAILS,
-    statement="""Algorithm 1 reaches a stationary point of Eq. (13). The defaults of `WAUCLoss` use
-    constants that are not convex, and damp the division by the curvature H.""",
-    corrected="""The damping is this library's addition, and the paper does not claim this for it.
-    A run comes to rest where the damped direction is zero, which is no stationary point. That is
-    why the defaults level off. `ConvexPenalized` needs no damping.""",
+@observation(
+    "A damped run stops short of a stationary point",
+    statement="""For an inner problem that is not convex, such as `Penalized`, `WAUCLoss` damps the
+    division by the curvature H. A run then comes to rest where the damped direction is zero.""",
+    consequence="""The damping is this library's addition, and Theorem 6.3 says nothing of it. The
+    defaults of `WAUCLoss` are convex and undamped, and [meet the rate](convergence.md).""",
 )
 def check() -> Iterator[Finding]:
     H, d = sp.symbols("H d", positive=True)
@@ -51,7 +48,7 @@ def check() -> Iterator[Finding]:
     damped, undamped = _squares_at_rest(inner, default), _squares_at_rest(inner, 0)
     yield Finding(
         Evidence.NUMERICAL,
-        "On 80 rows and full batches, a linear model comes to rest with the default damping, far "
+        "On 80 rows and full batches, a linear model comes to rest with that damping, far "
         "from a stationary point. Without the damping, the same run ends at one.",
         in_all(
             "runs whose last direction has a square under 1e-10",

@@ -4,13 +4,13 @@ import numpy as np
 import sympy as sp
 
 import wauc_ref
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Equal, Near
 from wauc_ref.inner import entropic
 
 
 @claim(
-    "Ours",
+    OURS,
     "The inner problem of CostSpaceLoss is strongly convex",
     Verdict.HOLDS,
     statement="""`<p, C> + eta <p, ln p>` is eta-strongly convex on the simplex in the L1 norm, and

@@ -4,13 +4,13 @@ import numpy as np
 import sympy as sp
 
 from proofs_check.algebra import x
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Equal, Near, in_all
 from wauc_ref.inner import entropic
 
 
 @claim(
-    "Ours",
+    OURS,
     "Its thresholds are within eta ln G of the best",
     Verdict.HOLDS,
     statement="The expected cost under p exceeds that of the best candidate by at most eta ln G.",

@@ -6,12 +6,12 @@ import sympy as sp
 from scipy import stats
 
 from proofs_check.algebra import x
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Equal, Near
 
 
 @claim(
-    "Ours",
+    OURS,
     "The bias of Eq. (9) is of order m^2 + 1/beta^2",
     Verdict.HOLDS,
     statement="""Where TPR and f- are smooth, the bias at one threshold is (k2 m^2 / 2) TPR f-'' +

@@ -4,29 +4,19 @@ import numpy as np
 import sympy as sp
 
 import wauc_ref
-from proofs_check.algebra import enclosure, tau, x
-from proofs_check.claim import Evidence, Finding, Verdict, claim
-from proofs_check.comparisons import Above, Below, Equal, Near
+from proofs_check.algebra import enclosure, x
+from proofs_check.claim import Evidence, Finding, observation
+from proofs_check.comparisons import Above, Below, Near
 
 
-@claim(
-    "Eq. (5b), (8)",
-    "WAUC ranks models as AUC does",
-    Verdict.FAILS,
-    statement="""The paper offers WAUC as an extension of AUC, and compares models by it. It does
-    not say that AUC's range or invariance carry over, but a reader may assume so.""",
-    corrected="""WAUC multiplies by a density, so it lies in [0, sup f-], and its estimate in
-    [0, K(0) / m]. It depends on the scale of the scores and rewards negatives that crowd the
-    threshold. Read it beside the expected cost, and never select a model by it alone.""",
+@observation(
+    "WAUC does not rank models as AUC does",
+    statement="""WAUC multiplies by a density, so it lies in [0, sup f-], and its estimate in
+    [0, K(0) / m]. It rewards negatives that crowd the threshold.""",
+    consequence="""The paper offers WAUC as an extension of AUC, and does not say that AUC's range
+    or order carry over. Read it beside the expected cost, and never select a model by it alone.""",
 )
 def check() -> Iterator[Finding]:
-    scale, tpr, fpr = sp.Symbol("lambda", positive=True), sp.Function("TPR"), sp.Function("FPR")
-    shrunk = (tpr(x / scale) * fpr(x / scale).diff(x)).subs(x, scale * tau).doit()
-    yield Finding(
-        Evidence.SYMBOLIC,
-        "Scaling the scores by lambda leaves the ROC curve as it is, and divides WAUC by lambda.",
-        Equal("the integrand", shrunk, tpr(tau) * fpr(tau).diff(tau) / scale),
-    )
     density = 5 * sp.exp(-((5 * x) ** 2) / 2) / sp.sqrt(2 * sp.pi)
     narrow, wide, constant = (enclosure(density, {x: gap}) for gap in (0.01, 0.4, 0.05))
     yield Finding(

@@ -6,7 +6,7 @@ import sympy as sp
 
 import wauc_ref
 from proofs_check.algebra import kappa, psi
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Below, Equal, Near, in_all, sign_of
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 from wauc_ref.inputs import Floats
@@ -17,7 +17,7 @@ def epsilon(inner: wauc_ref.Penalized) -> float:
 
 
 @claim(
-    "Ours",
+    OURS,
     "Eq. (12) nears the least cost when kappa >> M",
     Verdict.HOLDS,
     statement="""In the appendix's reading with M > M' + 1, a global minimiser t in [0, 1] costs at

@@ -5,12 +5,12 @@ import sympy as sp
 
 import wauc_ref
 from proofs_check.algebra import differences, x
-from proofs_check.claim import Evidence, Finding, Verdict, claim
+from proofs_check.claim import OURS, Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Equal, Near
 
 
 @claim(
-    "Ours",
+    OURS,
     "CostSpaceLoss has no implicit term",
     Verdict.HOLDS,
     statement="The hypergradient is the gradient with the threshold distributions held fixed.",

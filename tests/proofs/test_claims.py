@@ -1,6 +1,7 @@
 from dataclasses import replace
 from fractions import Fraction
 from functools import cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from mpmath import iv
 import proofs_check.claims
 from proofs_check import report
 from proofs_check.__main__ import main
+from proofs_check.claim import OURS, Verdict
 from proofs_check.claims import ORDER, repair_bound, svm_oracle, uniform_thresholds
 from proofs_check.comparisons import Above, Below, Equal, Near
 from wauc_fast.svm.oracle import Oracle
@@ -43,6 +45,15 @@ def test_every_verdict_follows_and_would_not_if_a_claim_were_disturbed(
         if disturbed(comparison).holds()
     ]
     assert not too_loose
+
+
+def test_what_no_paper_claims_is_not_cited_to_one():
+    page = (ROOT / "docs" / "verdicts.md").read_text()
+    of_papers = page.split(f"## {report.PAPERS}")[1].split(f"## {report.OBSERVATIONS}")[0]
+    for name in "metric_range", "score_scale", "convex_thresholds", "batch_bias", "damping":
+        claim = import_module(f"proofs_check.claims.{name}").check
+        assert (claim.source, claim.verdict) == (OURS, Verdict.OBSERVED)
+        assert claim.title in page and claim.title not in of_papers
 
 
 def test_every_file_is_listed():
