@@ -9,7 +9,8 @@ from scipy.special import expit, logit
 import wauc_fast
 import wauc_ref
 
-THRESHOLDS, COSTS = np.array([0.35, 0.5, 0.65]), [0.75, 0.5, 0.25]
+THRESHOLDS = np.array([0.35, 0.5, 0.65])
+COSTS = [0.75, 0.5, 0.25]
 KERNELS = {"gaussian": stats.norm, "logistic": stats.logistic}
 LAWS = stats.beta(5, 2.5), stats.beta(2.5, 5)
 SIZES = np.array([250, 1000, 4000, 16000])
@@ -47,6 +48,24 @@ def draw(laws, positives, negatives, rng):
         law.rvs(n, random_state=rng) for law, n in zip(laws, (positives, negatives), strict=True)
     ]
     return np.repeat([1, 0], [positives, negatives]), np.concatenate(scores)
+
+
+def stratified(law, rows, rng):
+    """One random score from each of so many equally likely stretches."""
+    return law.ppf((np.arange(rows) + rng.random(rows)) / rows)
+
+
+def draw_evenly(laws, positives, negatives, rng):
+    scores = stratified(laws[0], positives, rng), stratified(laws[1], negatives, rng)
+    return np.repeat([1, 0], [positives, negatives]), np.concatenate(scores)
+
+
+def deviations(laws, bandwidth, slope, kernel):
+    """The standard deviation of one positive's effect on the estimate, and of one negative's."""
+    up, down = (law.ppf((np.arange(500) + 0.5) / 500)[:, None] - THRESHOLDS for law in laws)
+    caught = up > 0 if slope == np.inf else expit(slope * up)
+    density = KERNELS[kernel].pdf(down, scale=bandwidth)
+    return np.std((caught * density.mean(0)).mean(1)), np.std((density * caught.mean(0)).mean(1))
 
 
 def errors(package, *, smooth, shrinking, positives=None, target=None, repeats=80):
