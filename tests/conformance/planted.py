@@ -82,7 +82,8 @@ def implicit_term(inverse):
 class Frozen(PenalizedObjective):
     def cross(self, threshold):
         bends = (expit(self.kappa * u) * expit(-self.kappa * u) for u in self._margins(threshold))
-        return tuple(-self.A * self.kappa * bend / len(bend) for bend in bends)
+        sides = zip(bends, self.task.shares, strict=True)
+        return tuple(-self.A * self.kappa * bend * shares for bend, shares in sides)
 
 
 def detached(self, z, y, weight=None):

@@ -17,7 +17,7 @@ from tests.conformance import fast_adapter
 from tests.conformance.planted import PLANTED, problem, wrapping
 from wauc_ref import conformance
 from wauc_ref.conformance import check, strategies
-from wauc_ref.conformance.operations import EVERY_OPERATION
+from wauc_ref.conformance.operations import EVERY_OPERATION, MODULES
 from wauc_ref.conformance.selection import Selection
 
 test_as_pytest = conformance.as_pytest(wauc_fast, operations=["realised_cost"])
@@ -59,15 +59,56 @@ def test_the_kernels_pass(entry, monkeypatch):
         conformance.verify(fast_adapter, case)
 
 
-def test_an_extension_is_asked_only_on_request():
-    class Unweighted(wauc_ref.WAUCProblem):
-        def loss(self, logits, target, state, weight=None):
-            return super().loss(logits, target, state)
+class Unweighted(wauc_ref.WAUCProblem):
+    def loss(self, logits, target, state, weight=None):
+        return super().loss(logits, target, state)
 
-    client, options = SimpleNamespace(WAUCProblem=Unweighted), {"operations": ["wauc_loss"]}
-    assert check(client, **options)
-    (failure,) = check(client, including=["row_weights"], **options).failures
-    assert failure.cause == "row_weights ignored"
+
+class SilentOnWeights(wauc_ref.WAUCProblem):
+    def loss(self, logits, target, state, **_):
+        return super().loss(logits, target, state)
+
+
+def test_an_extension_is_asked_if_a_signature_offers_it_or_on_request():
+    def causes(kind, **options):
+        report = check(SimpleNamespace(WAUCProblem=kind), operations="wauc_loss", **options)
+        return [failure.cause for failure in report.failures]
+
+    assert causes(Unweighted) == ["row_weights ignored"]
+    assert causes(SilentOnWeights) == []
+    assert causes(SilentOnWeights, including="row_weights") == ["row_weights ignored"]
+
+
+def clipped_at_chance(right, *_, scale=None, **__):
+    return max(right, 0.5) if scale == "mcclish" else right
+
+
+BROKEN = {
+    "partial_auc": wrapping("partial_auc", clipped_at_chance).partial_auc,
+    "net_benefit": wrapping("net_benefit", lambda right, *_, **__: right.clip(0)).net_benefit,
+    "train": lambda setup, steps: (setup.parameters for _ in steps),
+    "guaranteed_threshold": lambda *_, **__: 1 / 0,
+    **dict.fromkeys(MODULES.values(), lambda *_, **__: torch.nn.BCEWithLogitsLoss()),
+}
+
+
+@pytest.mark.parametrize("name", BROKEN)
+def test_whatever_is_offered_is_checked_by_default(name):
+    report = check(SimpleNamespace(realised_cost=wauc_ref.realised_cost, **{name: BROKEN[name]}))
+    failed = {failure.operation for failure in report.failures}
+    assert failed and failed == set(report.checked) - {"realised_cost"}
+
+
+def test_every_operation_has_cases_by_default():
+    assert {case.operation for case in Selection().pool()} == set(EVERY_OPERATION)
+
+
+def test_a_class_gets_the_protocols_defaults_only_if_it_takes_them():
+    def fixed_bandwidth(costs, prior, *, inner):
+        return wauc_ref.WAUCProblem(costs, prior, inner=inner, bandwidth=0.2)
+
+    client = SimpleNamespace(WAUCProblem=fixed_bandwidth)
+    assert check(client, operations="wauc_loss", without=["bandwidth", "kernel", "sigmoid_slope"])
 
 
 @pytest.mark.slow

@@ -1,6 +1,7 @@
 """A client passes under its own conventions, and under no others."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -40,7 +41,11 @@ def test_a_client_passes_under_its_convention(client, convention):
 
 @pytest.mark.parametrize(
     ("convention", "operation"),
-    [("flags_on_equal", "expected_cost"), ("c_weighs_false_alarms", "roc_hull")],
+    [
+        ("flags_on_equal", "expected_cost"),
+        ("c_weighs_false_alarms", "roc_hull"),
+        ("observed_thresholds", "wauc"),
+    ],
 )
 def test_the_oracle_fails_under_another_convention(convention, operation):
     assert not check(ref, operations=operation, conventions=convention)
@@ -69,3 +74,26 @@ def test_the_flag(tmp_path, capsys):
 def test_a_convention_that_is_declared_but_not_followed_is_named(convention):
     (failure,) = check(ref, operations=["expected_cost"], conventions=[convention]).failures
     assert failure.cause == f"it does not follow the declared {convention}"
+
+
+def test_observed_thresholds_are_a_convention_of_wauc_alone(package):
+    observed = partial(package.wauc, thresholds="observed")
+    client = SimpleNamespace(wauc=observed, expected_cost=package.expected_cost)
+    assert (report := check(client, conventions="observed_thresholds")), report
+
+
+def test_observed_thresholds_are_named_where_they_are_not_declared():
+    client = SimpleNamespace(wauc=partial(ref.wauc, thresholds="observed"))
+    (failure,) = check(client, without="law").failures
+    assert failure.cause == "thresholds are observed scores"
+    with pytest.raises(ValueError, match="does not go with flags_on_equal"):
+        check(client, conventions=["observed_thresholds", "flags_on_equal"])
+
+
+def test_a_bug_is_still_named_under_observed_thresholds():
+    def without_a_prior(*given, prior=None, **options):
+        return ref.wauc(*given, **{"thresholds": "observed"} | options)
+
+    client = SimpleNamespace(wauc=without_a_prior)
+    (failure,) = check(client, without="law", conventions="observed_thresholds").failures
+    assert failure.cause == "prior ignored"

@@ -57,10 +57,3 @@ def test_relations(change, cause):
     assert (failure.cause, failure.reproduced) == (cause, cause != "not known")
     passed, total = report.checked["realised_cost"]
     assert f"FAILED  {passed:>3} passed, {total - passed:>3} failed" in str(report)
-
-
-def test_net_benefit_is_asked_only_on_request():
-    client = wrapping("net_benefit", lambda right, *_, **__: np.maximum(right, 0))
-    assert not check(client).checked and "net_benefit" not in check(client).not_checked
-    for report in check(client, including="net_benefit"), check(client, operations="net_benefit"):
-        assert [failure.operation for failure in report.failures] == ["net_benefit"]

@@ -23,7 +23,7 @@ def _cases(implementation: object, selection: Selection) -> list[Case]:
             )
     cases = [
         case
-        for case in selection.pool()
+        for case in selection.pool(implementation)
         if selection.operations is not None or case.operation in offered
     ]
     for name in selection.drop_idle(cases):
@@ -41,15 +41,19 @@ def check(
     including: Iterable[str] = (),
     conventions: Iterable[str] = (),
 ) -> Report:
-    """Run every case on an object that has some of `wauc_ref`'s functions, by name and signature.
+    """Ask an implementation about everything that it offers, and judge its answers.
 
-    `operations` defaults to those that it has; one that is named but absent fails. `without` leaves
-    out the cases that use an argument, such as "sample_weight", or "law" or "refusals".
-    `inners` keeps only some inner problems: "penalized", "convex", "softplus" or "sigmoid".
-    `including` adds those of an extension, such as "row_weights", or of "all". `conventions` are
-    the ones that it is judged under: "flags_on_equal", "c_weighs_false_alarms", "ranges_from_zero".
-
-    `dtype` is the precision that it is judged at.
+    Args:
+        implementation: An object or a module with some of `wauc_ref`'s functions and classes.
+        operations: The operations to ask, or a class's name for all of its own. By default,
+            those that it has. One that is named but absent fails.
+        dtype: The precision that it is judged at.
+        without: Leaves out the cases that use an argument, such as "sample_weight", a continuous
+            "law" of costs, or "refusals" of bad input.
+        inners: Keeps only some inner problems: "penalized", "convex", "softplus" or "sigmoid".
+        including: Adds the cases of further extensions, such as "large", or of "all".
+        conventions: Those that it is judged under: "flags_on_equal", "c_weighs_false_alarms",
+            "ranges_from_zero" or "observed_thresholds".
 
     >>> from types import SimpleNamespace
     >>> check(SimpleNamespace(auc=lambda y_true, y_score, **_: 0.5)).ok
@@ -63,7 +67,10 @@ def check(
 def verify(implementation: object, case: Case, *, conventions: Iterable[str] = ()) -> None:
     """Raise AssertionError, with the report's account of the failure, unless one case passes.
 
-    `conventions` are as in `check`. A case that they rule out is not asked.
+    Args:
+        implementation: An object or a module with some of `wauc_ref`'s functions and classes.
+        case: The question to ask it.
+        conventions: As in `check`. A case that they rule out is not asked.
 
     >>> import wauc_ref
     >>> verify(wauc_ref, Case("auc", {"y_true": [0, 1], "y_score": [0.5, 0.5]}, "a tie"))
@@ -86,7 +93,17 @@ def as_pytest(
 ) -> Callable[[Case], None]:
     """A test function with one parameter for each case: `test_mine = as_pytest(mine)`.
 
-    The arguments are those of `check`.
+    Args:
+        implementation: An object or a module with some of `wauc_ref`'s functions and classes.
+        operations: The operations to ask, or a class's name for all of its own. By default,
+            those that it has. One that is named but absent fails.
+        dtype: The precision that it is judged at.
+        without: Leaves out the cases that use an argument, such as "sample_weight", a continuous
+            "law" of costs, or "refusals" of bad input.
+        inners: Keeps only some inner problems: "penalized", "convex", "softplus" or "sigmoid".
+        including: Adds the cases of further extensions, such as "large", or of "all".
+        conventions: Those that it is judged under: "flags_on_equal", "c_weighs_false_alarms",
+            "ranges_from_zero" or "observed_thresholds".
 
     >>> import wauc_ref
     >>> test_mine = as_pytest(wauc_ref, operations=["auc"])

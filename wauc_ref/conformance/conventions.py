@@ -20,6 +20,8 @@ class Convention(NamedTuple):
     read: Callable[[Case, Result], Result] = lambda _, result: result
     written: Callable[[Case, Result], Result] = lambda _, result: result
     covers: Callable[[Arguments], bool] = lambda _: True
+    #: The one operation that it changes, if not all.
+    only: str | None = None
 
 
 def lowered_thresholds(given: Arguments) -> Arguments:
@@ -65,18 +67,29 @@ def _mirrored_hull(case: Case, result: Result) -> Result:
     return result | {"cost_low": 1 - result["cost_high"], "cost_high": 1 - result["cost_low"]}
 
 
+def at_observed_scores(given: Arguments) -> Arguments:
+    return {"thresholds": "observed"} | given
+
+
 CONVENTIONS = {
     "flags_on_equal": Convention(
         lowered_thresholds, _moved_thresholds(-np.inf), _moved_thresholds(np.inf)
     ),
     "c_weighs_false_alarms": Convention(mirrored_costs, _mirrored_hull, _mirrored_hull),
     "ranges_from_zero": Convention(covers=lambda given: given.get("fpr_range", [0])[0] == 0),
+    "observed_thresholds": Convention(at_observed_scores, only="wauc"),
 }
 
 
 def declared(names: Iterable[str]) -> tuple[str, ...]:
     """Each once, since to mirror the costs twice would undo it."""
     given = {one_of(name, "Each convention", CONVENTIONS) for name in listed(names)}
+    if {"observed_thresholds", "flags_on_equal"} <= given:
+        raise ValueError(
+            "observed_thresholds does not go with flags_on_equal: the oracle's observed threshold "
+            "is the highest score that is not flagged. Declare flags_on_equal alone, and leave "
+            "wauc out of the operations."
+        )
     return tuple(name for name in CONVENTIONS if name in given)
 
 
@@ -95,9 +108,11 @@ def _converted(case: Case, answer: Answer, convert: Callable[[Case, Result], Res
 
 
 def in_our_terms(case: Case, answer: Answer, conventions: Iterable[str]) -> tuple[Case, Answer]:
-    for each in map(CONVENTIONS.__getitem__, declared(conventions)):
-        case = replace(case, arguments=each.question(case.arguments))
-        answer = _converted(case, answer, each.read)
+    for name in declared(conventions):
+        convention = CONVENTIONS[name]
+        if convention.only in (None, case.operation):
+            case = replace(case, arguments=convention.question(case.arguments))
+            answer = _converted(case, answer, convention.read)
     return case, answer
 
 

@@ -1,4 +1,4 @@
-"""Cases that are asked only on request, so that a client written before them keeps passing."""
+"""Cases beyond the catalogue, in named sets. `selection.py` decides which sets are asked."""
 
 from collections.abc import Callable
 from functools import cache
@@ -225,6 +225,8 @@ EXTENSIONS: dict[str, Callable[[], Built]] = {
     "unknown_labels": sequences.unknown_labels,
     "labels": sequences.labels,
     "partial_auc_loss": sequences.partial_auc_loss,
+    "focused": sequences.focused,
+    "focused_labels": sequences.focused_labels,
     "runs": sequences.runs,
 }
 

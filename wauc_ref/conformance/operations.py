@@ -54,7 +54,7 @@ MODULES = {
     "partial_auc_series": "PartialAUCLoss",
 }
 RUNS = {"wauc_run": "WAUCProblem", "cost_space_run": "CostSpaceProblem"}
-#: With those that only an extension asks for. A report does not miss them.
+#: With those whose cases are in an extension.
 EVERY_OPERATION = OPERATIONS | {
     "net_benefit": Operation("net_benefit"),
     "guaranteed_threshold": Operation("guaranteed_threshold", None, ("threshold",)),
@@ -96,6 +96,14 @@ def offers(implementation: object, name: str) -> bool:
     if operation.method and inspect.isclass(entry) and not hasattr(entry, "__getattr__"):
         return hasattr(entry, operation.method)
     return callable(entry)
+
+
+def takes(implementation: object, name: str, argument: str) -> bool:
+    """Whether the class behind an operation, or that class's method, has this argument by name."""
+    entry, method, *_ = EVERY_OPERATION[name]
+    kind = getattr(implementation, MODULES.get(name, entry), None)
+    functions = kind, getattr(kind, method or "", None)
+    return any(callable(f) and argument in inspect.signature(f).parameters for f in functions)
 
 
 def _own(implementation: object, name: str) -> Any:

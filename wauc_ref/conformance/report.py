@@ -11,7 +11,7 @@ from wauc_ref.conformance.case import PROTOCOL, Answer, Case, to_json
 from wauc_ref.conformance.conventions import expected_under, in_our_terms
 from wauc_ref.conformance.diagnosis import Diagnosis, diagnose
 from wauc_ref.conformance.judging import objection
-from wauc_ref.conformance.operations import OPERATIONS
+from wauc_ref.conformance.operations import EVERY_OPERATION
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ class Report:
 
     @property
     def not_checked(self) -> list[str]:
-        return [name for name in OPERATIONS if name not in self.checked]
+        return [name for name in EVERY_OPERATION if name not in self.checked]
 
     def __bool__(self) -> bool:
         return self.ok

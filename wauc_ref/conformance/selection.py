@@ -6,16 +6,17 @@ from wauc_ref.conformance.case import DTYPES, INNER, Case
 from wauc_ref.conformance.catalogue import catalogue
 from wauc_ref.conformance.conventions import covered, declared
 from wauc_ref.conformance.extensions import EXTENSIONS, extension
-from wauc_ref.conformance.operations import EVERY_OPERATION, OPERATIONS, listed
+from wauc_ref.conformance.operations import EVERY_OPERATION, OPERATIONS, listed, takes
 from wauc_ref.inputs import one_of
 
-#: To name an operation that only extensions have is to ask for one of them.
-HOMES = {
-    "net_benefit": "net_benefit",
-    "guaranteed_threshold": "promises",
-    "partial_auc_series": "partial_auc_loss",
-    **dict.fromkeys(("wauc_series", "cost_space_series"), "state"),
-    **dict.fromkeys(("wauc_run", "cost_space_run"), "runs"),
+#: Always asked: rarer input, and the cases of the operations that the catalogue lacks.
+USUAL = frozenset({"corners", "net_benefit", "promises", "partial_auc_loss", "state", "runs"})
+#: Each of these extensions is asked of a Python class whose signature names that argument.
+ARGUMENTS = {
+    "row_weights": "weight",
+    "soft_targets": "soft_targets",
+    "shift_logits": "shift_logits",
+    "focused": "surrogate",
 }
 
 
@@ -46,16 +47,18 @@ class Selection:
         conventions: Iterable[str] = (),
     ) -> None:
         self.operations = None if operations is None else _named_operations(operations)
-        self.dtype, self.conventions = one_of(dtype, "dtype", DTYPES), declared(conventions)
+        self.dtype = one_of(dtype, "dtype", DTYPES)
+        self.conventions = declared(conventions)
         self.inners = None if inners is None else listed(inners)
-        self.without, including = listed(without), listed(including)
+        self.without = listed(without)
+        including = listed(including)
         for name in self.inners or []:
             one_of(name, "Each of inners", INNER)
         for name in including:
             one_of(name, "Each of including", [*EXTENSIONS, "all"])
-        self.extensions = set(EXTENSIONS if "all" in including else including)
-        self.extensions |= {HOMES[name] for name in self.operations or [] if name in HOMES}
-        self.extensions |= {"convex"} & set(self.inners or [])
+        self.extensions = {*USUAL, *(EXTENSIONS if "all" in including else including)}
+        if "convex" in (self.inners or []):
+            self.extensions.add("convex")
         if self.without:
             known = set().union(*(case.features for case in _cases(dtype, EXTENSIONS)))
             for name in self.without:
@@ -67,9 +70,17 @@ class Selection:
         others = [kind for kind in INNER if self.inners is not None and kind not in self.inners]
         return [*self.without, *(f"inner {kind!r}" for kind in others)]
 
-    def pool(self) -> list[Case]:
-        """The catalogue, and the extensions that are asked for."""
-        return _cases(self.dtype, self.extensions)
+    def pool(self, implementation: object = None) -> list[Case]:
+        """The catalogue, the extensions that are asked for, and those that are plainly offered."""
+        cases = _cases(self.dtype, self.extensions)
+        if hasattr(implementation, INNER["convex"]):
+            cases += extension("convex", self.dtype)
+        for name, argument in ARGUMENTS.items():
+            added = extension(name, self.dtype)
+            operations = {case.operation for case in added}
+            taking = {each for each in operations if takes(implementation, each, argument)}
+            cases += [case for case in added if case.operation in taking]
+        return list({case.id: case for case in cases}.values())
 
     def narrowed(self, cases: list[Case]) -> list[Case]:
         kinds = {None, *(INNER if self.inners is None else self.inners)}
@@ -79,7 +90,7 @@ class Selection:
     def drop_idle(self, cases: list[Case]) -> list[str]:
         """Drop each name of `without` that removes none of these cases, and word a warning."""
         used = set().union(*(case.features for case in self._named(cases)))
-        hint = " To choose among the inner problems, use inners." * ("inner" in used)
+        hint = " To choose among the inner problems, use inners." if "inner" in used else ""
         idle = [name for name in self.without if name not in used]
         self.without = [name for name in self.without if name in used]
         return [f"without={name!r} removes no case here.{hint}" for name in idle]

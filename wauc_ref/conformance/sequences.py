@@ -71,6 +71,32 @@ def partial_auc_loss() -> Built:
     yield from _series("the partial AUC's bound", ("partial_auc_series",), count=12)
 
 
+def focused() -> Built:
+    def asked(_: Drawing, given: Arguments) -> Arguments:
+        return given | {"surrogate": "focused"}
+
+    def between_two_negatives(drawing: Drawing, given: Arguments) -> Arguments:
+        batches = [_batch(drawing, [1, 1, *[0] * 10], weighted=False) for _ in range(2)]
+        ends = drawing.one_of([0, 0.3], [0.1, 0.7], [0.3, 0.6], [0.7, 1])
+        return {"fpr_range": ends, "surrogate": "focused", "batches": batches}
+
+    operation = ("partial_auc_series",)
+    yield from _series("the focused surrogate", operation, asked, count=12)
+    yield from _series("an end between two negatives", operation, between_two_negatives)
+    yield from _as_focused(one_class())
+
+
+def focused_labels() -> Built:
+    yield from _as_focused(unknown_labels())
+    yield from _as_focused(labels())
+
+
+def _as_focused(cases: Built) -> Built:
+    for operation, exposes, given, refused in cases:
+        if operation == "partial_auc_series":
+            yield operation, exposes, given | {"surrogate": "focused"}, refused
+
+
 def one_class() -> Built:
     def change(drawing: Drawing, given: Arguments) -> Arguments:
         for batch in given["batches"][drawing.below(2) :: 2]:

@@ -118,10 +118,16 @@ def _in_part(suspects: list[Suspect], wrong: list[Observed], right: list[Observe
     """With two bugs, neither gives every answer."""
     tried = wrong[:: -(-len(wrong) // SAMPLED)]
     counts = [_count(each, tried, len(tried) // 2) for each in suspects]
-    best = suspects[int(np.argmax(counts))]
-    if max(counts) < FEWEST or any(reproduces(best, each) is False for each in right):
+    if max(counts) < FEWEST:
         return Diagnosis(UNKNOWN, False, ())
-    given = [each for each in wrong if reproduces(best, each)]
+    # So few answers often leave a tie, which all of them then break.
+    leaders = [each for each, count in zip(suspects, counts, strict=True) if count == max(counts)]
+    best, given = max(
+        ((leader, [each for each in wrong if reproduces(leader, each)]) for leader in leaders),
+        key=lambda pair: len(pair[1]),
+    )
+    if any(reproduces(best, each) is False for each in right):
+        return Diagnosis(UNKNOWN, False, ())
     share = f"gives {len(given)} of the {len(wrong)} wrong answers, and the rest have another cause"
     if len(given) >= MOST * len(wrong) and _beyond_chance(given):
         return Diagnosis(best.name, True, (f"the oracle with this bug {share}",))

@@ -9,7 +9,12 @@ from scipy.special import expit
 
 import wauc_ref
 from wauc_ref.conformance.case import Arguments, Case, is_law_spec
-from wauc_ref.conformance.conventions import CONVENTIONS, lowered_thresholds, mirrored_costs
+from wauc_ref.conformance.conventions import (
+    CONVENTIONS,
+    at_observed_scores,
+    lowered_thresholds,
+    mirrored_costs,
+)
 from wauc_ref.conformance.diagnosis.observed import costs_of, positives_of
 from wauc_ref.conformance.diagnosis.slips import SLIPS
 from wauc_ref.conformance.judging import Result
@@ -202,6 +207,7 @@ SUSPECTS = [
         mirrored_costs,
         CONVENTIONS["c_weighs_false_alarms"].read,
     ),
+    Suspect("thresholds are observed scores", at_observed_scores, operations=("wauc",)),
     Suspect("FN and FP swapped", _swapped),
     Suspect("a tied score never counts as an error", _nudged(np.inf)),
     Suspect(
