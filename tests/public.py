@@ -25,9 +25,15 @@ def _members(kind: type) -> Iterator[tuple[str, Any]]:
             yield name, member
 
 
+def names_of(module_name: str) -> list[str]:
+    """With those that need an extra, which `__all__` leaves out."""
+    module = import_module(module_name)
+    return list(getattr(module, "_names", module.__all__))
+
+
 def public(module_name: str) -> Iterator[tuple[str, Any]]:
     module = import_module(module_name)
-    for name in sorted(getattr(module, "_HOMES", module.__all__), key=str.lower):
+    for name in sorted(names_of(module_name), key=str.lower):
         if not inspect.ismodule(value := getattr(module, name)):
             yield name, value
             if inspect.isclass(value):

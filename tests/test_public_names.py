@@ -1,4 +1,4 @@
-"""Each public name has an example that runs, types that a checker sees, and its old import."""
+"""Each public name has an example that runs, and types that a checker sees."""
 
 import doctest
 import subprocess
@@ -11,23 +11,16 @@ import pytest
 import torch
 from matplotlib import pyplot
 
-import wauc_fast
 from tests import public
-from wauc_fast.common.moved import MOVED
 
 ROOT = Path(__file__).parents[1]
 EXTRAS = {"CostTrainer": "transformers", "ExpectedCostMetric": "torchmetrics"}
 
 
-def names_of(module_name):
-    module = import_module(module_name)
-    return list(getattr(module, "_HOMES", module.__all__))
-
-
 NAMES = [
     (module, name)
     for module in public.MODULES
-    for name in names_of(module)
+    for name in public.names_of(module)
     if f"{module}.{name}" not in public.MODULES
 ]
 
@@ -69,18 +62,3 @@ def test_a_type_checker_sees_every_name_and_refuses_wrong_calls(tmp_path):
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
     refused = {int(line.split(":")[1]) for line in printed.splitlines() if ": error:" in line}
     assert refused == {len(right) + k for k in range(1, len(wrong) + 1)}, printed
-
-
-@pytest.mark.parametrize("old", MOVED)
-def test_a_moved_module_keeps_its_old_name(old):
-    assert import_module(old) is import_module(MOVED[old])
-
-
-def test_imports_as_written_against_the_first_release():
-    from wauc_fast.estimators.scorers import Scorecard
-    from wauc_fast.settings import Softplus
-
-    from wauc_fast.costs import Costs, as_costs
-
-    assert (Costs, Softplus) == (wauc_fast.Costs, wauc_fast.Softplus)
-    assert isinstance(as_costs(0.5), Costs) and Scorecard(np.ones(2)).logits(np.ones(1)) == 2

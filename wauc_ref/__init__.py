@@ -14,6 +14,7 @@ from wauc_ref.inner.penalized import ConvexPenalized, Penalized, solve_inner
 from wauc_ref.inner.sigmoid import Sigmoid
 from wauc_ref.inner.softplus import Softplus
 from wauc_ref.metrics.benefit import net_benefit
+from wauc_ref.metrics.classes import CostMatrices, multiclass_cost
 from wauc_ref.metrics.cost import expected_cost, h_measure, optimal_thresholds, realised_cost, wauc
 from wauc_ref.metrics.hull import roc_hull
 from wauc_ref.metrics.promise import guaranteed_threshold
@@ -33,6 +34,7 @@ if TYPE_CHECKING:
 __version__ = Path(__file__).with_name("VERSION").read_text().strip()
 __all__ = [
     "ConvexPenalized",
+    "CostMatrices",
     "CostSpaceProblem",
     "Costs",
     "LinearModel",
@@ -52,6 +54,7 @@ __all__ = [
     "guaranteed_threshold",
     "h_measure",
     "most_violated_constraint",
+    "multiclass_cost",
     "net_benefit",
     "optimal_thresholds",
     "partial_auc",

@@ -27,13 +27,13 @@ def short(monkeypatch):
 def test_every_model_beats_the_trivial_rule_and_the_oracle_agrees(
     short, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.delattr("wauc_fast.losses.wauc.DenseSample")  # so every step is on the grid
+    monkeypatch.delattr("wauc_fast.losses.threshold.loss.DenseSample")  # so every step is on the grid
     assert main(["demo", "--picture", str(tmp_path / "curves.png")]) == 0
     check(capsys.readouterr().out, tmp_path / "curves.png")
 
 
 def test_it_fails_if_the_oracle_disagrees(short, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("wauc_fast.losses.wauc_steps.damped_inverse", lambda h, damping: 0 * h)
+    monkeypatch.setattr("wauc_fast.ConvexPenalized.own_curvature", lambda self, t: 0 * t + 1)
     assert main(["demo", "--picture", str(tmp_path / "curves.png")]) == 2
     assert "does not confirm" in capsys.readouterr().err
 

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import wauc_fast
 import wauc_ref
+from tests.losses.cases import paper_options
 from tests.samples import binormal, cost_sets, few, linear_task, logit_batches, priors, seeds
 from tests.small_models import linear_model, parameters_of, tensors, value_and_gradient
 from tests.tolerances import (
@@ -22,24 +23,6 @@ from tests.tolerances import (
 from wauc_ref.problems.cost_space import Counts
 
 CONVEX = wauc_ref.ConvexPenalized()
-inner_problems = st.sampled_from(
-    [
-        wauc_ref.Penalized(),
-        CONVEX,
-        wauc_ref.Penalized(gap_weight=3, bound_weight=5, sharpness=9, reading="literal"),
-        wauc_ref.Penalized(gap_weight=4, bound_weight=8, sharpness=12),
-        wauc_ref.Softplus(),
-        wauc_ref.Sigmoid(slope=5),
-    ]
-)
-paper_options = st.fixed_dictionaries(
-    {
-        "inner": inner_problems,
-        "kernel": st.sampled_from(["gaussian", "logistic"]),
-        "bandwidth": st.floats(0.05, 0.5),
-        "sigmoid_slope": st.floats(1, 10),
-    }
-)
 
 
 @given(logit_batches, cost_sets(), priors, paper_options, st.sampled_from([0, 0.5, 10]), seeds)

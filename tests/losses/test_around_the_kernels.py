@@ -8,14 +8,12 @@ import torch
 from torch import nn
 
 from tests.backends import KERNEL_DEVICE, needs_triton, placed, stepped
-from tests.losses.test_kernels import Y, Z, as_if_nvidia, make  # noqa: F401
+from tests.losses.cases import Y, Z
 from tests.small_models import LOSSES, dataset, gradients_of, network
 from tests.tolerances import SINGLE, assert_close
 from wauc_fast import SACCL
 from wauc_fast.losses.fused import backend, launch
 from wauc_fast.training import accumulation, epochs, graphs
-
-# ruff: noqa: F811
 
 
 @pytest.mark.filterwarnings("ignore")
@@ -34,45 +32,47 @@ def test_a_compiled_step_keeps_its_state_in_place(make_bilevel, budget):
 
 
 @needs_triton
-def test_tensors_on_two_devices_are_refused(make):
+def test_tensors_on_two_devices_are_refused(with_kernels):
     logits, target = placed("triton", Z, Y)
     with pytest.raises(RuntimeError, match="Expected all tensors to be on the same device"):
-        make()(logits, target.to("meta"))
+        with_kernels()(logits, target.to("meta"))
 
 
 @needs_triton
-def test_each_variant_is_checked_before_its_first_use(make, as_if_nvidia, monkeypatch):
+def test_each_variant_is_checked_before_its_first_use(with_kernels, as_if_nvidia, monkeypatch):
     def wrong_with_weights(batch, *rest, right=launch._launch):
         return right(batch._replace(weight=None), *rest)
 
     monkeypatch.setattr(launch, "_launch", wrong_with_weights)
-    loss, weight = make(backend="auto").to(KERNEL_DEVICE), torch.arange(64) % 3
+    loss, weight = with_kernels(backend="auto").to(KERNEL_DEVICE), torch.arange(64) % 3
     with pytest.warns(RuntimeWarning, match="gave wrong answers"):
         value = loss(*placed("triton", Z, Y, weight))
-    assert_close(value, stepped(make(backend="torch"), Z, Y, weight)[0], SINGLE)
+    assert_close(value, stepped(with_kernels(backend="torch"), Z, Y, weight)[0], SINGLE)
     assert list(backend._verdicts.values()) == [True, False]
 
 
 @needs_triton
 @pytest.mark.filterwarnings("ignore")
-def test_a_variant_is_checked_while_a_step_is_compiled(make, as_if_nvidia):
+def test_a_variant_is_checked_while_a_step_is_compiled(with_kernels, as_if_nvidia):
     torch.compiler.reset()
-    loss = make(backend="auto").to(KERNEL_DEVICE)
+    loss = with_kernels(backend="auto").to(KERNEL_DEVICE)
     value = torch.compile(loss, backend="eager", fullgraph=True)(*placed("triton", Z, Y))
     assert list(backend._verdicts.values()) == [True, True]
-    assert_close(value, stepped(make(backend="torch"), Z, Y)[0], SINGLE)
+    assert_close(value, stepped(with_kernels(backend="torch"), Z, Y)[0], SINGLE)
 
 
 @needs_triton
 @pytest.mark.parametrize("outer", [False, True])
-def test_a_kernel_that_fails_in_a_run_does_not_end_it(make, as_if_nvidia, monkeypatch, outer):
+def test_a_kernel_that_fails_in_a_run_does_not_end_it(
+    with_kernels, as_if_nvidia, monkeypatch, outer
+):
     def failing(batch, state, tables, plan, right=launch._launch):
         if len(batch.logits) == len(Z) and (plan.outer or not outer):
             raise OSError("no ptxas")
         return right(batch, state, tables, plan)
 
     monkeypatch.setattr(launch, "_launch", failing)
-    loss, plain = make(backend="auto").to(KERNEL_DEVICE), make(backend="torch")
+    loss, plain = with_kernels(backend="auto").to(KERNEL_DEVICE), with_kernels(backend="torch")
     with pytest.warns(RuntimeWarning, match="no ptxas") as caught:
         values = [loss(*placed("triton", Z, Y)) for _ in range(2)]
     assert len(caught) == 1
@@ -121,12 +121,3 @@ def test_fit_makes_the_models_gpu_the_current_one(monkeypatch):
     with mock.patch.object(torch.cuda, "device", return_value=nullcontext()) as current:
         trainer.fit([dataset().tensors], progress=False)
     current.assert_called_once_with(torch.device("cuda:1"))
-
-
-def test_a_graph_holds_plain_tensors_and_tuples_fixed():
-    module = nn.Identity()
-    module.scale, module.span, other = torch.ones(1), (0.0, 0.1), torch.ones(1)
-    for name, value in ("scale", other), ("span", (0.0, 0.5)):
-        before = graphs._fixed([module])
-        setattr(module, name, value)
-        assert graphs._fixed([module]) != before

@@ -1,7 +1,5 @@
 """Both backends against the oracle, with weights; and the kernels against the plain path."""
 
-import math
-
 import numpy as np
 import pytest
 import torch
@@ -11,7 +9,7 @@ from hypothesis import strategies as st
 import wauc_fast
 import wauc_ref
 from tests.backends import GRADIENT, VALUE, needs_triton, placed, stepped
-from tests.losses.test_agreement import paper_options
+from tests.losses.cases import awkward, paper_options
 from tests.samples import binormal, cost_sets, logit_batches, priors, seeds, weights_for
 from tests.small_models import same_state, state_of
 from tests.tolerances import SINGLE, assert_close, binning
@@ -23,11 +21,11 @@ COSTS = [0.4, 0.85]
 KINDS = {
     "cost_space": lambda **k: wauc_fast.CostSpaceLoss(COSTS, sampling_prior=0.4, **k),
     "soft": lambda **k: wauc_fast.CostSpaceLoss(COSTS, soft_targets=True, grid_size=193, **k),
-    "penalized": lambda **k: wauc_fast.WAUCLoss(COSTS, **k),
+    "penalized": lambda **k: wauc_fast.WAUCLoss(COSTS, inner=wauc_fast.Penalized(), **k),
     "softplus": lambda **k: wauc_fast.WAUCLoss(
         COSTS, inner=wauc_fast.Softplus(), kernel="logistic", **k
     ),
-    "convex": lambda **k: wauc_fast.WAUCLoss(COSTS, inner=wauc_fast.ConvexPenalized(), **k),
+    "convex": lambda **k: wauc_fast.WAUCLoss(COSTS, **k),
     "sigmoid": lambda **k: wauc_fast.WAUCLoss(COSTS, inner=wauc_fast.Sigmoid(), **k),
 }
 
@@ -71,15 +69,6 @@ def test_the_cost_space_loss(backend, batch, costs, prior, soft, data):
     assert_close(gradient, expected.gradient, binning(grid_size=257), floor=scale)
 
 
-def awkward(rows, share, spread=2.0, labels=None, weighted=False):
-    """A batch with unknown labels, behind some of which the logit is NaN."""
-    generator, shape = torch.Generator().manual_seed(rows), (rows, labels or 1)
-    y = (torch.rand(shape, generator=generator) < share).float()
-    z = torch.randn(shape, generator=generator) * spread + 2 * y - 1
-    y[5::7], y[3::9], z[5::7] = math.nan, -100, math.nan
-    return z, y, torch.rand(shape, generator=generator) if weighted else None
-
-
 def assert_alike(fused, plain, batch):
     found, expected = stepped(fused, *batch), stepped(plain, *batch)
     assert_close(found[0], expected[0], SINGLE)
@@ -111,7 +100,7 @@ def test_the_kernels_on_a_batch_that_is_summed_in_parts(kind):
 
 
 @BACKENDS
-@pytest.mark.parametrize("kind", ["cost_space", "penalized"])
+@pytest.mark.parametrize("kind", ["cost_space", "convex"])
 @pytest.mark.parametrize("fault", ["nan", "inf", "-inf", "weight"])
 def test_a_bad_row_spoils_the_loss_and_spares_the_state(backend, kind, fault):
     (y, z), loss, weight = binormal(20), KINDS[kind](prior=0.3, backend=backend), np.ones(20)

@@ -162,7 +162,7 @@ def zeros(*shape):
     [
         (
             lambda k: k(0.5, 0.1)(zeros(4, 3), zeros(4)),
-            r"\(4, 3\).*\(4,\)\. They must be the same\. More than two.*label for each class",
+            r"\(4, 3\).*\(4,\)\. They must be the same\. More than two.*MulticlassRule",
         ),
         (
             lambda k: k(0.5, 0.1)(zeros(4, 2), zeros(3, 2)),

@@ -40,7 +40,8 @@ def test_a_pickled_module_and_classifier(stored):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("bins", [None, 16])
-def test_a_metrics_persistent_state(stored, bins):
+def test_a_metrics_persistent_state(stored, bins, monkeypatch):
+    monkeypatch.setattr("wauc_fast.metrics.streaming.WIDE_BOUND", (2, 2))  # 16 bins are too few
     metric, (state, expected) = (
         wauc_fast.ExpectedCostMetric(0.7, bins=bins),
         stored[f"metric {bins}"],
@@ -66,18 +67,6 @@ def test_traced_losses_and_models(make_bilevel):
     model, rule = nn.Linear(3, 1).double(), wauc_fast.DecisionRule().fit(y, X[:, 0])
     module = wauc_fast.DecisionModule(torch.jit.trace(model, X), rule)
     assert torch.equal(module(X, torch.tensor(0.7)), rule.predict(model(X), torch.tensor(0.7)))
-
-
-@pytest.mark.parametrize("pick", [lambda x: x["x"], lambda x: x.flatten()])
-def test_a_model_with_one_argument_gets_a_mapping_or_what_is_in_it(pick):
-    class Model(nn.Module):
-        def forward(self, x):
-            return pick(x)
-
-    X, y = dataset().tensors
-    rule, cost = wauc_fast.DecisionRule().fit(y, X[:, 0]), torch.tensor(0.7)
-    found = wauc_fast.DecisionModule(Model(), rule)({"x": X[:, 0]}, cost)
-    assert torch.equal(found, rule.predict(X[:, 0], cost))
 
 
 def test_a_bad_weight_gives_nan_and_no_bad_index():

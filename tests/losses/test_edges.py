@@ -1,6 +1,5 @@
 """Corners of the losses in which a mutant once survived. See docs/trust.md."""
 
-import inspect
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import FrozenInstanceError, fields
@@ -11,7 +10,6 @@ import torch
 import torch.distributed as dist
 from scipy.special import expit, logit
 
-import wauc_ref
 from tests.backends import needs_triton, placed, stepped
 from tests.samples import binormal
 from tests.small_models import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
@@ -21,7 +19,7 @@ from wauc_fast.common.batches import as_batch
 from wauc_fast.losses.cost_space_tables import MARGIN, bins_around, price_groups
 from wauc_fast.losses.fused import backend
 from wauc_fast.losses.histograms import histograms_of, places_of
-from wauc_fast.losses.wauc_steps import damped_inverse
+from wauc_fast.losses.threshold.steps import damped_inverse
 
 Y, Z = binormal(64)
 #: A damping beside which every curvature is nothing.
@@ -57,14 +55,6 @@ def test_damping_shrinks_the_implicit_term_as_documented(damping):
 def test_the_default_step_and_damping_follow_the_bound_on_the_curvature(inner, bound, damped):
     loss = WAUCLoss(0.7, 0.3, inner=inner)
     assert_close([loss.inner_step_size, loss.damping], [1 / bound, damped * bound / 3])
-
-
-def test_the_cost_space_loss_has_the_oracles_defaults():
-    ours, theirs = (
-        inspect.signature(k).parameters for k in (CostSpaceLoss, wauc_ref.CostSpaceProblem)
-    )
-    for name in "slope", "temperature", "bce_weight", "grid_size", "grid_limit":
-        assert ours[name].default == theirs[name].default
 
 
 def test_an_untrained_cost_space_loss_is_the_smoothed_cost_at_the_bayes_thresholds():

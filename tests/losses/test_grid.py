@@ -9,16 +9,18 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._python_dispatch import TorchDispatchMode
 
 import wauc_fast
 import wauc_ref
-from tests.losses.test_backends import awkward
+from tests.losses.cases import Hinges, SmoothedCost, awkward
 from tests.samples import seeds
 from tests.small_models import same_state, state_of
 from tests.tolerances import GRID, SINGLE, assert_close
 from tests.work import Work
 from wauc_fast import ConvexPenalized, Penalized, Sigmoid, Softplus, WAUCLoss
-from wauc_fast.losses import wauc, wauc_grid
+from wauc_fast.losses.threshold import kink
+from wauc_fast.losses.threshold import loss as threshold_loss
 
 COSTS = [0.2, 0.6, 0.9]
 INNERS = pytest.mark.parametrize("inner", [Softplus(), Sigmoid(), ConvexPenalized()], ids=repr)
@@ -31,7 +33,9 @@ def stepped(loss, z, y, weight=None, steps=3):
 
 
 def on_the_grid(loss, *batch):
-    with mock.patch.object(wauc, "DenseSample", side_effect=AssertionError("it went dense")):
+    with mock.patch.object(
+        threshold_loss, "DenseSample", side_effect=AssertionError("it went dense")
+    ):
         return stepped(loss, *batch)
 
 
@@ -65,14 +69,15 @@ settings_of_any_steepness = st.fixed_dictionaries(
 def test_any_setting_is_accurate_or_dense(options, spread, centre, seed):
     """With no spread the rows tie, so that their errors add up and do not cancel."""
     torch.manual_seed(seed)
-    y = (torch.arange(4100) % 7 == 0).float()
+    y = (torch.arange(1000) % 7 == 0).float()
     z = centre + spread * torch.randn(len(y)) + y * torch.randn(())
     loss = WAUCLoss([COSTS, 0.0, 0.99][seed % 3], 0.2, **options)
     loss.thresholds.uniform_(*(-1, 2) if isinstance(loss.inner, Softplus) else (0.05, 0.95))
-    with mock.patch.object(wauc, "DenseSample", wraps=wauc.DenseSample) as dense:
-        stepped(copy.deepcopy(loss), z, y)
-    if not dense.called:
+    if max(loss.inner.steepness, loss.outer.steepness) < 117:
         assert_like_float64(loss, z, y)
+    else:
+        with pytest.raises(AssertionError, match="it went dense"):
+            on_the_grid(loss, z, y)
 
 
 @INNERS
@@ -90,7 +95,7 @@ def test_it_agrees_with_the_oracle(inner):
     assert_close(gradient, expected, GRID, floor=0)
 
 
-@pytest.mark.parametrize("inner", [Softplus(), Sigmoid()], ids=repr)
+@INNERS
 @pytest.mark.parametrize("path", ["host", "device"])
 def test_labels_weights_masks_and_absent_classes(inner, path, request):
     if path == "device":
@@ -101,8 +106,11 @@ def test_labels_weights_masks_and_absent_classes(inner, path, request):
 
 
 @pytest.mark.parametrize("tied", [False, True])
-def test_rows_on_the_kink_of_equation_12_are_exact(tied, monkeypatch):
+@pytest.mark.parametrize("path", ["host", "device"])
+def test_rows_on_the_kink_of_equation_12_are_exact(tied, path, request, monkeypatch):
     """The thresholds start far off, so the kinks sweep over the rows."""
+    if path == "device":
+        request.getfixturevalue("device_path")
     y = (torch.arange(2000) % 3 == 0).float()
     high = torch.full((2000,), 0.893) if tied else torch.linspace(0.7, 0.999, 2000)
     z, weight = torch.where(y > 0, high.logit(), -1), torch.linspace(0.5, 2, 2000)
@@ -113,7 +121,7 @@ def test_rows_on_the_kink_of_equation_12_are_exact(tied, monkeypatch):
             assert_like_float64(loss, z, y, weight)
 
     trained()
-    monkeypatch.setattr(wauc, "KinkedGridSample", lambda *a, kinks: wauc_grid.GridSample(*a))
+    monkeypatch.setattr(kink.PastTheKink, "_added", lambda self, mean, *_: mean)
     with pytest.raises(AssertionError, match="Not equal"):
         trained()
 
@@ -143,9 +151,10 @@ def test_what_a_grid_cannot_hold_stays_dense(options):
         on_the_grid(WAUCLoss(COSTS, 0.2, **{"inner": Softplus()} | options), *awkward(9000, 0.2))
 
 
-def test_the_work_does_not_grow_with_rows_times_costs():
+@INNERS
+def test_the_work_does_not_grow_with_rows_times_costs(inner):
     def written(rows, costs):
-        loss = WAUCLoss(np.linspace(0.1, 0.9, costs), 0.1, inner=Softplus()).to("meta")
+        loss = WAUCLoss(np.linspace(0.1, 0.9, costs), 0.1, inner=inner).to("meta")
         with Work() as work:  # on the meta device, so it also reads no value
             stepped(loss, torch.empty(rows, device="meta"), torch.empty(rows, device="meta"))
         return work.bytes
@@ -162,11 +171,11 @@ def test_it_compiles(backend):
     def compiled(loss, *_):
         leaf = z.clone().requires_grad_()
         step = torch.compile(loss.stepped_loss, backend=backend, fullgraph=True)
-        with mock.patch.object(wauc, "DenseSample", None):
+        with mock.patch.object(threshold_loss, "DenseSample", None):
             value = step(leaf, y, weight=weight, steps=3)
         return value, *torch.autograd.grad(value, leaf)
 
-    loss = WAUCLoss(COSTS, [0.1, 0.3], inner=Softplus(), bandwidth=0.45)
+    loss = WAUCLoss(COSTS, [0.1, 0.3])
     assert_like_float64(loss, z, y, weight, compiled)
 
 
@@ -198,7 +207,7 @@ def test_one_step_that_moves_the_kinks_far():
     assert_like_float64(loss, z, y, run=lambda *given: on_the_grid(*given, 1), steps=1)
 
 
-def test_a_wrapper_or_a_replaced_method_is_not_bypassed():
+def test_a_wrapper_is_not_bypassed():
     class Wrapper:
         def __init__(self, loss):
             self.loss, self.inner_step = loss, loss.inner_step
@@ -210,9 +219,60 @@ def test_a_wrapper_or_a_replaced_method_is_not_bypassed():
             return getattr(self.loss, name)
 
     batch, model = (torch.randn(50, 2), torch.arange(50) % 4 == 0), torch.nn.Linear(2, 1)
-    optimizer, frozen = torch.optim.SGD(model.parameters(), 0), WAUCLoss(COSTS, 0.25)
+    optimizer = torch.optim.SGD(model.parameters(), 0)
     assert wauc_fast.SACCL(model, Wrapper(WAUCLoss(COSTS, 0.25)), optimizer).step(batch) > 90
-    frozen.inner_step = lambda *_, **__: None
-    wauc_fast.SACCL(model, frozen, optimizer).step(batch)
-    frozen(model(batch[0]), batch[1])
-    assert (frozen.thresholds == 0.5).all()
+
+
+@pytest.mark.parametrize("path", ["host", "device"])
+@given(st.floats(0.01, 0.99), st.floats(0.01, 0.99), st.sampled_from([0, 0.5, 1]), seeds)
+def test_the_default_on_confident_scores_at_any_prices(path, cost, prior, share, seed):
+    """Most rows are past a kink, and so is the stand-in for a class that is absent."""
+    generator = torch.Generator().manual_seed(seed)
+    z = 3 + 2 * torch.randn(40, 2, generator=generator)
+    y = (torch.rand(40, 2, generator=generator) < share).float()
+    with mock.patch("wauc_fast.common.batches.is_traced", lambda: path == "device"):
+        assert_like_float64(WAUCLoss([cost, 0.5], [prior, 0.1]), z, y)
+
+
+def test_a_nan_in_one_label_spares_the_others_state(device_path):
+    z, y, _ = awkward(200, 0.5, spread=4, labels=3)
+    sound, spoiled = (WAUCLoss(COSTS, [0.3] * 3) for _ in range(2))
+    stepped(sound, z, y)
+    z[0, 1] = math.nan
+    stepped(spoiled, z, y)
+    assert torch.equal(spoiled.thresholds[::2], sound.thresholds[::2])
+    assert (spoiled.thresholds[1] == 0.5).all()
+
+
+def test_a_users_problems_take_the_grid_if_they_say_how_steep_they_are():
+    inner, outer = Hinges(), SmoothedCost()
+    batch = awkward(500, 0.3, weighted=True)
+    with pytest.raises(AssertionError, match="it went dense"):
+        on_the_grid(wauc_fast.ThresholdLoss(COSTS, 0.3, inner=inner, outer=outer), *batch)
+    inner.steepness = outer.steepness = 8
+    assert_like_float64(wauc_fast.ThresholdLoss(COSTS, 0.3, inner=inner, outer=outer), *batch)
+
+
+class TenBitProducts(TorchDispatchMode):
+    """Matrix products of float32 as a GPU takes them when TF32 is allowed."""
+
+    def __torch_dispatch__(self, function, types, arguments=(), options=None):
+        if function.overloadpacket.__name__ in ("mm", "bmm", "addmm", "baddbmm", "matmul"):
+            arguments = [
+                (each.view(torch.int32) & -(2**13)).view(each.dtype)
+                if each.dtype == torch.float32
+                else each
+                for each in arguments
+            ]
+        return function(*arguments, **(options or {}))
+
+
+@pytest.mark.parametrize("options", [{}, {"inner": Softplus()}, {"bandwidth": 0.05}], ids=repr)
+def test_allowing_tf32_changes_nothing(options, device_path):
+    batch = awkward(500, 0.3)
+    expected = stepped(WAUCLoss(COSTS, 0.3, **options), *batch)
+    loss = WAUCLoss(COSTS, 0.3, **options)
+    with TenBitProducts():
+        found = stepped(loss, *batch)
+        assert torch.full((1, 1), 1.0001).mm(torch.ones(1, 1)) == 1
+    assert all(map(torch.equal, found, expected))

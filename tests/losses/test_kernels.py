@@ -25,11 +25,6 @@ pytestmark = needs_triton
 Y, Z = binormal(64)
 
 
-@pytest.fixture(params=[CostSpaceLoss, WAUCLoss])
-def make(request):
-    return lambda costs=(0.4, 0.85), backend="triton": request.param(costs, 0.3, backend=backend)
-
-
 @pytest.fixture
 def launches(monkeypatch):
     """The kernels that are asked for. None of them runs."""
@@ -42,8 +37,8 @@ def launches(monkeypatch):
     return names
 
 
-def test_a_step_takes_at_most_three_launches(make, launches):
-    model, loss = network(dtype=torch.float32).to(KERNEL_DEVICE), make().to(KERNEL_DEVICE)
+def test_a_step_takes_at_most_three_launches(with_kernels, launches):
+    model, loss = network(dtype=torch.float32).to(KERNEL_DEVICE), with_kernels().to(KERNEL_DEVICE)
     batch = [each.to(KERNEL_DEVICE) for each in dataset(256, dtype=torch.float32).tensors]
     SACCL(model, loss, torch.optim.SGD(model.parameters(), 0), inner_steps=5).step(batch)
     assert 0 < len(launches) <= 3
@@ -53,8 +48,8 @@ def test_a_step_takes_at_most_three_launches(make, launches):
     assert len(launches) <= 6 and work.computing <= 4  # the value, its copy, and the backward pass
 
 
-def test_no_array_of_rows_by_costs_is_made(make, launches):
-    rows, loss = 2**20, make(wauc_fast.Costs.from_ratio_range(5, 20)).to(KERNEL_DEVICE)
+def test_no_array_of_rows_by_costs_is_made(with_kernels, launches):
+    rows, loss = 2**20, with_kernels(wauc_fast.Costs.from_ratio_range(5, 20)).to(KERNEL_DEVICE)
     logits, target = placed("triton", torch.zeros(rows), torch.zeros(rows))
     loss(logits[:9], target[:9])  # a first call also looks at the targets
     launches.clear()
@@ -64,20 +59,20 @@ def test_no_array_of_rows_by_costs_is_made(make, launches):
     assert len(launches) <= 5
 
 
-def test_runs_repeat_to_the_bit_and_a_state_moves_between_backends(make):
-    one, other, plain = make(), make(), make(backend="torch")
+def test_runs_repeat_to_the_bit_and_a_state_moves_between_backends(with_kernels):
+    one, other, plain = with_kernels(), with_kernels(), with_kernels(backend="torch")
     assert all(map(torch.equal, stepped(one, Z, Y), stepped(other, Z, Y)))
     plain.load_state_dict(one.state_dict())
     assert_close(stepped(one, -Z, Y)[1], stepped(plain, -Z, Y)[1], SINGLE, floor=0)
 
 
-def test_a_strided_view_and_half_precision(make):
+def test_a_strided_view_and_half_precision(with_kernels):
     logits, target = placed("triton", torch.tensor(Z).repeat(2, 1).T, torch.tensor(Y).bool())
     half = logits.contiguous().bfloat16().requires_grad_()
     with torch.autocast(KERNEL_DEVICE, torch.bfloat16):
-        value = make()(half[:, 1], target)
+        value = with_kernels()(half[:, 1], target)
     value.backward()
-    expected = stepped(make(backend="torch"), half[:, 1], Y)
+    expected = stepped(with_kernels(backend="torch"), half[:, 1], Y)
     assert_close(value, expected[0], SINGLE)
     assert_close(half.grad[:, 1], expected[1], torch.finfo(torch.bfloat16).eps, floor=0)
 
@@ -92,10 +87,10 @@ def test_a_strided_view_and_half_precision(make):
     ],
     ids=["checkpointed", "traced", "compiled"],
 )
-def test_a_wrapped_step_equals_the_eager_one(make, wrap):
+def test_a_wrapped_step_equals_the_eager_one(with_kernels, wrap):
     torch.compiler.reset()
     model, twin = (network(dtype=torch.float32).to(KERNEL_DEVICE) for _ in range(2))
-    loss, eager = make().to(KERNEL_DEVICE), make()
+    loss, eager = with_kernels().to(KERNEL_DEVICE), with_kernels()
     wrapped = wrap(lambda x, y, weight: loss(model(x), y, weight))
     for seed in range(2):
         X, y, weight = placed("triton", *dataset(32, seed).tensors, torch.arange(32) % 3)
@@ -108,10 +103,10 @@ def test_a_wrapped_step_equals_the_eager_one(make, wrap):
     assert same_state(loss, before)
 
 
-def test_demanding_the_kernels_raises_where_they_do_not_serve(make, monkeypatch):
+def test_demanding_the_kernels_raises_where_they_do_not_serve(with_kernels, monkeypatch):
     logits, target = placed("triton", Z, Y)
     with pytest.raises(ValueError, match="float64"):
-        make()(logits.double(), target)
+        with_kernels()(logits.double(), target)
     with pytest.raises(ValueError, match="Neumann"):
         WAUCLoss(0.5, 0.3, backend="triton").outer_loss(
             logits, target, neumann=wauc_fast.Neumann(2)
@@ -119,33 +114,26 @@ def test_demanding_the_kernels_raises_where_they_do_not_serve(make, monkeypatch)
     with pytest.raises(ValueError, match="bins"):
         CostSpaceLoss(0.5, 0.3, grid_size=513, backend="triton")(logits, target)
     with pytest.raises(ValueError, match="backend must be one of"):
-        make(backend="cuda")
+        with_kernels(backend="cuda")
     monkeypatch.setenv("TRITON_INTERPRET", "0")
     with pytest.raises(ValueError, match="NVIDIA GPU.*TRITON_INTERPRET"):
-        make()(logits.cpu(), target.cpu())
+        with_kernels()(logits.cpu(), target.cpu())
     monkeypatch.setattr(backend, "_INSTALLED", False)
     with pytest.raises(ValueError, match="pip install triton"):
-        make()(logits, target)
+        with_kernels()(logits, target)
 
 
-@pytest.fixture
-def as_if_nvidia(monkeypatch):
-    monkeypatch.setattr(backend, "is_nvidia", lambda device: device.type == KERNEL_DEVICE)
-    monkeypatch.setattr(backend, "_verdicts", {})
-    monkeypatch.setattr(backend, "PROBE_ROWS", (100,))
-
-
-def test_auto_checks_the_kernels_once(make, as_if_nvidia, monkeypatch):
-    loss = make(backend="auto").to(KERNEL_DEVICE)
+def test_auto_checks_the_kernels_once(with_kernels, as_if_nvidia, monkeypatch):
+    loss = with_kernels(backend="auto").to(KERNEL_DEVICE)
     assert list(backend._verdicts.values()) == [True]
     monkeypatch.setattr(backend, "_fault", None)
     batch = as_batch(*placed("triton", Z, Y.astype("float32")))
-    assert make(backend="auto").to(KERNEL_DEVICE)._takes_kernels(batch)
+    assert with_kernels(backend="auto").to(KERNEL_DEVICE)._takes_kernels(batch)
     assert not loss._takes_kernels(batch._replace(logits=batch.logits.double()))
 
 
 @pytest.mark.parametrize("fault", ["failed .no ptxas", "gave wrong answers"])
-def test_auto_warns_once_and_falls_back(make, as_if_nvidia, monkeypatch, fault):
+def test_auto_warns_once_and_falls_back(with_kernels, as_if_nvidia, monkeypatch, fault):
     def broken(batch, *rest, right=launch._launch):
         if fault.startswith("failed"):
             raise OSError("no ptxas")
@@ -153,9 +141,11 @@ def test_auto_warns_once_and_falls_back(make, as_if_nvidia, monkeypatch, fault):
 
     monkeypatch.setattr(launch, "_launch", broken)
     with pytest.warns(RuntimeWarning, match=fault) as caught:
-        loss, _ = (make(backend="auto").to(KERNEL_DEVICE) for _ in range(2))
+        loss, _ = (with_kernels(backend="auto").to(KERNEL_DEVICE) for _ in range(2))
     assert len(caught) == 1
-    assert_close(loss(*placed("triton", Z, Y)), stepped(make(backend="torch"), Z, Y)[0], SINGLE)
+    assert_close(
+        loss(*placed("triton", Z, Y)), stepped(with_kernels(backend="torch"), Z, Y)[0], SINGLE
+    )
 
 
 @pytest.mark.slow

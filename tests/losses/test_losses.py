@@ -19,7 +19,7 @@ from tests.small_models import (
 )
 from tests.tolerances import SINGLE, assert_close
 from wauc_fast import SACCL, CostSpaceLoss, Penalized, WAUCLoss
-from wauc_fast.losses import wauc_dense
+from wauc_fast.losses.threshold import dense
 
 Y, Z = binormal(64)
 
@@ -48,7 +48,7 @@ def test_a_missing_class_is_replaced_by_its_running_means():
 def test_blocks_of_rows_give_what_the_whole_batch_does(target, monkeypatch):
     whole, blocked = LOSSES["wauc"](), LOSSES["wauc"]()
     expected = value_and_gradient(whole, Z, target)
-    monkeypatch.setattr(wauc_dense, "BLOCK", 7 * len(whole.costs))
+    monkeypatch.setattr(dense, "BLOCK", 7 * len(whole.costs))
     for found, each in zip(value_and_gradient(blocked, Z, target), expected, strict=True):
         assert_close(found, each)
     assert_close(blocked.thresholds, whole.thresholds)
@@ -127,8 +127,8 @@ def test_the_state_survives_pickling_and_loading(name):
 
 
 @pytest.mark.parametrize("prior", [0.5, 0.3, 0.1])
-def test_the_default_thresholds_follow_the_costs(prior):
-    criterion = WAUCLoss([0.15, 0.85], prior)
+def test_the_thresholds_of_a_sharp_equation_12_follow_the_costs(prior):
+    criterion = WAUCLoss([0.15, 0.85], prior, inner=Penalized())
     for seed in range(200):
         criterion(*tensors(*binormal(128, prior, seed=seed)[::-1]))
     assert criterion.thresholds[0] - criterion.thresholds[1] >= 0.05

@@ -142,7 +142,11 @@ def test_a_state_without_a_shift_keeps_its_meaning():
     (X, y), options = dataset().tensors, {"costs": 0.9, "prior": 0.01, "sampling_prior": 0.5}
     old, new = CostSpaceLoss(**options, shift_logits=False), CostSpaceLoss(**options)
     assert old(X[:, 0], y) != new(X[:, 0], y)
-    new.load_state_dict({key: value for key, value in state_of(old).items() if key != "shift"})
+    state = {k: value for k, value in state_of(old).items() if k not in ("shift", "settings")}
+    with pytest.raises(ValueError, match="build the loss with shift_logits=False;"):
+        new.load_state_dict(state)
+    new = CostSpaceLoss(old.costs, old.prior, sampling_prior=old.sampling_prior, shift_logits=False)
+    new.load_state_dict(state)
     again = CostSpaceLoss(**options)
     again.load_state_dict(new.state_dict())
     assert old(X[:, 1], y) == new(X[:, 1], y) == again(X[:, 1], y)

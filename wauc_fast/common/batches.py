@@ -13,8 +13,8 @@ from torch import Tensor
 from wauc_fast.common.torch_internals import is_traced
 
 ONE_LABEL_EACH = (
-    "More than two exclusive classes are not supported. Use one label for each class: one-hot "
-    "targets of the logits' shape, with a prior for each."
+    "More than two exclusive classes are not supported by these losses. Train with cross-entropy, "
+    "and decide with MulticlassRule and CostMatrices."
 )
 
 

@@ -20,6 +20,8 @@ DECISION_MODULE = {
     "_any_keyword": False,
     "_keywords": (),
 }
+#: What a `WAUCLoss` had by default, before its state named its settings.
+EARLIER_WAUC_DEFAULTS = {"inner": {"Penalized": {}}, "bandwidth": 0.2}
 PROMISE = {"recall": None, "false_positive_rate": None, "precision": None, "confidence": 0.95}
 CLASSIFIER = {"bandwidth": None} | PROMISE
 
@@ -29,6 +31,10 @@ class Discarded:
 
     def __new__(cls, *_: Any) -> Self:
         return super().__new__(cls)
+
+
+#: `moved.py` sends the modules that held these here.
+Tables = PenalizedProblem = SigmoidProblem = SoftplusProblem = Discarded
 
 
 def loss_parts(kind: Any, names: tuple[str, ...], state: State) -> State:

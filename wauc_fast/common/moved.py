@@ -1,4 +1,4 @@
-"""Modules that have moved. Imports and pickles of the old names still work."""
+"""Modules that stored pickles name, and that have since moved."""
 
 import sys
 from importlib import import_module
@@ -9,22 +9,12 @@ from typing import Any
 MOVED = {
     f"wauc_fast.{old}": f"wauc_fast.{new}"
     for old, new in {
-        "arrays": "common.arrays",
-        "common.labels": "costs.labels",
-        "files": "common.atomic",
-        "inputs": "common.arguments",
-        "kernels": "common.densities",
-        "laws": "costs.laws",
-        "settings": "losses.inner_constants",
-        "estimators.blending": "tabular.blending",
         "estimators.encoding": "tabular.encoding",
-        "estimators.linear": "tabular.members.scorecard_training",
-        "estimators.network": "tabular.members.network_training",
-        "estimators.ramps": "tabular.members.ramps",
-        "estimators.saving": "tabular.model_file",
         "estimators.scorers": "tabular.members",
-        "estimators.task": "tabular.task",
-        "estimators.trees": "tabular.members.forest_training",
+        "losses.inner": "common.legacy",
+        "losses.inner_constants": "losses.problems",
+        "losses.wauc_steps": "common.legacy",
+        "settings": "losses.problems",
     }.items()
 }
 

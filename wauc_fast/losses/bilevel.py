@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from wauc_fast.common.arguments import as_choice, as_count
-from wauc_fast.common.arrays import on_host
 from wauc_fast.common.batches import Batch, as_batch, as_integer
 from wauc_fast.common.torch_internals import in_backward_pass, is_traced
 from wauc_fast.costs import as_costs
@@ -26,10 +25,6 @@ Outcome = tuple[Tensor, Tensor] | None
 
 class KernelFailure(Exception):
     """The kernels raised before they changed the state, and "auto" lets torch take over."""
-
-
-def overrides_steps(loss: Any) -> bool:
-    return not loss._reads_once
 
 
 class BilevelLoss(WideState):
@@ -142,9 +137,7 @@ class BilevelLoss(WideState):
 
     def _add_tables(self, tables: Any) -> None:
         """Tables are no buffers, so no wrapper sends or casts them."""
-        self._tables = tables._make(
-            torch.tensor(np.ascontiguousarray(on_host(each))) for each in tables
-        )
+        self._tables = _mapped(lambda table: torch.tensor(np.ascontiguousarray(table)), tables)
         self._move_tables()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
@@ -155,8 +148,7 @@ class BilevelLoss(WideState):
     def _move_tables(self) -> None:
         device = self.histograms.device
         with torch.inference_mode(False):
-            moved = (table.to(device, wide_dtype(device)) for table in self._tables)
-            self._tables = self._tables._make(moved)
+            self._tables = _mapped(lambda table: table.to(device, wide_dtype(device)), self._tables)
         # The usual variant is checked now, so that a first step need not wait for the device.
         if self.backend == "auto" and self._beyond_kernels() is None:
             backends.verified(device, *self._variant((torch.float32, torch.float32, None)))
@@ -202,6 +194,13 @@ class BilevelLoss(WideState):
     def _probe(self) -> tuple[backends.Probe, Hashable]:
         """The check of the kernels, and the settings for which they are compiled apart."""
         raise NotImplementedError
+
+
+def _mapped(change: Callable[[Any], Tensor], tables: Any) -> Any:
+    """Each array of a named tuple, which may also hold numbers, None and others of its kind."""
+    if isinstance(tables, tuple):
+        return type(tables)(*(_mapped(change, each) for each in tables))
+    return change(tables) if isinstance(tables, np.ndarray | Tensor) else tables
 
 
 def _dtypes(batch: Batch) -> Any:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from wauc_fast.common.torch_internals import compiles_to_recompute
+from wauc_fast.losses.problems.base import constants_of
 from wauc_fast.losses.settings import FixedSettings
 
 
@@ -161,7 +162,9 @@ class WideState(FixedSettings):
 
 def _as_json(value: Any) -> Any:
     """A NumPy number, a tensor, or a problem with its constants."""
-    return value.tolist() if hasattr(value, "tolist") else {type(value).__name__: vars(value)}
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return {type(value).__name__: constants_of(value)}
 
 
 def _as_call(settings: dict[str, Any]) -> str:

@@ -13,7 +13,7 @@ from wauc_fast.common.arguments import as_choice, as_count, as_positive_number
 from wauc_fast.common.arrays import ArrayLike
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.costs import CostsLike
-from wauc_fast.losses.inner_constants import Neumann
+from wauc_fast.losses.problems.neumann import Neumann
 from wauc_fast.losses.protocol import ForRange, Rowwise
 from wauc_fast.training import checkpoints
 from wauc_fast.training.epochs import History, Record, Run, Watched

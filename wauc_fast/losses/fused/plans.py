@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+from wauc_fast.losses.problems.base import InnerProblem
+
 #: The most bins of `CostSpaceLoss` that one program holds in its registers.
 MAX_BINS = 480
 
@@ -34,15 +36,18 @@ class WAUCPlan(NamedTuple):
     damping: float
     lowest_threshold: float
     highest_threshold: float
-    #: Which inner problem it is, and the constants that it has.
+    #: The inner problem's place in `IN_KERNELS`.
     inner: int
-    sharpness: float = 0.0
-    gap_weight: float = 0.0
-    bound_weight: float = 0.0
-    #: Eq. (12)'s rho.
-    coupling: float = 0.0
-    ridge: float = 0.0
-    inner_slope: float = 0.0
+
+
+#: The inner problems in use that have formulas. A compiled step passes only numbers to its kernels.
+IN_KERNELS: list[InnerProblem] = []
+
+
+def number_of(inner: InnerProblem) -> int:
+    if inner not in IN_KERNELS:
+        IN_KERNELS.append(inner)
+    return IN_KERNELS.index(inner)
 
 
 Plan = CostSpacePlan | WAUCPlan

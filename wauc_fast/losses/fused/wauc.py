@@ -1,4 +1,4 @@
-"""`WAUCLoss` as Triton kernels. The steps are those of `wauc_steps.py`.
+"""`WAUCLoss` as Triton kernels. The steps are those of `threshold/loss.py`.
 
 Given the scores the costs do not interact, so each (label, cost) has its own program, and no array
 of rows x costs is ever stored. On a small batch one launch takes all the inner steps, one gives
@@ -14,8 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from wauc_fast.common.batches import Batch
-from wauc_fast.losses import wauc_steps
-from wauc_fast.losses.fused.plans import WAUCPlan
+from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
     Value,
@@ -25,28 +24,29 @@ from wauc_fast.losses.fused.rows import (
     tile_of,
     total_of,
 )
-from wauc_fast.losses.fused.terms import bell, factors, own_derivatives, row_derivatives
+from wauc_fast.losses.fused.terms import bell, compiled, factors
+from wauc_fast.losses.histograms import WINDOW_ROWS as WINDOW
+from wauc_fast.losses.threshold import steps as plain
 
 #: Up to here one program walks a label's rows by itself. It is also the least size of a part.
 ONE_LAUNCH_ROWS = 4096
 MAX_PROGRAMS = 16384
-BINS, WINDOW_ROWS = tl.constexpr(wauc_steps.BINS), tl.constexpr(wauc_steps.WINDOW_ROWS)
+BINS, WINDOW_ROWS = tl.constexpr(plain.BINS), tl.constexpr(WINDOW)
 #: Both histograms of a batch, then how many rows each class has.
-CENSUS = tl.constexpr(2 * wauc_steps.BINS + 2)
+CENSUS = tl.constexpr(2 * plain.BINS + 2)
 BLOCK, GRADIENT_ROWS, GRADIENT_COSTS = tl.constexpr(512), tl.constexpr(64), tl.constexpr(8)
-#: The fields of a plan that every kernel takes under the same name.
-CONSTANTS = (
-    *("sharpness", "gap_weight", "bound_weight", "coupling", "ridge", "inner_slope"),
-    *("bandwidth", "sigmoid_slope"),
-)
 
 
 def run(
     batch: Batch, state: Sequence[Tensor], tables: Sequence[Tensor], plan: WAUCPlan
 ) -> tuple[Tensor, Tensor] | None:
-    (rows, labels), (thresholds, histograms) = batch.logits.shape, state
-    named = wauc_steps.Tables._make(tables)
-    costs, alone = named.weights.shape[1], rows <= ONE_LAUNCH_ROWS and plan.world == 1
+    rows, labels = batch.logits.shape
+    thresholds, histograms = state
+    prices, probabilities = tables
+    costs = prices.shape[2]
+    alone = rows <= ONE_LAUNCH_ROWS and plan.world == 1
+    formulas = IN_KERNELS[plan.inner].formulas
+    assert formulas is not None
     common = {
         "logits": batch.logits,
         "targets": batch.target,
@@ -56,15 +56,18 @@ def run(
         "labels": labels,
         "costs": costs,
         "thresholds": thresholds,
-        "prices": named.prices,
-        **{name: getattr(plan, name) for name in CONSTANTS},
-        "INNER": plan.inner,
+        "prices": prices,
+        "constants": tuple(map(float, formulas.constants)),
+        "bandwidth": plan.bandwidth,
+        "sigmoid_slope": plan.sigmoid_slope,
+        "ROW": compiled(formulas.row),
         "GAUSSIAN": plan.gaussian,
     }
     moving = common | {
         "histograms": histograms,
         "low": max(plan.lowest_threshold, -1e30),
         "high": min(plan.highest_threshold, 1e30),
+        "OWN": compiled(formulas.own),
         "ALONE": alone,
         "num_warps": 8,
     }
@@ -92,7 +95,7 @@ def run(
         values=values,
         by_row=by_row,
         sums=sums(),
-        probabilities=named.weights,
+        probabilities=probabilities,
         damping=plan.damping,
         world=float(plan.world),
         **moving,
@@ -105,13 +108,13 @@ def run(
 @triton.jit
 def _terms(
     score: Value, positive: Value, cost: Value, formula: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
+    ROW: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
 ) -> Value:  # fmt: skip
     """Eq. (9)'s factor, its slope and the inner curvature; or, thrice, the inner slope."""
     threshold, alarm, miss = cost
-    problem, bandwidth, sigmoid_slope = formula
+    constants, bandwidth, sigmoid_slope = formula
     margin = score - threshold.to(tl.float32)
-    slope, curvature = row_derivatives(margin, tl.where(positive, miss, alarm), problem, INNER)
+    slope, curvature = ROW(margin, tl.where(positive, miss, alarm), constants)
     if OUTER:
         value, value_slope = factors(margin, positive, bandwidth, sigmoid_slope, GAUSSIAN)
         return value, value_slope, curvature
@@ -122,7 +125,7 @@ def _terms(
 @triton.jit
 def _class_sums(
     column: Value, cost: Value, formula: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
+    ROW: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
 ) -> Value:  # fmt: skip
     """Each class's weight, and its sums of the three terms, over this program's share of rows."""
     batch, rows, labels, label = column
@@ -132,7 +135,7 @@ def _class_sums(
         row = start + tl.arange(0, BLOCK)
         at = row.to(tl.int64) * labels + label
         logit, negative, positive = read_rows(batch, at, row < rows, False)
-        a, b, c = _terms(tl.sigmoid(logit), positive > 0, cost, formula, INNER, GAUSSIAN, OUTER)
+        a, b, c = _terms(tl.sigmoid(logit), positive > 0, cost, formula, ROW, GAUSSIAN, OUTER)
         weight = tl.join(negative, positive)
         mass += weight + 0 * logit[:, None]  # which keeps a NaN
         first += weight * a[:, None]
@@ -144,7 +147,7 @@ def _class_sums(
 @triton.jit
 def _class_means(
     sums: Value, held: Value, cost: Value, formula: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
+    ROW: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
 ) -> Value:  # fmt: skip
     """The three terms' means. A class with no weight takes those of its running histogram."""
     mass, first, second, third = sums
@@ -152,7 +155,7 @@ def _class_means(
     counts = tl.load(held + kind * BINS + b, b < BINS, 0)
     share = (counts / tl.sum(counts, 0)[None, :]).to(tl.float32)
     score = tl.minimum(b / (BINS - 1.0), 1.0) + 0 * kind
-    x, y, z = _terms(score, kind == 1, cost, formula, INNER, GAUSSIAN, OUTER)
+    x, y, z = _terms(score, kind == 1, cost, formula, ROW, GAUSSIAN, OUTER)
     return (
         tl.where(mass == 0, tl.sum(share * x, 0), first / mass),
         tl.where(mass == 0, tl.sum(share * y, 0), second / mass),
@@ -188,9 +191,8 @@ def _cost(thresholds: Value, prices: Value, costs: Value, label: Value, k: Value
 def sums_kernel(
     parts: Value, logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
-    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
+    constants: Value, bandwidth: Value, sigmoid_slope: Value,
+    ROW: tl.constexpr, GAUSSIAN: tl.constexpr, OUTER: tl.constexpr,
 ) -> None:  # fmt: skip
     """One part's sums: (terms, 2, costs), and then the classes' weights or the `CENSUS`."""
     programs, size = (costs, 6 * costs + 2) if OUTER else (costs + 1, 2 * costs + CENSUS)
@@ -199,9 +201,8 @@ def sums_kernel(
     out, kind = parts + (tl.program_id(1) * labels + label) * size, tl.arange(0, 2)
     if k < costs:
         cost = _cost(thresholds, prices, costs, label, k)
-        problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
-        formula = problem, bandwidth, sigmoid_slope
-        mass, first, second, third = _class_sums(column, cost, formula, INNER, GAUSSIAN, OUTER)
+        formula = constants, bandwidth, sigmoid_slope
+        mass, first, second, third = _class_sums(column, cost, formula, ROW, GAUSSIAN, OUTER)
         tl.store(out + kind * costs + k, first)
         if OUTER:
             tl.store(out + (2 + kind) * costs + k, second)
@@ -216,9 +217,8 @@ def inner_kernel(
     sums: Value, histograms: Value, steps: Value, step_size: Value, low: Value, high: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
-    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
+    constants: Value, bandwidth: Value, sigmoid_slope: Value,
+    ROW: tl.constexpr, OWN: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """`steps` projected gradient steps for one threshold, or updates of one label's histograms.
 
@@ -233,17 +233,16 @@ def inner_kernel(
     at = kind[None, :] * BINS + b
     if k < costs:
         threshold, alarm, miss = _cost(thresholds, prices, costs, label, k)
-        problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
-        formula = problem, bandwidth, sigmoid_slope
+        formula = constants, bandwidth, sigmoid_slope
         for _ in range(steps):
             cost = threshold, alarm, miss
             if ALONE:
-                totals = _class_sums(column, cost, formula, INNER, GAUSSIAN, False)
+                totals = _class_sums(column, cost, formula, ROW, GAUSSIAN, False)
             else:
                 own = tl.load(sums + kind * costs + k)
                 totals = tl.sum(tl.load(census + at, b < BINS, 0), 0), own, own, own
-            mean = _class_means(totals, held, cost, formula, INNER, GAUSSIAN, False)[0]
-            slope = tl.sum(mean) + own_derivatives(threshold, problem, INNER)[0]
+            mean = _class_means(totals, held, cost, formula, ROW, GAUSSIAN, False)[0]
+            slope = tl.sum(mean) + OWN(threshold, constants)[0]
             moved = tl.minimum(tl.maximum(threshold - step_size * slope, low), high)
             threshold = tl.where(slope == slope, moved, threshold)
         tl.debug_barrier()
@@ -267,18 +266,16 @@ def outer_kernel(
     damping: Value, world: Value, low: Value, high: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
-    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
+    constants: Value, bandwidth: Value, sigmoid_slope: Value,
+    ROW: tl.constexpr, OWN: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """One cost's part of Eq. (9), and each class's weights of its direct and implicit terms."""
     label, k, kind = tl.program_id(0) // costs, tl.program_id(0) % costs, tl.arange(0, 2)
     cost = _cost(thresholds, prices, costs, label, k)
-    problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
-    formula, threshold = (problem, bandwidth, sigmoid_slope), cost[0]
+    formula, threshold = (constants, bandwidth, sigmoid_slope), cost[0]
     if ALONE:
         column = (logits, targets, weights, ignore_index), rows, labels, label
-        totals = _class_sums(column, cost, formula, INNER, GAUSSIAN, True)
+        totals = _class_sums(column, cost, formula, ROW, GAUSSIAN, True)
     else:
         sums += label * (6 * costs + 2)
         own = sums + kind * costs + k
@@ -286,15 +283,15 @@ def outer_kernel(
         totals = tl.load(sums + 6 * costs + kind), terms[0], terms[1], terms[2]
     held = histograms + label * 2 * BINS
     mean, mean_slope, mean_curvature = _class_means(
-        totals, held, cost, formula, INNER, GAUSSIAN, True
+        totals, held, cost, formula, ROW, GAUSSIAN, True
     )
     density = tl.sum(tl.where(kind == 0, mean, 0.0))
     true_positive_rate = tl.sum(tl.where(kind == 1, mean, 0.0))
-    weight = tl.load(probabilities + label * costs + k) / labels
+    weight = tl.load(probabilities + label * costs + k)
     tl.store(values + label * costs + k, weight * (1 - true_positive_rate * density))
 
     direct = -weight * tl.where(kind == 0, true_positive_rate, density)
-    h = tl.sum(mean_curvature) + own_derivatives(threshold, problem, INNER)[1]
+    h = tl.sum(mean_curvature) + OWN(threshold, constants)[1]
     exact = tl.where(h != 0, 1 / h, 0.0)
     inverse = tl.where(damping > 0, tl.maximum(h, 0.0) / (h * h + damping * damping), exact)
     free = tl.minimum(threshold - low, high - threshold) > 0
@@ -310,22 +307,20 @@ def gradient_kernel(
     gradient: Value, by_row: Value,
     logits: Value, targets: Value, weights: Value, ignore_index: Value,
     rows: Value, labels: Value, costs: Value, thresholds: Value, prices: Value,
-    sharpness: Value, gap_weight: Value, bound_weight: Value, coupling: Value,
-    ridge: Value, inner_slope: Value, bandwidth: Value, sigmoid_slope: Value,
-    INNER: tl.constexpr, GAUSSIAN: tl.constexpr,
+    constants: Value, bandwidth: Value, sigmoid_slope: Value,
+    ROW: tl.constexpr, GAUSSIAN: tl.constexpr,
 ) -> None:  # fmt: skip
     label = tl.program_id(0) % labels
     row = tl.program_id(0) // labels * GRADIENT_ROWS + tl.arange(0, GRADIENT_ROWS)
     at, batch = row.to(tl.int64) * labels + label, (logits, targets, weights, ignore_index)
     logit, negative, positive = read_rows(batch, at, row < rows, False)
     score, is_positive = tl.sigmoid(logit)[:, None], positive[:, None] > 0
-    problem = sharpness, gap_weight, bound_weight, coupling, ridge, inner_slope
-    formula = problem, bandwidth, sigmoid_slope
+    formula = constants, bandwidth, sigmoid_slope
     by_score = tl.zeros((GRADIENT_ROWS, GRADIENT_COSTS), tl.float32)
     for start in range(0, costs, GRADIENT_COSTS):
         k = start + tl.arange(0, GRADIENT_COSTS)[None, :]
         cost = _cost(thresholds, prices, costs, label, tl.minimum(k, costs - 1))
-        terms = _terms(score, is_positive, cost, formula, INNER, GAUSSIAN, True)
+        terms = _terms(score, is_positive, cost, formula, ROW, GAUSSIAN, True)
         own = by_row + label * 4 * costs + tl.where(is_positive, costs, 0) + k
         by_score += terms[1] * tl.load(own, k < costs, 0)
         by_score += terms[2] * tl.load(own + 2 * costs, k < costs, 0)
