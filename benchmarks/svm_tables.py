@@ -1,4 +1,4 @@
-"""The poster's claims: is the tight bound more accurate than the earlier one, and cheaper?"""
+"""The SVM against logistic regression, and the tight bound against the earlier one."""
 
 import time
 import warnings
@@ -7,9 +7,9 @@ from itertools import product
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import train_test_split
-from sklearn.svm import LinearSVC
 
 from benchmarks.experiment import Results, Row, parser, show
 from benchmarks.tables import Split, geometric_mean, split, tables
@@ -17,14 +17,18 @@ from wauc_fast import PartialAUCSVM, partial_auc
 
 Span = tuple[float, float]
 SPANS: list[Span] = [(0, 0.1), (0.02, 0.05)]
-# Six values of C for each. The peers sum their loss over rows, and the SVM averages it over pairs.
-METHODS: dict[str, Callable[[Span, float], Any]] = {
-    "tight": lambda span, C: PartialAUCSVM(span, 100 * C, tol=1e-3),
-    "struct": lambda span, C: PartialAUCSVM(span, 100 * C, tol=1e-3, bound="struct"),
-    "logistic": lambda _, C: LogisticRegression(C=10 * C, max_iter=500),
-    "LinearSVC": lambda _, C: LinearSVC(C=C),
+# Each takes a C of `GRID`. The peers sum their loss over rows, and the SVM averages it over pairs.
+TUNED: dict[str, Callable[[Span, float], Any]] = {
+    "tight": lambda span, C: PartialAUCSVM(span, C, tol=1e-3),
+    "struct": lambda span, C: PartialAUCSVM(span, C, tol=1e-3, bound="struct"),
+    "logistic": lambda _, C: LogisticRegression(C=C / 10, max_iter=500),
 }
-GRID = np.logspace(-4, 1, 6)
+GRID = [1, 10, 100]
+UNTUNED: dict[str, Callable[[Span], Any]] = {
+    "defaults": PartialAUCSVM,
+    "widen=False": lambda span: PartialAUCSVM(span, widen=False),
+    "logistic, defaults": lambda _: LogisticRegression(max_iter=500),
+}
 
 
 def dense(data: Split, span: Span, seed: int) -> list[Row]:
@@ -32,17 +36,27 @@ def dense(data: Split, span: Span, seed: int) -> list[Row]:
     fit, held, y_fit, y_held = train_test_split(
         X, data.y_train, test_size=0.3, stratify=data.y_train, random_state=seed
     )
-    rows = []
-    for name, make in METHODS.items():
-        start, models = time.process_time(), [make(span, C).fit(fit, y_fit) for C in GRID]
-        seconds = time.process_time() - start
+
+    def judged(name: str, model: Any) -> Row:
+        start = time.process_time()
+        model.fit(X, data.y_train)
+        return {
+            "method": name,
+            "seconds": time.process_time() - start,
+            "pAUC": partial_auc(data.y_test, model.decision_function(X_test), span),
+            "constant": float(np.abs(model.coef_).max() < 1e-12),
+            "widened": float(getattr(model, "fitted_range_", span) != span),
+        }
+
+    rows = [judged(name, make(span)) for name, make in UNTUNED.items()]
+    for name, make in TUNED.items():
+        start = time.process_time()
+        models = [make(span, C).fit(fit, y_fit) for C in GRID]
+        searching = {"seconds": time.process_time() - start}
+        if isinstance(models[0], PartialAUCSVM):
+            searching["cuts"] = sum(each.n_iter_ for each in models)
         areas = [partial_auc(y_held, each.decision_function(held), span) for each in models]
-        best = make(span, GRID[np.argmax(areas)]).fit(X, data.y_train)
-        row = {"pAUC": partial_auc(data.y_test, best.decision_function(X_test), span)}
-        row |= {"method": name, "seconds": seconds, "zero": float(not best.coef_.any())}
-        if isinstance(best, PartialAUCSVM):
-            row["cuts"] = sum(each.n_iter_ for each in models)
-        rows.append(row)
+        rows.append(judged(name, make(span, GRID[np.argmax(areas)])) | searching)
     return rows
 
 
@@ -53,18 +67,24 @@ def sparse(data: Split) -> list[Row]:
     sizes += data.train.select_dtypes(exclude="number").nunique(dropna=False).tolist()
     groups = np.split(np.arange(X.shape[1]), np.cumsum(sizes)[:-1])
     rows = []
-    for ball, radius in product(["l1", "elastic_net", "group"], [0.1, 1, 3, 10]):
-        model = PartialAUCSVM(SPANS[0], ball=ball, radius=radius, tol=1e-3, max_iter=2000)
+    for ball in "l2", "l1", "elastic_net", "group":
+        model = PartialAUCSVM(SPANS[0], ball=ball, tol=1e-2)
         model.set_params(groups=groups if ball == "group" else None).fit(X, data.y_train)
         area = partial_auc(data.y_test, model.decision_function(X_test), SPANS[0])
-        rows.append(
-            {"ball": ball, "radius": radius, "kept": (model.coef_ != 0).mean(), "pAUC": area}
-        )
+        kept = (model.coef_ != 0).mean()
+        rows.append({"ball": ball, "kept": kept, "pAUC": area, "constant": float(kept == 0)})
     return rows
 
 
+def differences(frame: pd.DataFrame) -> pd.DataFrame:
+    areas = frame.pivot_table("pAUC", ["range", "table"], "method")
+    pairs = [("defaults", "logistic, defaults"), ("tight", "logistic"), ("tight", "struct")]
+    gaps = pd.concat({f"{one} less {other}": areas[one] - areas[other] for one, other in pairs})
+    return gaps.groupby(level=[0, 1]).agg(["mean", "sem", "min", "max"])
+
+
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__).parse_args(arguments)
+    options = parser(__doc__, seeds=1).parse_args(arguments)
     results, balls = Results("svm_tables", options), Results("svm_balls", options)
     with warnings.catch_warnings(action="ignore"):  # w = 0 is counted in the results
         for name, table in tables(options.data):
@@ -74,11 +94,13 @@ def main(arguments: list[str] | None = None) -> None:
             balls.run({"table": name}, sparse, split(table, 0, 10_000))
     frame = results.frame()
     show("Test pAUC", frame.pivot_table("pAUC", "table", ["range", "method"], sort=False))
-    how = {"pAUC": "mean", "zero": "mean", "cuts": geometric_mean, "seconds": geometric_mean}
+    how = dict.fromkeys(["pAUC", "constant", "widened"], "mean")
+    how |= dict.fromkeys(["cuts", "seconds"], geometric_mean)
     summary = frame.groupby(["range", "method"], sort=False).agg(how)
-    show("Mean pAUC, the share of fits with w = 0, and the work over all six C", summary)
-    means = balls.frame().groupby(["ball", "radius"], sort=False)[["kept", "pAUC"]].mean()
-    show("Sparse variants on [0, 0.1]: the share of features kept, and test pAUC", means)
+    show("Mean pAUC, the shares of fits with w = 0 and with a wider range, and the work", summary)
+    show("Differences in test pAUC, over the tables", differences(frame), digits=4)
+    means = balls.frame().groupby("ball", sort=False)[["kept", "pAUC", "constant"]].mean()
+    show("Balls of radius 1 on [0, 0.1]: the share of features kept, and test pAUC", means)
 
 
 if __name__ == "__main__":

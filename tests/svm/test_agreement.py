@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import wauc_ref
 from tests.samples import few, linear_task, logit_batches, seeds
-from tests.tolerances import SOLVER_POINT, SOLVER_VALUE, assert_close
 from tests.small_models import value_and_gradient
+from tests.tolerances import SOLVER_POINT, SOLVER_VALUE, assert_close
 from wauc_fast import PartialAUCLoss, PartialAUCSVM
 from wauc_fast.svm.balls import make_ball
 from wauc_fast.svm.oracle import Oracle
@@ -52,7 +52,7 @@ def test_the_oracle_against_a_dense_scan(bound, batch, span):
 def test_the_loss_is_the_bound_and_its_gradient_a_subgradient(batch, span, seed):
     y, z = batch
     problem = read_problem(np.eye(len(y)), y, span, "tight", None)
-    value, gradient = value_and_gradient(PartialAUCLoss(span), z, y)
+    value, gradient = value_and_gradient(PartialAUCLoss(span, surrogate="tight"), z, y)
     assert_close(value, bound_by_sorting(problem, z))
     for move in np.random.default_rng(seed).normal(0, 1e-3, (10, len(z))):
         assert bound_by_sorting(problem, z + move) >= value + gradient.numpy() @ move - 1e-10
@@ -74,7 +74,7 @@ def test_projections(name, radius, l1_ratio, seed):
 @few(ranges, st.sampled_from([0.01, 1, 100]), seeds)
 def test_the_gap_brackets_the_optimum(bound, span, C, seed):
     X, y = linear_task(40, seed, features=5)
-    fast = PartialAUCSVM(span, C, bound=bound, tol=1e-7).fit(X, y)
+    fast = PartialAUCSVM(span, C, widen=False, bound=bound, tol=1e-7).fit(X, y)
     exact = wauc_ref.svm_pauc(X, y, span, C, bound=bound)
     assert 0 <= fast.duality_gap_ <= 1e-7 * fast.objective_
     assert_close(fast.objective_, exact.objective, SOLVER_VALUE)
@@ -88,6 +88,9 @@ def test_the_gap_brackets_the_optimum(bound, span, C, seed):
 def test_the_optimum_in_a_ball(ball, span, radius, seed):
     X, y = linear_task(40, seed, features=5)
     options = {"ball": ball, "radius": radius, "groups": GROUPS if ball == "group" else None}
-    fast, exact = PartialAUCSVM(span, **options).fit(X, y), wauc_ref.svm_pauc(X, y, span, **options)
+    fast, exact = (
+        PartialAUCSVM(span, widen=False, **options).fit(X, y),
+        wauc_ref.svm_pauc(X, y, span, **options),
+    )
     assert fast.objective_ - fast.duality_gap_ <= exact.objective + SOLVER_VALUE
     assert_close(fast.objective_, exact.objective, 1e-3)  # ten times its own tolerance

@@ -13,7 +13,6 @@ from wauc_fast.svm import oracle
 X, Y = linear_task(300, features=6)
 
 
-@pytest.mark.filterwarnings("ignore:w = 0")
 @parametrize_with_checks([PartialAUCSVM(), PartialAUCSVM(ball="l1", tol=0.01)])
 def test_scikit_learn(estimator, check):
     check(estimator)
@@ -45,22 +44,26 @@ def test_useless_features_get_exact_zeros(ball):
 
 
 def test_a_tiny_c_still_finds_the_direction():
-    small, tiny = (PartialAUCSVM(C=C).fit(X, Y).coef_[0] / C for C in (1e-3, 1e-7))
+    small, tiny = (PartialAUCSVM(C=C, widen=False).fit(X, Y).coef_[0] / C for C in (1e-3, 1e-7))
     assert small @ tiny > 0.95 * np.linalg.norm(small) * np.linalg.norm(tiny)
 
 
 def test_features_of_very_different_sizes():
     scaled = X[:80] * [1e4, 1, 1, 1e-2, 1e2, 1]
     exact = wauc_ref.svm_pauc(scaled, Y[:80], (0, 0.3), 10)
-    assert_close(PartialAUCSVM((0, 0.3), 10).fit(scaled, Y[:80]).objective_, exact.objective, 1e-4)
+    assert_close(
+        PartialAUCSVM((0, 0.3), 10, widen=False).fit(scaled, Y[:80]).objective_,
+        exact.objective,
+        1e-4,
+    )
 
 
 @pytest.mark.parametrize("ball", [None, "l2"])
 def test_warnings(ball):
     with pytest.warns(ConvergenceWarning, match="raise max_iter"):
-        PartialAUCSVM(C=100, ball=ball, max_iter=2).fit(X, Y)
+        PartialAUCSVM((0, 1), 100, ball=ball, max_iter=2).fit(X, Y)
     with pytest.warns(UserWarning, match="w = 0 is the optimum"):
-        assert not PartialAUCSVM(ball=ball).fit(X - 0.8 * Y[:, None], Y).coef_.any()
+        assert not PartialAUCSVM(ball=ball, widen=False).fit(X - 0.8 * Y[:, None], Y).coef_.any()
 
 
 @pytest.mark.parametrize(
