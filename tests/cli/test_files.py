@@ -149,7 +149,9 @@ def test_blocks_may_end_anywhere(wauc, clean, monkeypatch):
 
 def test_dates_are_the_same_however_they_are_stored(wauc, clean):
     table = clean.assign(day=pd.Timestamp("2026-01-01") + pd.to_timedelta(clean.age.round(), "D"))
-    table.to_csv("iso.csv", index=False), table.to_parquet("t.parquet"), table.to_excel("t.xlsx")
+    table.to_csv("iso.csv", index=False)
+    table.to_parquet("t.parquet")
+    table.to_excel("t.xlsx")
     assert re.search("day +date from 2026-01-21", wauc("train", "iso.csv", *TRAIN).err)
     expected = chances(wauc, "m", "iso.csv")
     assert expected == chances(wauc, "m", "t.parquet") == chances(wauc, "m", "t.xlsx")
@@ -215,6 +217,15 @@ def test_the_first_column(tmp_path, content, scores):
             table.numbers(table.first, 0)
     else:
         np.testing.assert_equal(table.numbers(table.first, 0, needed=False), scores)
+
+
+def test_excels_first_accent_may_come_late(tmp_path, monkeypatch):
+    monkeypatch.setattr(delimited, "BLOCK_CHARACTERS", 10_000)
+    content = "s,town\r\n" + "0.5,York\r\n" * 20_000 + "0.7,Besançon €\r\n"
+    (tmp_path / "f").write_bytes(content.encode("cp1252"))
+    with ExitStack() as stack:
+        *_, last = Table(str(tmp_path / "f"), ["s"], ReadOptions(), stack)
+    assert last.columns[1][-1].as_py() == "Besançon €"
 
 
 def test_a_price_is_not_looked_for_as_a_header(wauc, tmp_path):

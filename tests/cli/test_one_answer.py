@@ -38,7 +38,8 @@ SPELLINGS = {
 
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
-    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("spelled")
+    rng = np.random.default_rng(0)
+    folder = tmp_path_factory.mktemp("spelled")
     grade, icd, rate, day, vip = rng.integers(0, [2, 4, 20, 50, 2], (300, 5)).T
     days = pd.Timestamp("2024-01-01") + pd.to_timedelta(day, "D")
     table = {
@@ -67,13 +68,13 @@ def rows(**columns):
     )
 )
 def test_the_command_and_python_agree(saved, drawn):
-    X, source, target = pd.DataFrame([USUAL, *drawn]), saved.with_name("in"), saved.with_name("out")
+    X = pd.DataFrame([USUAL, *drawn])
+    source = saved.with_name("in")
+    target = saved.with_name("out")
     X.to_csv(source, index=False)
     assert main(["predict", str(saved), str(source), "-o", str(target)]) == 0
-    found, model = (
-        pd.read_csv(target),
-        CostSpaceClassifier.load(saved),
-    )
+    found = pd.read_csv(target)
+    model = CostSpaceClassifier.load(saved)
     for frame in X, pd.read_csv(source, dtype={"icd": str}):
         np.testing.assert_allclose(found.probability, model.predict_proba(frame)[:, 1], rtol=1e-12)
 
@@ -150,7 +151,8 @@ def test_the_tally_runs_over_several_tables(saved, tmp_path):
 @pytest.mark.parametrize("name", ["model_1_command", "model_2"])
 def test_a_stored_model_gives_what_the_command_gave(wauc, name):
     then = json.loads((STORED / f"{name}_answers.json").read_text())
-    X, path = pd.DataFrame(then["rows"]), STORED / f"{name}.wauc"
+    X = pd.DataFrame(then["rows"])
+    path = STORED / f"{name}.wauc"
     X.to_csv("f", index=False)
     found = pd.read_csv(io.StringIO(wauc("predict", path, "f").out)).probability
     for chance in found, CostSpaceClassifier.load(path).predict_proba(X)[:, 1]:

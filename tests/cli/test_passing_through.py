@@ -212,7 +212,8 @@ def test_progress_shows_only_on_a_terminal(tmp_path, monkeypatch, capsys):
 
 
 def workbook(rows, change=lambda xml: xml):
-    book, plain = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    plain = io.BytesIO()
     for row in rows:
         book.active.append(row)
     book.save(plain)
@@ -231,7 +232,8 @@ SCORES = [["y", "s"], [0, 0.1], [0, 0.3], [1, 0.2], [1, 0.9]]
 
 def test_old_and_strict_workbooks_open(wauc):
     def strict(xml):
-        old, new = b"schemas.openxmlformats.org/%s/2006/", b"purl.oclc.org/ooxml/%s/"
+        old = b"schemas.openxmlformats.org/%s/2006/"
+        new = b"purl.oclc.org/ooxml/%s/"
         for part in b"spreadsheetml", b"officeDocument":
             xml = xml.replace(old % part, new % part)
         return xml

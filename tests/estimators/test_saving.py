@@ -15,17 +15,15 @@ STORED = Path(__file__).parents[1] / "stored"
 
 @pytest.mark.parametrize("named", [True, pytest.param(False, marks=pytest.mark.slow)])
 def test_a_saved_model_is_the_same_model(table, tmp_path, named):
-    X, y = (
-        (table.X, np.where(table.y, "bad", "ok").astype(object))
-        if named
-        else (table.X.values, table.y == 1)
-    )
+    X = table.X if named else table.X.values
+    y = np.where(table.y, "bad", "ok").astype(object) if named else table.y == 1
     options = (
         {"pos_label": "bad", "loss": "wauc", "inner": ConvexPenalized(), "bandwidth": 0.45}
         if named
         else {}
     )
-    model = CostSpaceClassifier(COSTS if named else stats.beta(9, 1), **options).fit(X, y)
+    model = CostSpaceClassifier(COSTS if named else stats.beta(9, 1), random_state=0, **options)
+    model.fit(X, y)
     model.save(tmp_path / "model")
     loaded = CostSpaceClassifier.load(tmp_path / "model")
     for method in "predict", "predict_proba", "decision_function":
@@ -41,7 +39,8 @@ def test_a_saved_model_is_the_same_model(table, tmp_path, named):
 
 
 def test_format_1_still_gives_the_answers_it_gave():
-    model, X = CostSpaceClassifier.load(STORED / "model_1.wauc"), loans(12, 5).X
+    model = CostSpaceClassifier.load(STORED / "model_1.wauc")
+    X = loans(12, 5).X
     then = json.loads((STORED / "model_1_answers.json").read_text())
     assert (
         model.blend_.keys() == {"linear", "network", "trees"} and model.costs.unit == "false alarms"
@@ -66,7 +65,8 @@ def test_a_newer_file_asks_for_an_upgrade(tmp_path):
 
 
 def test_damage_is_refused_wherever_it_is(tmp_path):
-    whole, path = (STORED / "model_1.wauc").read_bytes(), tmp_path / "m"
+    whole = (STORED / "model_1.wauc").read_bytes()
+    path = tmp_path / "m"
     flipped = [whole[:k] + bytes([whole[k] ^ 4]) + whole[k + 1 :] for k in (99, len(whole) // 2)]
     for data in b"", b"a,b\n1,2", whole[:-30], whole[: len(whole) // 2], *flipped:
         path.write_bytes(data)
@@ -83,7 +83,8 @@ def test_a_pickle_inside_is_never_run(tmp_path):
 
 
 def test_a_failed_save_keeps_the_old_file(tmp_path, monkeypatch):
-    model, path = CostSpaceClassifier.load(STORED / "model_1.wauc"), tmp_path / "m"
+    model = CostSpaceClassifier.load(STORED / "model_1.wauc")
+    path = tmp_path / "m"
     path.write_text("old")
     monkeypatch.setattr(np, "save", None)
     with pytest.raises(TypeError):

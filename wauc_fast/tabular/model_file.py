@@ -4,10 +4,10 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
 from numbers import Integral
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -33,6 +33,8 @@ DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError, MemoryError),
     *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
 )
+
+Model = TypeVar("Model")
 
 
 class _Newer(Exception):
@@ -234,14 +236,16 @@ def _rule(header: dict[str, Any], arrays: list[np.ndarray]) -> DecisionRule:
     return rule
 
 
-def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarray]]) -> Any:
+def _rebuilt(
+    kind: Callable[..., Model], header: dict[str, Any], groups: dict[str, list[np.ndarray]]
+) -> Model:
     costs = _costs(header, groups["costs"])
     names = "model", "loss", "bandwidth", "pos_label", "random_state"
     settings = {name: header[name] for name in names}
     if header["inner"] is not None:
         inner_name, inner_settings = header["inner"]
         settings["inner"] = INNER[inner_name](**inner_settings)
-    model = kind(costs, **settings)
+    model: Any = kind(costs, **settings)
     model.costs_ = costs
     model.rule_ = _rule(header, groups["rule"])
     model.default_cost_ = header["default_cost"]
@@ -267,7 +271,7 @@ def _rebuilt(kind: Any, header: dict[str, Any], groups: dict[str, list[np.ndarra
     return model
 
 
-def load(kind: Any, path: FilePath) -> Any:
+def load(kind: type[Model], path: FilePath) -> Model:
     with open(path, "rb") as stream:
         try:
             with zipfile.ZipFile(stream) as archive:

@@ -31,7 +31,8 @@ def _parsed(text: pd.Series, form: str) -> pd.Series:
 
 def _year_first(text: pd.Series) -> pd.Series:
     """Times such as "11:46 PM" need the slow parser, which would also swap a month of 13."""
-    found, month = _parsed(text, "ISO8601"), text.str.match(r"\d{4}.(0?[1-9]|1[0-2])\D", na=False)
+    found = _parsed(text, "ISO8601")
+    month = text.str.match(r"\d{4}.(0?[1-9]|1[0-2])\D", na=False)
     return found.fillna(_parsed(text.where(found.isna() & month), "mixed"))
 
 
@@ -48,8 +49,10 @@ class DateReader:
         usual_format: str | None = None,
         usually_day_first: bool | None = None,
     ) -> None:
-        self.date_format, self._usual_format = date_format, usual_format
-        self._orders, self._usual_order = list(ORDERS), usually_day_first
+        self.date_format = date_format
+        self._usual_format = usual_format
+        self._orders = list(ORDERS)
+        self._usual_order = usually_day_first
 
     @property
     def day_first(self) -> bool | None:
@@ -87,7 +90,8 @@ class DateReader:
         }
         most = max(way.count() for way in ways.values())
         self._orders = [order for order, way in ways.items() if way.count() == most]
-        first, last = ways[self._orders[0]], ways[self._orders[-1]]
+        first = ways[self._orders[0]]
+        last = ways[self._orders[-1]]
         if self._usual_order in self._orders and not first.equals(last):
             # Settled for good: a later row in the other order would mean that these were misread.
             self._orders = [bool(self._usual_order)]

@@ -39,8 +39,11 @@ def numerals(text: pa.Array) -> pa.Array:
 def mark_of(text: pa.Array) -> str | None:
     """The decimal mark that more of these numerals can only be read with."""
     point, comma = (matches(text, _pattern(mark)) for mark in ".,")
-    points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-    return None if not points + commas else "." if points >= commas else ","
+    points = (point & ~comma).sum()
+    commas = (comma & ~point).sum()
+    if not points and not commas:
+        return None
+    return "." if points >= commas else ","
 
 
 def as_numbers(text: pa.Array, mark: str) -> Floats:

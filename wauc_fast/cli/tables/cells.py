@@ -30,7 +30,6 @@ def levels(column: pa.Array, *, worded: bool = False) -> tuple[np.ndarray, list[
     """Each row's index into the spellings found, or -1 if it is missing."""
     coded = column.cast(pa.string()).dictionary_encode()
     found = tidy(coded.dictionary, worded=worded).to_pylist()
-    known = np.array(
-        [*(k if cell is not None else -1 for k, cell in enumerate(found)), -1], np.int32
-    )
+    places = [-1 if cell is None else k for k, cell in enumerate(found)]
+    known = np.array([*places, -1], np.int32)  # the last is for the nulls
     return known[np.asarray(coded.indices.fill_null(-1))], [cell or "" for cell in found]

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from itertools import chain, islice
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +15,8 @@ from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.text.words import PADDING
 
 #: Each column of each chunk has a fixed cost, so even a wide table's chunk has CHUNK_ROWS.
-CHUNK_CELLS, CHUNK_ROWS = 2**18, 1024
+CHUNK_CELLS = 2**18
+CHUNK_ROWS = 1024
 #: Work that takes longer than this many seconds shows its progress.
 PATIENCE = 1.0
 
@@ -30,7 +31,8 @@ class Chunk(NamedTuple):
     def where(self, kept: np.ndarray) -> "Chunk":
         if kept.all():
             return self
-        stored, mask = None if self.stored is None else self.stored[:, kept], pa.array(kept)
+        stored = None if self.stored is None else self.stored[:, kept]
+        mask = pa.array(kept)
         return Chunk(self.rows[kept], [column.filter(mask) for column in self.columns], stored)
 
     @classmethod
@@ -79,6 +81,12 @@ def _text(values: list[Any]) -> str:
     return "".join(str(value) for value in values if value is not None)
 
 
+def _sheet_chunk(rows: dict[int, list[Any]]) -> Chunk:
+    stored = np.array(list(rows.values()), object).T
+    text = [pa.array(["" if cell is None else str(cell) for cell in column]) for column in stored]
+    return Chunk(np.array(list(rows)), text, stored)
+
+
 def _filled(chunk: Chunk, columns: list[pa.Array], padding: str) -> np.ndarray:
     found = np.zeros(len(chunk.rows), bool)
     for column in columns:
@@ -92,7 +100,9 @@ class Records:
     """Rows into chunks of one width. It counts every row, and leaves out the empty ones."""
 
     def __init__(self, name: str, found: layout.Layout, *, sheet: bool) -> None:
-        self.name, self.width, self.skipped = name, len(found.names), found.skipped
+        self.name = name
+        self.width = len(found.names)
+        self.skipped = found.skipped
         named = [k + 1 for k, each in enumerate(found.names) if each]
         self.least = 0 if sheet else max(named, default=self.width)
         self.row = self.empty = 0
@@ -113,10 +123,13 @@ class Records:
 
     def from_parts(self, parts: list[Chunk]) -> Iterator[Chunk]:
         """The next rows, numbered from 1, which come grouped by their number of cells."""
-        fitted, misfits = [], []
+        fitted = []
+        misfits = []
         for part in parts:
-            rows, cells = part.rows + self.row, len(part.columns)
-            filled, is_data = _filled(part, part.columns, PADDING), rows > self.skipped
+            rows = part.rows + self.row
+            cells = len(part.columns)
+            filled = _filled(part, part.columns, PADDING)
+            is_data = rows > self.skipped
             self._left_out(int((is_data & ~filled).sum()))
             if not (kept := is_data & filled).any():
                 continue
@@ -137,22 +150,20 @@ class Records:
         yield from fitted
 
     def from_values(self, sheet: Iterator[list[Any]]) -> Iterator[Chunk]:
+        """All the rows of a workbook's sheet, as it stores their cells."""
         held: dict[int, list[Any]] = {}
-        rows = enumerate(islice(sheet, self.skipped, None), self.skipped + 1)
-        for row, values in chain(rows, [(0, None)]):
-            if held and (values is None or len(held) * self.width > CHUNK_CELLS):
-                stored = np.array(list(held.values()), object).T
-                text = [pa.array(["" if v is None else str(v) for v in each]) for each in stored]
-                yield Chunk(np.array(list(held)), text, stored)
+        for row, values in enumerate(islice(sheet, self.skipped, None), self.skipped + 1):
+            if len(held) * self.width > CHUNK_CELLS:
+                yield _sheet_chunk(held)
                 held = {}
-            if values is None:
-                return
             if not _text(values).strip(PADDING):
                 self._left_out(1)
             elif _text(values[self.width :]).strip():
                 raise self._misfit(row, len(values))
             else:
                 held[row] = values[: self.width] + [None] * (self.width - len(values))
+        if held:
+            yield _sheet_chunk(held)
 
     def finish(self) -> None:
         if self.empty:

@@ -12,6 +12,8 @@ from wauc_fast.cli.tables import cells
 from wauc_fast.text.words import matches
 
 PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[-+]?\d+)?", re.A)
+#: Ways of printing numbers: as integers; or as floats, with three as "3" or as "3.0".
+STYLES = frozenset({"whole", "3", "3.0"})
 
 
 class Typed(NamedTuple):
@@ -46,10 +48,11 @@ def _blank_as_null(text: pa.Array) -> pa.Array:
 
 
 def _styles(text: pa.Array) -> set[str]:
-    """The ways of printing numbers that would give back exactly this text."""
-    text, found = _blank_as_null(text).drop_null(), set()
+    """Those of `STYLES` that would give back exactly this text."""
+    text = _blank_as_null(text).drop_null()
+    found: set[str] = set()
     if not len(text):
-        return {"whole", "3", "3.0"}
+        return set(STYLES)
     with suppress(pa.ArrowInvalid):
         if text.cast(pa.int64()).cast(pa.string()).equals(text):
             found.add("whole")
@@ -60,10 +63,10 @@ def _styles(text: pa.Array) -> set[str]:
             return found
         spelled = text.filter(odd).to_pylist()  # Arrow and Python differ in exponents, and in .0
         if all(cell == repr(float(cell)) for cell in spelled):
-            found |= set() if any(cell.endswith(".0") for cell in spelled) else {"3"}
-            found |= (
-                set() if pc.any(pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))).as_py() else {"3.0"}
-            )
+            if not any(cell.endswith(".0") for cell in spelled):
+                found.add("3")
+            if not pc.any(pc.utf8_is_digit(pc.utf8_ltrim(text, "-"))).as_py():
+                found.add("3.0")
     return found
 
 
@@ -71,7 +74,9 @@ class ColumnType:
     """Settled over all of a column's chunks, since its last row can make it text."""
 
     def __init__(self) -> None:
-        self._type, self._styles, self._filled = pa.null(), {"whole", "3", "3.0"}, False
+        self._type = pa.null()
+        self._styles = set(STYLES)
+        self._filled = False
         #: Whether it has a whole number that a float would round; and a fraction such as 12.50.
         self._huge = self._padded = False
 
@@ -122,7 +127,7 @@ class ColumnType:
             return list(self.array(column).to_pylist())
         return [self._number(cell) for cell in column.to_pylist()]
 
-    def _number(self, cell: Any) -> Any:
+    def _number(self, cell: object) -> object:
         if not (isinstance(cell, str) and len(cell) < 30 and PLAIN_NUMBER.fullmatch(cell)):
             return cell
         if cell.lstrip("-").isdigit():

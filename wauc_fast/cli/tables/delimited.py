@@ -19,14 +19,18 @@ from wauc_fast.cli.tables.source import Source
 from wauc_fast.cli.tables.stray_quotes import first_swallowing
 
 #: Each column of each block has a fixed cost, so the blocks of a wide table are larger.
-BLOCK_CHARACTERS, BLOCK_COLUMNS, LARGEST_BLOCK = 2**21, 64, 2**26
+BLOCK_CHARACTERS = 2**21
+BLOCK_COLUMNS = 64
+LARGEST_BLOCK = 2**26
 #: Over a twentieth of control characters is no text. Packed data have a twelfth.
-CONTROL, SNIFFED = r"[\x00-\x08\x0e-\x19]", 4096
+CONTROL = r"[\x00-\x08\x0e-\x19]"
+SNIFFED = 4096
 
 
 def _block(stream: IO[str], name: str, size: int) -> str:
     limit = limits.LINE_CHARACTERS
-    text, start = stream.read(size) + stream.readline(limit), 0
+    text = stream.read(size) + stream.readline(limit)
+    start = 0
     while len(text) - start >= limit:
         start = 1 + max(text.rfind(end, start, start + limit) for end in "\r\n")
         if not start:
@@ -48,7 +52,7 @@ def _sound_rows(data: bytes, separator: str) -> tuple[bytes, bytes]:
     if b'"' not in data and separator != " ":
         return data, b""
     sep = rf"\x{ord(separator):02x}"
-    quoted = '"(?:[^"]|"")*"' + " *" * (separator != " ")
+    quoted = '"(?:[^"]|"")*"' + ("" if separator == " " else " *")
     # Text after the closing quote, on the same line; or no opening quote.
     other = rf'(?:(?:"(?:[^"\r\n]|"")*"[^"\r\n{sep}]|[^ "\r\n{sep}])[^\r\n{sep}]*)?'
     cell = f" *(?:{quoted}|{other})"
@@ -89,7 +93,8 @@ def _parsed(data: bytes, separator: str, width: int) -> list[Chunk]:
     # Arrow gives an empty line all its cells, so a block of them is not read at full width.
     if width > 8 and max(data.count(b"\n"), data.count(b"\r")) * width > 2 * len(data):
         width = 1
-    usual, found = columns(data, width), []
+    usual = columns(data, width)
+    found = []
     for cells, texts in list(others.items()):
         if cells > limits.COLUMNS:  # never a row of a table, so only its size is kept
             odd = [pa.repeat("?", len(texts))] * (limits.COLUMNS + 1)
@@ -131,7 +136,8 @@ def _refuse_swallowed_rows(
 
 
 def open_text(source: Source, wanted: list[str], options: ReadOptions) -> Opened:
-    stream, name = source.text(options.encoding), source.name
+    stream = source.text(options.encoding)
+    name = source.name
     head = _block(stream, name, BLOCK_CHARACTERS).lstrip("\ufeff")
     start = head[:SNIFFED].replace(options.sep or ",", ",")
     if options.encoding is None and len(re.findall(CONTROL, start)) * 20 > len(start):

@@ -9,7 +9,8 @@ from wauc_fast.cli.tables import cells
 from wauc_fast.cli.tables.chunks import Chunk
 from wauc_fast.cli.tables.table import Table
 
-POSITIVE, NEGATIVE = {"1", "true", "yes", "y", "t"}, {"0", "-1", "false", "no", "n", "f"}
+POSITIVE = {"1", "true", "yes", "y", "t"}
+NEGATIVE = {"0", "-1", "false", "no", "n", "f"}
 MOST_SPELLINGS = 1000
 
 
@@ -23,7 +24,9 @@ class Labels(NamedTuple):
 
 class LabelReader:
     def __init__(self, table: Table, label: str, positive: str | None, skip_bad: bool) -> None:
-        self.table, self.asked, self.skip_bad = table, positive, skip_bad
+        self.table = table
+        self.asked = positive
+        self.skip_bad = skip_bad
         self.column = table.find(label, "--label")
         self._spelling: dict[str, str] = {"": ""}
         self._parts: list[tuple[np.ndarray, np.ndarray]] = []
@@ -47,7 +50,8 @@ class LabelReader:
     def finish(self) -> Labels:
         """`kept` covers the rows that `add` found worth reading."""
         rows, codes = map(np.concatenate, zip(*self._parts, strict=True))
-        keys, names = list(self._spelling), list(self._spelling.values())
+        keys = list(self._spelling)
+        names = list(self._spelling.values())
         counts = np.bincount(codes, minlength=len(keys))
         ranked = [k for k in np.argsort(-counts, kind="stable").tolist() if k and counts[k]]
         where = f"{self.table.name}, column {quoted(self.table.names[self.column])}"
@@ -62,7 +66,8 @@ class LabelReader:
             [first, next((k for k in others if keys[k] in NEGATIVE), others[0])], key=ranked.index
         )
         if (bad := ~np.isin(codes, pair)).any():
-            code, usual = codes[bad][0], " or ".join(quoted(names[k]) for k in pair)
+            code = codes[bad][0]
+            usual = " or ".join(quoted(names[k]) for k in pair)
             if not self.skip_bad:
                 shown = f"reads {quoted(names[code])}" if code else "is missing"
                 raise self.table.fault(

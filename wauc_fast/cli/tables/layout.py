@@ -11,7 +11,8 @@ from wauc_fast.text.words import MISSING
 SampledRows = list[list[str]]
 #: In the order that settles a tie, since a comma may also be a decimal mark.
 SEPARATORS = "\t;|,"
-SAMPLED_ROWS, TITLE_ROWS = 300, 50
+SAMPLED_ROWS = 300
+TITLE_ROWS = 50
 NUMBER_LIKE = re.compile(
     r"""['"]?[-+(\u2212]?[$€£]? ?[.,]?\d[\d.,' \xa0]*(e[-+]?\d+)? ?[%€)]?['"]?""", re.I
 )
@@ -117,7 +118,8 @@ def layout_of(
         found = dict(zip(early, hits([rows[k] for k in early], wanted), strict=True))
         named = max(early, key=lambda k: (found[k], k >= start))
         start = named if header is not False and found[named] else start
-    names, below = [cell.strip() for cell in rows[start]], rows[start + 1 :]
+    names = [cell.strip() for cell in rows[start]]
+    below = rows[start + 1 :]
     if header is None:
         header = any(hits([names], wanted)) or _is_header(names, below)
     titles = sum(k < start and not rows[k][0].lower().startswith("sep=") for k in filled)

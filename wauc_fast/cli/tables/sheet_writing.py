@@ -14,7 +14,8 @@ from wauc_fast.cli.tables import limits
 #: What XML cannot hold or would change, and an underscore that would be taken for such a code.
 UNWRITABLE = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}(?![0-9A-Za-z]))")
 #: A spreadsheet keeps 15 digits, and dates from this year on.
-EXACT, FIRST_YEAR = 10**15, 1900
+EXACT = 10**15
+FIRST_YEAR = 1900
 
 
 def require_fit(rows: int, columns: int) -> None:
@@ -50,7 +51,7 @@ def write_workbook(stream: IO[bytes], rows: Iterable[Iterable[Any]]) -> None:
     from openpyxl.cell.cell import WriteOnlyCell
     from openpyxl.writer.excel import ExcelWriter
 
-    def cell(value: Any, row: int, k: int) -> Any:
+    def cell(value: Any, row: int, k: int) -> object:
         if value is None or value == "" or value != value:
             return None
         if isinstance(value, bool) or _is_sheet_time(value):

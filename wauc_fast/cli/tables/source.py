@@ -20,7 +20,10 @@ class _Peeked(io.RawIOBase):
     """A stream whose first bytes are known, even if it is a pipe, and whose bytes are counted."""
 
     def __init__(self, stream: Any, name: str, packed: "_Peeked | None" = None) -> None:
-        self.stream, self.name, self.packed, self.count = stream, name, packed, 0
+        self.stream = stream
+        self.name = name
+        self.packed = packed
+        self.count = 0
         self.start = stream.read(PEEKED)
 
     def readable(self) -> bool:
@@ -48,7 +51,8 @@ class Source:
     """`kind` is "text" or one of `KINDS`, by content: a file's name can be wrong."""
 
     def __init__(self, path: str, stack: ExitStack) -> None:
-        self.name, self._stack = "standard input" if path == "-" else path, stack
+        self.name = "standard input" if path == "-" else path
+        self._stack = stack
         self._file = sys.stdin.buffer if path == "-" else stack.enter_context(open(path, "rb"))  # noqa: SIM115
         self._bytes = _Peeked(self._file, self.name)
         if self._bytes.start.startswith(b"\x1f\x8b"):
@@ -70,11 +74,13 @@ class Source:
         return copy
 
     def text(self, encoding: str | None) -> io.TextIOWrapper:
+        """Decoded as it streams. A detector would need the whole file, to see a late accent."""
         errors = "strict"
         if encoding is None:
             encoding = json.detect_encoding(self._bytes.start)  # which of UTF-8, -16 and -32
             if encoding.startswith("utf-8"):  # Excel's "CSV" looks the same until its first accent
-                errors, self._told = f"wauc-{id(self)}", False
+                errors = f"wauc-{id(self)}"
+                self._told = False
                 codecs.register_error(errors, self._as_windows)
         try:
             return io.TextIOWrapper(io.BufferedReader(self._bytes, 2**16), encoding, errors, "")

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stderr, suppress
 from functools import cached_property
 from itertools import accumulate, chain
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -28,9 +28,16 @@ from wauc_fast.common.arrays import Floats
 from wauc_fast.text import numbers as written
 from wauc_fast.text.words import matches
 
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from wauc_fast.tabular.encoding import Column
+    from wauc_fast.text.dates import DateReader
+
 OPENERS = {"text": open_text, "xlsx": open_workbook, "xls": open_workbook, "parquet": open_parquet}
 #: The cells of the first chunk that are searched first for the file's decimal mark.
-SAMPLED_CELLS, SAMPLED_ROWS = 2**15, 500
+SAMPLED_CELLS = 2**15
+SAMPLED_ROWS = 500
 
 
 @contextmanager
@@ -73,7 +80,8 @@ class Table:
     def __init__(
         self, path: str, wanted: list[str], options: ReadOptions, stack: ExitStack
     ) -> None:
-        self.name, self.options = "standard input" if path == "-" else path, options
+        self.name = "standard input" if path == "-" else path
+        self.options = options
         with _reading(self.name):
             source = Source(path, stack)
             opened = OPENERS[source.kind](source, wanted, options)
@@ -86,7 +94,9 @@ class Table:
             raise BadInput(f"{self.name} has no rows of data.")
         self.first = first
         self.names = [name or f"column {k}" for k, name in enumerate(self.layout.names, 1)]
-        self._path, self._wanted, self._places = path, wanted, defaultdict[str, list[int]](list)
+        self._path = path
+        self._wanted = wanted
+        self._places: dict[str, list[int]] = defaultdict(list)
         for k, name in enumerate(self.names):
             self._places[name_key(name)].append(k)
         #: The columns that a model reads as numbers, and so are not just passed through.
@@ -99,7 +109,7 @@ class Table:
         self.usually_commas: set[int] = set()
         self._commas: set[int] = set()
         self._marks: dict[int | None, str | None] = {}
-        self._dates: dict[int, Any] = {}
+        self._dates: dict[int, DateReader] = {}
         if self.layout.titles:
             notice(f"{self.name}: title rows left out: {self.layout.titles}. --skip sets how many.")
         if not self.layout.has_header:
@@ -129,7 +139,8 @@ class Table:
 
     def held(self, columns: int) -> Iterator[Chunk]:
         """For a caller that keeps that many columns of every row."""
-        rows, most = 0, min(limits.HELD_ROWS, limits.HELD_CELLS // columns)
+        rows = 0
+        most = min(limits.HELD_ROWS, limits.HELD_CELLS // columns)
         for chunk in self:
             if max(rows := rows + len(chunk.rows), self._rows or 0) > most:
                 raise BadInput(
@@ -152,7 +163,8 @@ class Table:
 
     def find(self, name: str, purpose: str) -> int:
         """By name, or else by position: 1, 2, ..., "last" or -1."""
-        found, place = self.named(name), {"first": "1", "last": "-1"}.get(name, name)
+        found = self.named(name)
+        place = {"first": "1", "last": "-1"}.get(name, name)
         if not found and re.fullmatch(r"-?[1-9]\d*", place) and abs(int(place)) <= len(self.names):
             k = int(place) - 1 if int(place) > 0 else int(place) + self._last()
             found = [k] if k >= 0 else []
@@ -171,15 +183,20 @@ class Table:
         return list(dict.fromkeys(self.find(part.strip(), purpose) for part in parts))
 
     def lacks(self, names: list[str], purpose: str) -> BadInput:
-        hint = " If the separator is misread, use --sep." * (len(self.names) == 1)
-        hint += " Give a position, or 'last'." * (not self.layout.has_header)
+        hint = ""
+        if len(self.names) == 1:
+            hint += " If the separator is misread, use --sep."
+        if not self.layout.has_header:
+            hint += " Give a position, or 'last'."
         return BadInput(
             f"{self.name} has no column {some(list(map(quoted, names)))} ({purpose}). It has "
             f"{some(list(map(quoted, self.names)), 30)}.{hint}"
         )
 
     def fault(self, rows: np.ndarray, k: int, problem: str) -> BadInput:
-        others = f" The same in rows {some(list(map(str, rows[1:].tolist())))}." * (len(rows) > 1)
+        others = ""
+        if len(rows) > 1:
+            others = f" The same in rows {some(list(map(str, rows[1:].tolist())))}."
         return BadInput(
             f"{self.name}, row {rows[0]}, column {quoted(self.names[k])}: {problem}{others}"
         )
@@ -206,7 +223,8 @@ class Table:
 
     def parsed(self, chunk: Chunk, k: int) -> tuple[Floats, np.ndarray]:
         """The numbers, and which cells are neither a number nor missing. Both kinds are NaN."""
-        column, none = chunk.columns[k], np.zeros(len(chunk.rows), bool)
+        column = chunk.columns[k]
+        none = np.zeros(len(chunk.rows), bool)
         if pa.types.is_duration(column.type):
             return column.to_pandas().dt.total_seconds().to_numpy(), none
         if pa.types.is_floating(column.type) or pa.types.is_integer(column.type):
@@ -244,18 +262,18 @@ class Table:
         )
         return values
 
-    def date_reader(self, k: int, column: Any = None) -> Any:
+    def date_reader(self, k: int, column: "Column | None" = None) -> "DateReader":
         """The column's `DateReader`. A model's `column` settles what the file leaves open."""
         from wauc_fast.text.dates import DateReader
 
         if k not in self._dates:
-            self._dates[k] = (column.date_reader if column else DateReader)(
-                self.options.date_format
-            )
+            form = self.options.date_format
+            self._dates[k] = column.date_reader(form) if column else DateReader(form)
         return self._dates[k]
 
-    def dates(self, chunk: Chunk, k: int, remedy: str = "", column: Any = None) -> Any:
-        """A pandas Series."""
+    def dates(
+        self, chunk: Chunk, k: int, remedy: str = "", column: "Column | None" = None
+    ) -> "pd.Series":
         if cells.is_date(held := chunk.columns[k]):
             return (held.cast("timestamp[s]") if pa.types.is_date(held.type) else held).to_pandas()
         text = cells.tidy(self.text(chunk, k))
@@ -267,7 +285,8 @@ class Table:
         return found
 
     def prices(self, chunk: Chunk, k: int) -> Floats:
-        self.refuse(chunk, k, (values := self.numbers(chunk, k)) < 0, "is a negative cost.")
+        values = self.numbers(chunk, k)
+        self.refuse(chunk, k, values < 0, "is a negative cost.")
         return values
 
     def has_decimal_commas(self, chunk: Chunk, k: int) -> bool:
@@ -316,16 +335,18 @@ class Table:
         self._marks[k] = self._marks.get(k) or written.mark_of(numerals)
         if own := self._marks[k]:
             return own
-        # Between commas, a point is a decimal mark unless another column casts doubt on it.
         usual = self._file_mark()
-        doubted: dict[str | None, str] = (
-            {".": "", ",": "[.]", None: ","} if self._separator == "," else {None: "[.,]"}
-        )
         if k in self.usually_commas:
-            usual, doubted = usual or ",", {".": "[.,]"}
-        if not (marks := doubted.get(usual)):
+            doubted = "[.,]" if usual == "." else None  # the file and the model disagree
+            usual = usual or ","
+        elif self._separator == ",":
+            # Between commas, a point is a decimal mark unless another column casts doubt on it.
+            doubted = {".": None, ",": "[.]", None: ","}[usual]
+        else:
+            doubted = "[.,]" if usual is None else None
+        if doubted is None:
             return usual or "."
-        unsure = matches(numerals, written.EITHER_WAY) & matches(numerals, marks)
+        unsure = matches(numerals, written.EITHER_WAY) & matches(numerals, doubted)
         self.refuse(
             chunk,
             k,

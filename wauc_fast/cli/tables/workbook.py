@@ -91,7 +91,7 @@ def _xlsx_sheets(stream: IO[bytes]) -> list[Sheet]:
     return list(map(_xlsx_sheet, book.worksheets))
 
 
-def _decoded(value: Any) -> Any:
+def _decoded(value: object) -> object:
     if isinstance(value, str) and "_x" in value:
         return ESCAPED.sub(lambda code: chr(int(code[1], 16)), value)
     return value
@@ -118,9 +118,10 @@ def _xls_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
             f"{name} has a password, or is a damaged xlsx or old .xls workbook ({error})."
         ) from None
 
-    def plain(value: Any) -> Any:
-        whole = type(value) is float and value.is_integer() and abs(value) < 2**53
-        return int(value) if whole else None if value == "" else value
+    def plain(value: object) -> object:
+        if type(value) is float and value.is_integer() and abs(value) < 2**53:
+            return int(value)
+        return None if value == "" else value
 
     def values(title: str) -> Iterator[list[Any]]:
         rows = book.get_sheet_by_name(title).to_python(skip_empty_area=False)
@@ -134,7 +135,8 @@ def _xls_sheets(stream: IO[bytes], name: str) -> list[Sheet]:
 
 
 def _sheets(source: Source) -> list[Sheet]:
-    stream, name = source.seekable(), source.name
+    stream = source.seekable()
+    name = source.name
     if source.kind == "xls":
         return _xls_sheets(stream, name)
     with zipfile.ZipFile(stream) as archive:
@@ -142,7 +144,8 @@ def _sheets(source: Source) -> list[Sheet]:
             raise BadInput(
                 f"{name} is a ZIP file but no xlsx workbook. Unpack it, or save as xlsx."
             )
-        unpacked, strict = sum(entry.file_size for entry in archive.infolist()), False
+        unpacked = sum(entry.file_size for entry in archive.infolist())
+        strict = False
         with suppress(KeyError), archive.open("xl/workbook.xml") as xml:
             strict = b"purl.oclc.org/ooxml/spreadsheetml" in xml.read(2**12)
     require_modest(name, unpacked, stream.seek(0, io.SEEK_END))

@@ -25,10 +25,8 @@ from wauc_fast.text.words import matches
 Chunks = Iterable[list[Any]]
 FORMATS = {"": "csv", ".txt": "csv", ".tab": "tsv"}
 FORMATS |= {f".{name}": name for name in ("csv", "tsv", "parquet", "xlsx")}
-FORMULA, SIGNED_NUMBER = (
-    r"^\s*[=+\-@]\s*\S|^[\t\r]",
-    r"^\s*[-+][$€£]?[\d.,' ]+([eE][-+]?\d+)?\s?[%€]?\s*$|^\s*--\s*$",
-)
+FORMULA = r"^\s*[=+\-@]\s*\S|^[\t\r]"
+SIGNED_NUMBER = r"^\s*[-+][$€£]?[\d.,' ]+([eE][-+]?\d+)?\s?[%€]?\s*$|^\s*--\s*$"
 NUMERALS = b"0123456789.e-"
 
 
@@ -75,7 +73,8 @@ def _write_text(stream: IO[bytes], names: list[str], chunks: Chunks, separator: 
 
 def _write_typed(stream: IO[bytes], names: list[str], chunks: Chunks, ending: str) -> None:
     """The chunks wait on disk until each column's type is known, and the rows are known to fit."""
-    types, sizes = [ColumnType() for _ in names], list[int]()
+    types = [ColumnType() for _ in names]
+    sizes: list[int] = []
     with tempfile.TemporaryFile() as waiting:
         for columns in chunks:
             sizes.append(len(as_array(columns[-1])))

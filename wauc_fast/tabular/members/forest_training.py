@@ -34,7 +34,8 @@ def as_forest(model: Any) -> Forest:
     cuts = []
     leaves = []
     for nodes in trees:
-        level, splits = np.zeros(1, np.intp), []
+        level = np.zeros(1, np.intp)
+        splits = []
         for _ in range(DEPTH):
             splits.append(at := nodes[level])
             children = np.column_stack([at["left"], at["right"]])
@@ -49,7 +50,8 @@ def as_forest(model: Any) -> Forest:
 
 
 def _fold_forest(task: Task, fold: int) -> Forest:
-    rows, held = task.training_rows(fold), task.judged[0]
+    rows = task.training_rows(fold)
+    held = task.judged[0]
     own = task.fold[held] == fold
     model = HistGradientBoostingClassifier(**SETTINGS, random_state=int(task.rng.integers(2**31)))
     model.fit(
@@ -61,7 +63,8 @@ def _fold_forest(task: Task, fold: int) -> Forest:
         sample_weight_val=task.judged[1][own],
     )
     task.tick(TICKS)
-    forest, sample = as_forest(model), task.X[rows[:: len(rows) // CHECKED_ROWS + 1]]
+    forest = as_forest(model)
+    sample = task.X[rows[:: len(rows) // CHECKED_ROWS + 1]]
     # scikit-learn has no public view of these trees, so a new version may have changed them.
     if not np.allclose(forest.logits(sample), model.decision_function(sample), rtol=0, atol=1e-6):
         raise RuntimeError(

@@ -43,7 +43,8 @@ class Network(NamedTuple):
         return self.member_logits(X).mean(axis=0)
 
     def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
-        begun, weights = self.ramps.apply(start[None]), self.layers[0]
+        begun = self.ramps.apply(start[None])
+        weights = self.layers[0]
         moves = self.ramps.apply(X) - begun
         first = np.repeat(begun @ weights + self.layers[1], len(X), axis=1)
         yield self._after_first(first).mean(axis=0)

@@ -16,11 +16,15 @@ from wauc_fast.tabular.members.ramps import fit_ramps, relevance
 from wauc_fast.tabular.task import Task, trust
 from wauc_fast.training.saccl import SACCL
 
-WIDTH, BATCH, RATE = 64, 256, 3e-3
+WIDTH = 64
+BATCH = 256
+RATE = 3e-3
 #: The share of columns, and of hidden units, that each step leaves out.
-COLUMN_DROPOUT, DROPOUT = 0.15, 0.1
+COLUMN_DROPOUT = 0.15
+DROPOUT = 0.1
 #: Each column has a gate, which learns at this rate and is pushed shut by this share of it.
-GATE_RATE, GATE_PUSH = 0.03, 0.3
+GATE_RATE = 0.03
+GATE_PUSH = 0.3
 #: The weights that are kept are a moving average over about this many steps.
 AVERAGED = 20
 
@@ -71,7 +75,7 @@ def _averages(
     task: Task, model: _Members, criterion: nn.Module, share: float, rate: float
 ) -> Iterator[list[Tensor]]:
     """Train for as long as asked, and give the averaged parameters after each step."""
-    groups: Any = [
+    groups: list[dict[str, Any]] = [
         {"params": list(model.layers)},
         {"params": [model.gates], "lr": GATE_RATE * rate},
     ]
@@ -106,18 +110,25 @@ def tuning_steps(task: Task) -> int:
 
 
 def _warm_up(task: Task, model: _Members, ramps: Ramps, share: float) -> list[Tensor]:
-    shift, (rows, weights) = logit(share) - logit(task.prior), task.judged
+    shift = logit(share) - logit(task.prior)
+    rows, weights = task.judged
     sign = np.where(task.positive[rows], -1, 1)
     weights = weights * np.where(task.positive[rows], np.exp(shift), 1)
-    least, best, best_step, due = np.inf, [], 0, 10.0
-    averages, last = _averages(task, model, _ShiftedEntropy(shift), share, 1), warm_up_steps(task)
+    least = np.inf
+    best: list[Tensor] = []
+    best_step = 0
+    due = 10.0
+    averages = _averages(task, model, _ShiftedEntropy(shift), share, 1)
+    last = warm_up_steps(task)
     for step, average in zip(range(1, last + 1), averages, strict=False):
         if step < min(due, last):
             continue
         due = max(step + 10, step * 1.2)
         loss = weights @ np.logaddexp(0, sign * (held_out(task, _frozen(ramps, average)) + shift))
         if loss < least:
-            least, best, best_step = loss, [each.clone() for each in average], step
+            least = loss
+            best = [each.clone() for each in average]
+            best_step = step
         elif step > 1.6 * best_step + 30:
             break
     task.tick(last - step)
@@ -126,7 +137,8 @@ def _warm_up(task: Task, model: _Members, ramps: Ramps, share: float) -> list[Te
 
 def network_path(task: Task) -> list[Network]:
     """The networks before SACCL, and after it."""
-    ramps, share = fit_ramps(task), float(np.clip(task.prior, 0.25, 0.75))
+    ramps = fit_ramps(task)
+    share = float(np.clip(task.prior, 0.25, 0.75))
     share = round(BATCH * share) / BATCH
     model = _Members(task, ramps).to(task.device)
     start = _warm_up(task, model, ramps, share)

@@ -25,10 +25,12 @@ class Scorecard(NamedTuple):
         return X if self.caps is None else X.clip(*self.caps)
 
     def walk(self, X: Floats, start: Floats, spans: list[slice]) -> Iterator[Floats]:
-        moves, total = self._capped(X) - self._capped(start), np.full(len(X), self.logits(start))
+        moves = self._capped(X) - self._capped(start)
+        total = np.full(len(X), self.logits(start))
         yield total
         for span in spans:
-            yield (total := total + moves[:, span] @ self.weights[span])
+            total = total + moves[:, span] @ self.weights[span]
+            yield total
 
     def arrays(self) -> list[np.ndarray]:
         return [each for each in self if each is not None]

@@ -1,7 +1,6 @@
 """The scorecard: logistic fits that SACCL fine-tunes. Cross-validation picks how much to keep."""
 
 import warnings
-from typing import Any
 
 import numpy as np
 import torch
@@ -23,7 +22,8 @@ from wauc_fast.training.saccl import SACCL
 RIDGES = 10.0 ** np.arange(3.5, -2, -1)
 #: The path is kept at these steps. Stopping early shrinks toward the logistic fit.
 STOPS = (4, 12, 36, 100, 200)
-RATE, BATCH = 0.1, 512
+RATE = 0.1
+BATCH = 512
 #: With more terms than this, the Hessian would outgrow the table.
 WIDE = 2000
 #: Two positive rates differ clearly if they are this many standard errors apart.
@@ -72,7 +72,8 @@ def _go_on(positive: np.ndarray, values: np.ndarray, fence: float) -> bool:
         error = np.sqrt(pooled * (1 - pooled) * (1 / upper.sum() + 1 / lower.sum()))
         return float(positive[upper].mean() - positive[lower].mean()) / (error or 1)
 
-    beyond, trend = deviations(~inside, edge), deviations(edge, inside & ~edge)
+    beyond = deviations(~inside, edge)
+    trend = deviations(edge, inside & ~edge)
     return abs(beyond) > CLEAR and trend * np.sign(beyond) > -CLEAR
 
 
@@ -125,7 +126,9 @@ def _logistic(
         LogisticRegression(solver=solver, warm_start=True, tol=3e-4, max_iter=200) for _ in samples
     ]
     rows, weights = tilted(*task.judged)
-    best: tuple[Any, Floats, float] = np.inf, np.empty(0), 0.0
+    least_loss = np.inf
+    best = np.empty(0)
+    best_ridge = 0.0
     for ridge in RIDGES:
         with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):  # only a start
             for model, (sample, sample_weight) in zip(models, samples, strict=True):
@@ -134,14 +137,16 @@ def _logistic(
                 )
         logits = task.out_of_fold(lambda fold, held: models[fold].decision_function(standard(held)))
         loss = weights @ np.logaddexp(0, np.where(task.positive[rows], -logits, logits))
-        if loss > best[0] * 0.9995:
+        if loss > least_loss * 0.9995:
             break
-        best = loss, np.array([np.append(m.coef_, m.intercept_) for m in models]), ridge
+        least_loss = loss
+        best = np.array([np.append(m.coef_, m.intercept_) for m in models])
+        best_ridge = ridge
     design = np.column_stack([standard(rows), np.ones(len(rows))])
-    chance = expit(design @ best[1].mean(axis=0))
+    chance = expit(design @ best.mean(axis=0))
     design *= np.sqrt(weights * (chance * (1 - chance) + prior * (1 - prior) / 10))[:, None]
-    best[1][:, -1] -= np.log(tilt)
-    return best[1], _whitening(design, np.append(np.full(len(scale), best[2]), 0))
+    best[:, -1] -= np.log(tilt)
+    return best, _whitening(design, np.append(np.full(len(scale), best_ridge), 0))
 
 
 def _whitening(design: Floats, ridge: Floats) -> Floats:
@@ -176,7 +181,8 @@ def _path_from(task: Task, start: Floats, whitening: Floats, scale: Floats) -> l
     trainer = SACCL(model, task.criterion(0.5, bce_weight=0.05), optimizer, 1, max_grad_norm=1.0)
     size = 2 * min(BATCH // 2, len(task.X))
     batches = task.batches(size, size // 2)
-    path, recent = [model.weights().detach().clone()], []
+    path = [model.weights().detach().clone()]
+    recent = []
     for step in range(1, steps(task) + 1):
         trainer.step(next(batches))
         task.tick()
