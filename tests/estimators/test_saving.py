@@ -4,6 +4,7 @@ import zipfile
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -49,8 +50,27 @@ def test_format_1_still_gives_the_answers_it_gave():
     assert model.predict(X).tolist() == then["decision"]
 
 
-def rewritten(path, change):
-    with zipfile.ZipFile(STORED / "model_1.wauc") as old, zipfile.ZipFile(path, "w") as new:
+def test_format_4_keeps_its_codes_dates_and_price_columns():
+    model = CostSpaceClassifier.load(STORED / "model_4.wauc")
+    then = json.loads((STORED / "model_4_answers.json").read_text())
+    X = pd.DataFrame(then["rows"])
+    np.testing.assert_allclose(model.logits(X), then["logit"], rtol=1e-9)
+    assert model.predict(X).tolist() == then["decision"] and model.recall == 0.6
+    assert "hours=999" in model.terms_ and list(model.caps_) == ["opened"]
+    assert model.price_columns_ == {"cost_fn": "loss", "cost_fp": "50"}
+
+
+@pytest.mark.parametrize("stored", ["model_1", "model_2", "model_3"])
+def test_an_earlier_format_is_saved_again_whole(tmp_path, stored):
+    model = CostSpaceClassifier.load(STORED / f"{stored}.wauc")
+    model.save(tmp_path / "m")
+    again = CostSpaceClassifier.load(tmp_path / "m")
+    assert again.columns_ == model.columns_ and again.guarantee_ == model.guarantee_
+    assert again.baseline_ == model.baseline_
+
+
+def rewritten(path, change, stored="model_1.wauc"):
+    with zipfile.ZipFile(STORED / stored) as old, zipfile.ZipFile(path, "w") as new:
         for name in old.namelist():
             new.writestr(name, change(name, old.read(name)))
     return path
@@ -108,6 +128,35 @@ def test_an_edit_that_makes_no_sense_is_refused(tmp_path, old, new, message):
     path = rewritten(tmp_path / "m", lambda _, data: data.replace(old, new))
     with pytest.raises(ValueError, match=message):
         CostSpaceClassifier.load(path)
+
+
+PRECISION = ["precision", 0.5, 0.95, False]
+
+
+@pytest.mark.parametrize(
+    ("key", "edit"),
+    [
+        ("guarantee", lambda _: {}),
+        ("guarantee", lambda _: False),
+        ("guarantee", lambda old: old | {"threshold": "0.5"}),
+        ("guarantee", lambda old: old | {"threshold": float("nan")}),
+        ("guarantee", lambda old: old | {"recall": "high"}),
+        ("guarantee", lambda old: old | {"promise": PRECISION, "shown": ["7", "8"]}),
+        ("guarantee", lambda old: old | {"promise": PRECISION, "shown": [8, 7]}),
+        ("price_columns", lambda _: {"cost_fn": "loss"}),
+        ("price_columns", lambda old: old | {"cost_fp": 50}),
+        ("columns", lambda old: [*old[:3], old[3] | {"sentinels": ["999"]}, old[4]]),
+    ],
+)
+def test_a_field_of_the_wrong_type_is_refused_on_loading(tmp_path, key, edit):
+    def edited(name, data):
+        if name != "model.json":
+            return data
+        header = json.loads(data)
+        return json.dumps(header | {key: edit(header[key])})
+
+    with pytest.raises(ValueError, match="damaged, or is not a wauc model"):
+        CostSpaceClassifier.load(rewritten(tmp_path / "m", edited, "model_4.wauc"))
 
 
 @pytest.mark.parametrize(
