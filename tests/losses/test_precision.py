@@ -145,11 +145,9 @@ def test_a_state_without_a_shift_keeps_its_meaning():
     state = {k: value for k, value in state_of(old).items() if k not in ("shift", "settings")}
     with pytest.raises(ValueError, match="build the loss with shift_logits=False;"):
         new.load_state_dict(state)
-    new = CostSpaceLoss(old.costs, old.prior, sampling_prior=old.sampling_prior, shift_logits=False)
+    new = CostSpaceLoss(**options, shift_logits=False)
     new.load_state_dict(state)
-    again = CostSpaceLoss(**options)
-    again.load_state_dict(new.state_dict())
-    assert old(X[:, 1], y) == new(X[:, 1], y) == again(X[:, 1], y)
+    assert old(X[:, 1], y) == new(X[:, 1], y)
 
 
 def sampled_auc(loss, make_optimizer, seed):

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from wauc_fast.common.torch_internals import is_traced
 
-ONE_LABEL_EACH = (
+SEVERAL_CLASSES = (
     "More than two exclusive classes are not supported by these losses. Train with cross-entropy, "
     "and decide with MulticlassRule and CostMatrices."
 )
@@ -154,7 +154,7 @@ def _mismatch(logits: Tensor, target: Tensor) -> str:
         before, after = ours[:axis], ours[axis + 1 :]
         if len(ours) > 1 and ours[axis] > 1 and theirs in (before + after, (*before, 1, *after)):
             if ours[axis] > 2:
-                return f"{message} {ONE_LABEL_EACH}"
+                return f"{message} {SEVERAL_CLASSES}"
             difference = f"logits[{place}, 1] - logits[{place}, 0]"
             return f"{message} For a model with two outputs, pass {difference}."
     return message

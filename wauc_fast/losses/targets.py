@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from wauc_fast.common.batches import ONE_LABEL_EACH, Batch, on_host_now
+from wauc_fast.common.batches import SEVERAL_CLASSES, Batch, on_host_now
 from wauc_fast.common.torch_internals import is_traced
 
 #: The values that each loss has had as targets.
@@ -68,7 +68,7 @@ def _refusal(values: list[float], ignore_index: int) -> ValueError:
     if len(values) > 6:
         listed += ", ..."
     if len(values) > 2 and any(values == list(range(k, k + len(values))) for k in (0, 1)):
-        return ValueError(f"target has {len(values)} classes: {listed}. {ONE_LABEL_EACH}")
+        return ValueError(f"target has {len(values)} classes: {listed}. {SEVERAL_CLASSES}")
     return ValueError(
         f"target has the values {listed}, and every one above 0.5 would train as positive. Use 0 "
         f"and 1, and mark an unknown label with NaN or ignore_index, now {ignore_index}. For "
