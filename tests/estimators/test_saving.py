@@ -9,7 +9,7 @@ import pytest
 from scipy import stats
 
 from tests.tables import COSTS, loans
-from wauc_fast import ConvexPenalized, CostSpaceClassifier
+from wauc_fast import ConvexPenalized, CostSpaceClassifier, Penalized
 
 STORED = Path(__file__).parents[1] / "stored"
 
@@ -74,6 +74,15 @@ def rewritten(path, change, stored="model_1.wauc"):
         for name in old.namelist():
             new.writestr(name, change(name, old.read(name)))
     return path
+
+
+def test_a_file_keeps_the_defaults_that_its_loss_was_trained_with(tmp_path):
+    path = rewritten(tmp_path / "m", lambda _, data: data.replace(b'"cost_space"', b'"wauc"'))
+    model = CostSpaceClassifier.load(path)
+    assert (model.inner, model.bandwidth) == (Penalized(), 0.2)
+    model.set_params(inner=None, bandwidth=None).save(path)
+    model = CostSpaceClassifier.load(path)
+    assert (model.inner, model.bandwidth) == (ConvexPenalized(), 0.45)
 
 
 def test_a_newer_file_asks_for_an_upgrade(tmp_path):

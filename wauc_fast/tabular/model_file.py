@@ -1,5 +1,6 @@
 """The model file: a ZIP of `model.json` and NumPy arrays, whose checksums show any damage."""
 
+import inspect
 import json
 import math
 import zipfile
@@ -17,7 +18,7 @@ from wauc_fast.costs import Costs
 from wauc_fast.decision.calibration import checked_curve
 from wauc_fast.decision.promise import RATES, Guarantee, Promise
 from wauc_fast.decision.rule import DecisionRule, checked_quantiles
-from wauc_fast.losses.inner_constants import INNER_SETTINGS, own_settings
+from wauc_fast.losses.problems import INNER_SETTINGS, Penalized, own_settings
 from wauc_fast.tabular.encoding import MISSING, Column
 from wauc_fast.tabular.members import MEMBERS, Blend
 
@@ -46,20 +47,30 @@ def _stored_inner(inner: Any) -> list[Any]:
     return [type(own).__name__, asdict(own)]
 
 
+def _loss_settings(model: Any) -> dict[str, Any]:
+    """With the defaults filled in, which a later release may change."""
+    settings = {"inner": model.inner, "bandwidth": model.bandwidth}
+    if model.loss != "wauc":
+        return settings
+    for name in [name for name, value in settings.items() if value is None]:
+        from wauc_fast.losses.wauc import WAUCLoss
+
+        settings[name] = inspect.signature(WAUCLoss).parameters[name].default
+    return settings | {"inner": _stored_inner(settings["inner"])}
+
+
 def save(model: Any, path: FilePath) -> None:
     groups = {name: member.arrays() for name, member in model._blend.members.items()}
     groups |= {
         "rule": [*model.rule_.curve_, *(model.rule_.row_curve_ or ())],
         "costs": [getattr(model.costs_, p) for p in COST_PARTS],
     }
-    inner = model.inner
     seed = model.random_state
     header = {
         "wauc_model": FORMAT,
         "model": model.model,
         "loss": model.loss,
-        "inner": None if inner is None else _stored_inner(inner),
-        "bandwidth": model.bandwidth,
+        **_loss_settings(model),
         "random_state": int(seed) if isinstance(seed, Integral) else None,
         "classes": model.classes_.tolist(),
         "classes_dtype": model.classes_.dtype.str,
@@ -104,6 +115,9 @@ def _from_format_2(header: dict[str, Any]) -> dict[str, Any]:
 
 def _from_format_3(header: dict[str, Any]) -> dict[str, Any]:
     """It has no sentinels, and its ranges reach the extremes, so they leave out no tail."""
+    if header["loss"] == "wauc":  # None stood for the defaults of its time
+        header["inner"] = header["inner"] or _stored_inner(Penalized())
+        header["bandwidth"] = header["bandwidth"] or 0.2
     columns = [column | {"sentinels": [], "long_tailed": False} for column in header["columns"]]
     return header | {"columns": columns, "price_columns": None}
 
