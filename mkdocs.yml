@@ -24,6 +24,7 @@ plugins:
           options:
             extensions: [docs/rendering.py]
             heading_level: 3
+            show_root_heading: true
             filters: ["!^_"]
             inherited_members: true
             merge_init_into_class: true
@@ -34,7 +35,7 @@ plugins:
 nav:
   - index.md
   - Check an implementation: [conformance.md, protocol.md, peers.md, benchmarks-oracle.md]
-  - Check the papers: [method.md, convergence.md, verdicts.md, svm.md, trust.md, benchmarks-papers.md]
+  - Check the papers: [method.md, own-problem.md, convergence.md, verdicts.md, svm.md, trust.md, benchmarks-papers.md]
   - Train and decide:
       [choosing.md, tutorial.md, decisions.md, commands.md, files.md, training.md, gpu.md, benchmarks-training.md]
   - Reference: [api.md, glossary.md, architecture.md]

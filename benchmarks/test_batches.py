@@ -3,7 +3,7 @@
 import pytest
 import torch
 
-from benchmarks.memory import peak_tensor_bytes
+from benchmarks.memory import peak_bytes_on_meta, peak_tensor_bytes
 from benchmarks.test_training import COSTS
 from wauc_fast import CostSpaceLoss, PartialAUCLoss, WAUCLoss
 
@@ -27,6 +27,43 @@ def step_of(criterion, *shape, masked=False, weighted=False):
         criterion(logits, target, weight).backward()
 
     return step
+
+
+@pytest.mark.parametrize("scores", ["untrained", "confident"])
+@pytest.mark.parametrize(
+    ("shape", "target"), [((256,), 12), ((4096,), 12), ((4096, 4), 30)], ids=str
+)
+def test_three_inner_steps_of_the_default(race, shape, target, scores):
+    """Only confident scores pass the kink of Eq. (12), and have to be sorted."""
+    torch.manual_seed(0)
+    y = (torch.rand(shape) < 0.05).float()
+    logits = torch.randn(shape) if scores == "untrained" else 1.5 * torch.randn(shape) + 6 * y - 4
+    logits.requires_grad_()
+    loss = WAUCLoss(COSTS, [0.05] * shape[1] if shape[1:] else 0.05)
+    bce = torch.nn.BCEWithLogitsLoss()
+
+    def ours():
+        logits.grad = None
+        loss.stepped_loss(logits, y, steps=3).backward()
+
+    def plain():
+        logits.grad = None
+        bce(logits, y).backward()
+
+    race(ours, plain, "BCEWithLogitsLoss", target, rounds=40)
+
+
+@pytest.mark.parametrize("weighted", [False, True], ids=["plain", "weighted"])
+def test_the_defaults_memory_on_a_device_with_no_kernels(benchmark, note, weighted):
+    logits, y, weight = torch.empty(3, 2**24, device="meta")
+    loss = WAUCLoss(COSTS, 0.05).to("meta")
+    options = {"weight": weight if weighted else None, "steps": 3}
+
+    def step():
+        loss.stepped_loss(logits.detach().requires_grad_(), y, **options).backward()
+
+    benchmark.pedantic(step)
+    note(peak_bytes_on_meta(step) / 2**24, "bytes a row", 120)
 
 
 @EACH

@@ -76,9 +76,9 @@ def test_sixteen_million_pixels(race):
 
 @pytest.mark.parametrize("rows", [4096, 262_144, 2**24])
 @pytest.mark.parametrize("backend", ["torch", "auto"], ids=["grid", "kernels"])
-def test_three_inner_steps_of_softplus(race, backend, rows):
-    options = {"inner": wauc_fast.Softplus(), "bandwidth": 0.45, "backend": backend}
-    loss, (logits, y) = wauc_fast.WAUCLoss(COSTS, 0.05, **options).to(DEVICE), labelled(rows)
+def test_three_inner_steps(race, backend, rows):
+    loss = wauc_fast.WAUCLoss(COSTS, 0.05, backend=backend).to(DEVICE)
+    logits, y = labelled(rows)
     leaf, bce = logits.requires_grad_(), backward_of(nn.BCEWithLogitsLoss(), rows)
     ours = finished(lambda: torch.autograd.grad(loss.stepped_loss(leaf, y, steps=3), leaf), 5)
     race(ours, finished(bce, 5), "BCEWithLogitsLoss", rounds=sized(15))

@@ -18,7 +18,12 @@ LOSSES = {
     "PartialAUCLoss": lambda: wauc_fast.PartialAUCLoss((0, 0.1)),
 }
 OURS = pytest.mark.parametrize("loss", list(LOSSES)[1:])
-TARGETS = {("cnn", "CostSpaceLoss"): 1.05, ("mlp", "CostSpaceLoss"): 1.3, ("cnn", "WAUCLoss"): 1.15}
+TARGETS = {
+    ("cnn", "CostSpaceLoss"): 1.05,
+    ("mlp", "CostSpaceLoss"): 1.3,
+    ("cnn", "WAUCLoss"): 1.15,
+    ("mlp", "WAUCLoss"): 1.5,
+}
 
 
 def model_and_input(name, rows):
@@ -32,8 +37,8 @@ def model_and_input(name, rows):
         ]
         return nn.Sequential(*layers, nn.Linear(32 * 49, 1)), torch.randn(rows, 3, 32, 32)
     if name == "mlp":
-        layers = [nn.Linear(100, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
-        return nn.Sequential(*layers, nn.Linear(256, 1)), torch.randn(rows, 100)
+        layers = [nn.Linear(64, 256), nn.ReLU(), nn.Linear(256, 256), nn.ReLU()]
+        return nn.Sequential(*layers, nn.Linear(256, 1)), torch.randn(rows, 64)
     return nn.Linear(1, 1), torch.randn(rows, 1)
 
 

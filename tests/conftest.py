@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 
 import wauc_fast
 import wauc_ref
+from tests.backends import needs_triton
 from tests.small_models import BILEVEL, LABELLED, LOSSES
 from wauc_fast.common import batches
 from wauc_fast.metrics import core
@@ -51,6 +52,14 @@ def device_path(monkeypatch):
     """Send CPU tensors down the code that serves accelerators."""
     monkeypatch.setattr(core, "HOST_DEVICES", set())
     monkeypatch.setattr(batches, "is_traced", lambda: True)  # so no value is looked at
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that `-m cuda` also runs the kernels' tests, which take a GPU if there is one."""
+    for item in items:
+        if needs_triton.mark in item.iter_markers():
+            item.add_marker(pytest.mark.cuda)
 
 
 def pytest_terminal_summary(terminalreporter):

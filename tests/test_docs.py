@@ -1,11 +1,13 @@
 """The manual: its examples run, its links lead somewhere, and released calls work."""
 
+import ast
 import json
 import re
 import runpy
 import shlex
 import subprocess
 import sys
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -17,8 +19,11 @@ from wauc_fast.cli.main import main
 from wauc_ref.cli import _parser as ref_parser
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = "conformance", "convergence", "decisions"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+SLOW = "conformance", "convergence", "decisions", "own-problem", "torch-tutorial"
+EXAMPLE = r"^```python\n(.*?)^```\n(?:\n```text\n(.*?)^```)?"
+DECIMAL = r"(-?\d+\.\d+(?:e[-+]?\d+)?)"
+EXTRAS = {"ExpectedCostMetric": "torchmetrics", "onnx": "onnxruntime"}
 
 
 def blocks(page, language):
@@ -33,14 +38,37 @@ def blocks(page, language):
         if blocks(p, "python")
     ],
 )
-def test_the_examples_run(page, tmp_path, monkeypatch):
+def test_the_examples_run(page, tmp_path, monkeypatch, capsys):
+    """What a block prints stands in the text block right after it."""
     monkeypatch.chdir(tmp_path)
     names = {"__name__": page.stem}
     write_tables()
-    for block in blocks(page, "python"):
-        if "ExpectedCostMetric" in block:
-            pytest.importorskip("torchmetrics")
+    capsys.readouterr()
+    for block, shown in re.findall(EXAMPLE, page.read_text(), re.M | re.S):
+        for name, extra in EXTRAS.items():
+            if name in block:
+                pytest.importorskip(extra)
         exec(block, names)
+        printed = capsys.readouterr().out
+        assert alike(printed, shown), f"It printed:\n{printed}\nbut the page shows:\n{shown}"
+
+
+def alike(printed, shown):
+    """The same words. Another processor may move a decimal by 2%, or by one in its last place."""
+    ours, theirs = (re.split(DECIMAL, " ".join(text.split())) for text in (printed, shown))
+    return ours[::2] == theirs[::2] and all(
+        float(a)
+        == pytest.approx(float(b), rel=0.02, abs=1.01 * 10 ** Decimal(b).as_tuple().exponent)
+        for a, b in zip(ours[1::2], theirs[1::2], strict=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("printed", "same"),
+    [("cost  0.11 of 3", True), ("cost 0.13 of 3", False), ("cost 0.10 of 4", False), ("", False)],
+)
+def test_what_counts_as_the_same_output(printed, same):
+    assert alike(printed, "cost 0.10 of 3") == same
 
 
 @pytest.mark.slow
@@ -81,6 +109,15 @@ def test_the_links(page):
         if anchor:
             titles = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", t.lower()).replace(" ", "-") for t in titles]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_a_page_imports_only_names_that_the_reference_lists(page):
+    code = ast.parse("\n".join(blocks(page, "python")))
+    for line in ast.walk(code):
+        if isinstance(line, ast.ImportFrom) and line.module.startswith("wauc_"):
+            assert line.module in public.MODULES
+            assert {each.name for each in line.names} <= set(public.names_of(line.module))
 
 
 def signatures():
@@ -142,7 +179,16 @@ def test_every_released_call_still_works():
         signatures(),
     )
     assert released.keys() <= present.keys()
-    assert [(name, why) for name in released for why in breaks(released[name], present[name])] == []
+    found = [(name, why) for name in released for why in breaks(released[name], present[name])]
+    assert [(name, why) for name, why in found if not has_an_upgrade_step(name, why)] == []
+
+
+def has_an_upgrade_step(name, why):
+    """Whether one entry of the changelog names both the call and the parameter."""
+    call = re.split(r"[. ]", name)[-1]
+    parameter = re.match(r"[\w-]+", why)[0]
+    entries = (ROOT / "CHANGELOG.md").read_text().split("\n- ")
+    return any(f"`{call}" in entry and f"{parameter}=" in entry for entry in entries)
 
 
 @pytest.mark.slow

@@ -8,6 +8,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import warnings
 from types import SimpleNamespace
 
 import torch
@@ -45,6 +46,7 @@ def compile_in_place_of_launching(chip):
     launch, compiled = JITFunction.run, {}
 
     def run(self, *arguments, grid, warmup, **options):
+        assert "enable_fp_fusion" in options  # or Triton 3.9 warns
         kernel = launch(self, *arguments, grid=grid, warmup=True, **options)
         compiled[kernel.hash] = f"{self.module.split('.')[-1]}.{self.__name__}", kernel
 
@@ -75,6 +77,7 @@ def use_every_kernel():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("error", UserWarning)
     found = compile_in_place_of_launching(int(sys.argv[1]))
     use_every_kernel()
     print(json.dumps([describe(*each) for each in found.values()]))

@@ -16,18 +16,16 @@ from tqdm.auto import tqdm
 
 import wauc_fast
 import wauc_ref
-from wauc_fast import SACCL, ConvexPenalized, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
+from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionRule, WAUCLoss
 from wauc_fast.cli.demo_results import HIGH, LOW, TEST_SHARE, Trained, draw, summary
 from wauc_fast.cli.demo_tables import write_tables
 from wauc_fast.common.arrays import Floats
-from wauc_fast.common.devices import as_device
+from wauc_fast.common.devices import as_device, with_float64
 from wauc_fast.losses.bilevel import Backend
 from wauc_fast.losses.fused.backend import require_kernels
 
 COSTS = Costs.from_ratio_range(LOW, HIGH)
-#: On a CPU, batches of this size take the grid of `WAUCLoss`.
 SPLITS, STEPS, BATCH = 10, 300, 512
-RECOMMENDED: dict[str, Any] = {"inner": ConvexPenalized(), "bandwidth": 0.45}
 #: The interpreter takes seconds for a step.
 INTERPRETED_STEPS = 2
 #: How far a gradient may be from the oracle's. `CostSpaceLoss` bins its logits, which costs up to
@@ -45,7 +43,7 @@ class Setup(NamedTuple):
 
     def losses(self, prior: float) -> list[torch.nn.Module]:
         repaired = CostSpaceLoss(COSTS, prior, backend=self.backend)
-        paper = WAUCLoss(COSTS, prior, backend=self.backend, **RECOMMENDED)
+        paper = WAUCLoss(COSTS, prior, backend=self.backend)
         return [each.to(self.device) for each in (repaired, paper, torch.nn.BCEWithLogitsLoss())]
 
 
@@ -79,6 +77,7 @@ def _metric_difference(model: Trained, device: torch.device) -> float:
             float(package.auc(labels, logits)),
         ]
 
+    device = with_float64(device)
     found = figures(wauc_fast, *(torch.tensor(each, device=device) for each in (y, z, expit(z))))
     return float(np.abs(np.subtract(found, figures(wauc_ref, y, z, expit(z)))).max())
 
@@ -89,8 +88,8 @@ def _gradient_difference(loss: torch.nn.Module, model: Trained, setup: Setup) ->
     leaf = torch.tensor(z, dtype=torch.float32, device=setup.device, requires_grad=True)
     if isinstance(loss, WAUCLoss):
         start = np.linspace(0.05, 0.95, len(COSTS))  # spread out, so that the implicit term counts
-        loss.thresholds.copy_(torch.tensor(start))
-        paper = wauc_ref.WAUCProblem(COSTS, loss.prior, **RECOMMENDED)
+        loss.thresholds.copy_(torch.tensor(start, dtype=loss.thresholds.dtype))
+        paper = wauc_ref.WAUCProblem(COSTS, loss.prior)
         state = paper.inner_step(z, y, start, step_size=loss.inner_step_size)
         exact = paper.hypergradient(z, y, state).total
     else:

@@ -60,10 +60,7 @@ def summary(models: dict[str, list[Trained]], costs: Costs) -> str:
     lines += [_against(name, paid[name], at_half[name]) for name in models]
     lines += [f"Each loss against {BASELINE}, both deciding by cost:"]
     lines += [_against(name, paid[name], paid[BASELINE]) for name in models if name != BASELINE]
-    lines += [
-        "WAUCLoss has inner=ConvexPenalized() and bandwidth=0.45. Its scores are no probabilities,",
-        "so a cut at 0.5 means nothing for it.",
-    ]
+    lines += ["The scores of WAUCLoss are no probabilities, so a cut at 0.5 means nothing for it."]
     return "\n".join(lines)
 
 

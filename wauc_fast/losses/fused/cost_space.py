@@ -17,6 +17,7 @@ from wauc_fast.losses.cost_space_tables import Tables
 from wauc_fast.losses.fused.plans import CostSpacePlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
+    LAUNCH_OPTIONS,
     Value,
     part_count,
     read_rows,
@@ -52,6 +53,7 @@ def run(
         "step": plan.bin_width,
         "SOFT": plan.soft,
         "BINS": plan.bins,
+        **LAUNCH_OPTIONS,
     }
     alone = rows <= ONE_LAUNCH_ROWS and plan.world == 1
     parts = 1 if alone else part_count(rows, 256, MAX_PROGRAMS // labels)

@@ -21,6 +21,8 @@ from wauc_fast.common.ranks import summed
 Value: TypeAlias = tl.tensor
 #: Rows in one matrix product.
 COUNTED_ROWS = tl.constexpr(128)
+#: For every launch. From 3.9 on, Triton warns unless told whether to fuse a product and a sum.
+LAUNCH_OPTIONS = {"enable_fp_fusion": True}
 
 
 def tile_rows(bins: int) -> int:

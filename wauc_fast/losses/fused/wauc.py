@@ -17,6 +17,7 @@ from wauc_fast.common.batches import Batch
 from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
+    LAUNCH_OPTIONS,
     Value,
     part_count,
     read_rows,
@@ -62,6 +63,7 @@ def run(
         "sigmoid_slope": plan.sigmoid_slope,
         "ROW": compiled(formulas.row),
         "GAUSSIAN": plan.gaussian,
+        **LAUNCH_OPTIONS,
     }
     moving = common | {
         "histograms": histograms,
