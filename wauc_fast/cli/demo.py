@@ -25,7 +25,9 @@ from wauc_fast.losses.bilevel import Backend
 from wauc_fast.losses.fused.backend import require_kernels
 
 COSTS = Costs.from_ratio_range(LOW, HIGH)
-SPLITS, STEPS, BATCH = 10, 300, 512
+SPLITS = 10
+STEPS = 300
+BATCH = 512
 #: The interpreter takes seconds for a step.
 INTERPRETED_STEPS = 2
 #: How far a gradient may be from the oracle's. `CostSpaceLoss` bins its logits, which costs up to
@@ -67,7 +69,9 @@ def _logits(
 
 
 def _metric_difference(model: Trained, device: torch.device) -> float:
-    y, z, cuts = model.labels, model.logits, model.rule.threshold(COSTS)
+    y = model.labels
+    z = model.logits
+    cuts = model.rule.threshold(COSTS)
 
     def figures(package: Any, labels: Any, logits: Any, scores: Any) -> list[float]:
         return [
@@ -84,7 +88,8 @@ def _metric_difference(model: Trained, device: torch.device) -> float:
 
 def _gradient_difference(loss: torch.nn.Module, model: Trained, setup: Setup) -> float:
     """Of a new loss's first step on the held-out logits, relative to the oracle's gradient."""
-    y, z = model.labels, model.logits
+    y = model.labels
+    z = model.logits
     leaf = torch.tensor(z, dtype=torch.float32, device=setup.device, requires_grad=True)
     if isinstance(loss, WAUCLoss):
         start = np.linspace(0.05, 0.95, len(COSTS))  # spread out, so that the implicit term counts

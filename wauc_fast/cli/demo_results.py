@@ -11,8 +11,10 @@ from wauc_fast.common.arrays import Floats
 from wauc_fast.common.atomic import atomic_write
 
 #: A missed positive costs from LOW to HIGH false alarms.
-LOW, HIGH = 5, 20
-TEST_SHARE, BASELINE = 0.3, "BCEWithLogitsLoss"
+LOW = 5
+HIGH = 20
+TEST_SHARE = 0.3
+BASELINE = "BCEWithLogitsLoss"
 
 
 class Trained(NamedTuple):
@@ -37,7 +39,8 @@ def margin(by_split: Floats) -> float:
 def _against(name: str, paid: Floats, other: Floats) -> str:
     """In percent of the other's mean cost."""
     change = 100 * (paid - other) / other.mean()
-    low, high = change.mean() - margin(change), change.mean() + margin(change)
+    low = change.mean() - margin(change)
+    high = change.mean() + margin(change)
     verdict = "cheaper" if high < 0 else "dearer" if low > 0 else "no clear difference"
     return f"  {name:<19}{change.mean():+5.0f}% ({low:+.0f}% to {high:+.0f}%): {verdict}"
 
@@ -66,7 +69,8 @@ def summary(models: dict[str, list[Trained]], costs: Costs) -> str:
 
 def draw(models: dict[str, list[Trained]], path: str) -> None:
     figure = Figure(figsize=(7, 4), layout="constrained")
-    ax, ratios = figure.subplots(), np.geomspace(1, 50, 30)
+    ax = figure.subplots()
+    ratios = np.geomspace(1, 50, 30)
     laws = [Costs.from_ratios(ratio) for ratio in ratios]
 
     def curve(each: list[Trained], cut: float | None = None) -> Floats:

@@ -14,7 +14,8 @@ def made_up_loans(customers: int, rng: np.random.Generator) -> pd.DataFrame:
     """Two loans a customer. `risk` is the true chance of a default, and `old_risk` a poor guess."""
     income = rng.lognormal(10.6, 0.4, customers).round(-2).repeat(2)
     region = rng.choice(["north", "south", "west"], customers).repeat(2)
-    late, debt = rng.poisson(0.6, len(income)), rng.beta(2, 5, len(income)).round(2)
+    late = rng.poisson(0.6, len(income))
+    debt = rng.beta(2, 5, len(income)).round(2)
     logit = 0.9 * late + 4 * debt - 1.2 * np.log(income / 40_000) + 0.5 * (region == "south") - 5
     columns = {"customer": [f"C{k // 2:04}" for k in range(len(income))], "region": region}
     return pd.DataFrame(columns).assign(
@@ -29,7 +30,8 @@ def made_up_loans(customers: int, rng: np.random.Generator) -> pd.DataFrame:
 
 
 def write_tables() -> None:
-    rng, scores = np.random.default_rng(0), ["risk", "old_risk"]
+    rng = np.random.default_rng(0)
+    scores = ["risk", "old_risk"]
     tables = {
         "loans.csv": made_up_loans(2000, rng).drop(columns=scores),
         "new.csv": made_up_loans(100, rng).drop(columns=["default", *scores]),

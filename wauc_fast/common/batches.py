@@ -148,10 +148,12 @@ def _is_column(values: Tensor) -> bool:
 def _mismatch(logits: Tensor, target: Tensor) -> str:
     if _is_column(logits) and _is_column(target):
         return f"There are {len(logits)} logits, but {len(target)} targets."
-    ours, theirs = tuple(logits.shape), tuple(target.shape)
+    ours = tuple(logits.shape)
+    theirs = tuple(target.shape)
     message = f"logits has shape {ours}, but target has shape {theirs}. They must be the same."
     for axis, place in (1, ":"), (len(ours) - 1, "..."):
-        before, after = ours[:axis], ours[axis + 1 :]
+        before = ours[:axis]
+        after = ours[axis + 1 :]
         if len(ours) > 1 and ours[axis] > 1 and theirs in (before + after, (*before, 1, *after)):
             if ours[axis] > 2:
                 return f"{message} {SEVERAL_CLASSES}"

@@ -124,7 +124,8 @@ class BilevelLoss(WideState):
     def _batch(self, logits: Tensor, target: Tensor, weight: Tensor | None) -> Batch:
         batch = as_batch(logits, target, weight, self.label_axis, self.labels)
         check_targets(self, batch)
-        table, state = self._tables[0], self.histograms
+        table = self._tables[0]
+        state = self.histograms
         # BCEWithLogitsLoss needs no move, so neither does this. A move also undoes a cast.
         if not (table.device == state.device == logits.device and table.dtype == state.dtype):
             self.to(logits.device)

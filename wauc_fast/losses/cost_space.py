@@ -100,8 +100,11 @@ class CostSpaceLoss(BilevelLoss):
         self.soft_targets = bool(soft_targets)
         self.shift_logits = bool(shift_logits)
         self._bins = bins_around(self._grid, slope)
-        self.slope, self.temperature, self.bce_weight = slope, temperature, float(bce_weight)
-        self.grid_size, self.grid_limit = len(self._grid), limit
+        self.slope = slope
+        self.temperature = temperature
+        self.bce_weight = float(bce_weight)
+        self.grid_size = len(self._grid)
+        self.grid_limit = limit
 
         groups = [price_groups(*each) for each in zip(self._laws, self._priors, strict=True)]
         laws = [np.stack([p[:, 0] / p.sum(axis=1), trivial], 1) for p, trivial in groups]
@@ -137,7 +140,8 @@ class CostSpaceLoss(BilevelLoss):
         step_size: float | None = None,
     ) -> None:
         """Move the score histograms toward this batch's, unless it holds a NaN or an infinity."""
-        batch, rate = self._batch(logits, target, weight), _checked_rate(step_size)
+        batch = self._batch(logits, target, weight)
+        rate = _checked_rate(step_size)
         if as_count(steps, "steps", 0):
             self._step(batch, steps, rate, world_size(self.distributed), outer=False)
 
@@ -175,7 +179,8 @@ class CostSpaceLoss(BilevelLoss):
 
     def _step(self, batch: Batch, steps: int, rate: float | None, world: int, outer: bool) -> Any:
         """`steps` inner steps; then, if `outer`, the value and the gradient."""
-        rate, tables = rate or self.inner_step_size, self._tables
+        rate = rate or self.inner_step_size
+        tables = self._tables
         soft = self.soft_targets
         if self._takes_kernels(batch):
             plan = CostSpacePlan(

@@ -57,12 +57,14 @@ def known_rows(rows: Rows, dtype: torch.dtype) -> ByLabel:
 
 def census_of(rows: Rows, known: ByLabel, bins: Bins, tables: Tables) -> tuple[Census, Places]:
     """The statistics of hard rows, `known` of which count; and where each row lies."""
-    logits, inside = rows.logits, surely_between(rows.logits, bins.low, bins.high)
+    logits = rows.logits
+    inside = surely_between(rows.logits, bins.low, bins.high)
     beyond: ByLabel = 0.0
     if not inside:
         clamped = logits.clamp(bins.low, bins.high)
         excess = rows.weighted(logits - clamped)
-        too_high, too_low = excess * (1 - rows.positive), -excess * rows.positive
+        too_high = excess * (1 - rows.positive)
+        too_low = -excess * rows.positive
         wrong_way = torch.stack([too_high.relu().sum(0), too_low.relu().sum(0)], 1)
         beyond = (wrong_way * tables.tail_slopes).sum(1).view(-1, 1, 1)
         logits = clamped.add(excess, alpha=0)  # 0 times an infinity is NaN, which marks the counts

@@ -69,7 +69,8 @@ def price_groups(costs: Costs, prior: float) -> tuple[Floats, Floats]:
         before = np.cumsum(costs.weights[kept]) - costs.weights[kept]
         group = (before / costs.weights[kept].sum() * MAX_GROUPS).astype(int)
         starts = np.unique(group, return_index=True)[1]
-        prices, trivial = np.add.reduceat(prices, starts), np.add.reduceat(trivial, starts)
+        prices = np.add.reduceat(prices, starts)
+        trivial = np.add.reduceat(trivial, starts)
     return prices / trivial.sum(), trivial / trivial.sum()
 
 
@@ -112,7 +113,11 @@ def make_tables(
     flagged_slope = _for_interpolation(slope * expit(above) * expit(-above)).clip(0)
     flagged_slope[:, [0, 1, -2, -1]] = 0  # rows beyond the ends are clamped onto them
 
-    exponents, row_prices, bayes, unflagged, tail_slopes = [], [], [], [], []
+    exponents = []
+    row_prices = []
+    bayes = []
+    unflagged = []
+    tail_slopes = []
     for (prices, trivial), pi, q, shift in zip(
         groups, priors, sampling_priors, shifts, strict=True
     ):
@@ -154,7 +159,9 @@ def _cross_entropy(centres: Floats) -> Floats:
 
     def of_a_negative(logits: Floats) -> Floats:
         table = _for_interpolation(np.stack([np.logaddexp(0, logits), expit(logits)])).clip(0)
-        table[1, :2], table[1, -2:] = 0, 1  # the loss goes on along these slopes beyond the ends
+        # The loss goes on along these slopes beyond the ends.
+        table[1, :2] = 0
+        table[1, -2:] = 1
         return table
 
     mirrored = of_a_negative(-centres[::-1])[:, ::-1] * [[1], [-1]]

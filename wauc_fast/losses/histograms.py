@@ -24,7 +24,8 @@ class Places(NamedTuple):
 
 def places_of(position: Tensor, positive: Tensor, bins: int) -> Places:
     """From (rows, labels) positions in [0, bins - 1). A NaN gives a valid index, and stays NaN."""
-    labels, position = position.shape[1], position.add(positive, alpha=bins).flatten()
+    labels = position.shape[1]
+    position = position.add(positive, alpha=bins).flatten()
     index = position.long().clamp_(0, 2 * bins - 2)
     if labels > 1:
         starts = torch.arange(0, labels * 2 * bins, 2 * bins, device=index.device)
@@ -49,5 +50,6 @@ def histograms_of(places: Places, weight: Tensor | None, dtype: torch.dtype) -> 
 def interpolated(table: Tensor, places: Places) -> Tensor:
     """(rows, labels): a (labels, 2, bins) table, read at each row's place."""
     flat = table.to(dtype=places.fraction.dtype).flatten()
-    below, above = flat.index_select(0, places.bin), flat[1:].index_select(0, places.bin)
+    below = flat.index_select(0, places.bin)
+    above = flat[1:].index_select(0, places.bin)
     return below.lerp(above, places.fraction).view(-1, places.shape[0])

@@ -70,7 +70,8 @@ class PartialAUCLoss(FixedSettings):
         """The loss. `target` has the logits' shape, and `weight` broadcasts against it."""
         batch = as_batch(logits, target, weight, self.label_dim)
         check_targets(self, batch)
-        rows, wide = read_rows(batch, self.ignore_index), wide_dtype(logits.device)
+        rows = read_rows(batch, self.ignore_index)
+        wide = wide_dtype(logits.device)
         table = [
             each.T.contiguous().to(dtype=wide) for each in (rows.logits, *rows.class_weights())
         ]
@@ -92,6 +93,7 @@ def _joined(table: Tensor, world: int) -> tuple[list[Tensor], slice]:
     sizes = [table.new_zeros(1, dtype=torch.long) for _ in range(world)]
     dist.all_gather(sizes, table.new_full((1,), table.shape[2], dtype=torch.long))
     ends = [0, *torch.cat(sizes).cumsum(0).tolist()]
-    own, joined = slice(*ends[dist.get_rank() :][:2]), table.new_zeros(*table.shape[:2], ends[-1])
+    own = slice(ends[dist.get_rank()], ends[dist.get_rank() + 1])
+    joined = table.new_zeros(*table.shape[:2], ends[-1])
     joined[..., own] = table
     return list(summed(world, joined)[0]), own

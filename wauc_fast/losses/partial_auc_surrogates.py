@@ -71,7 +71,8 @@ def tight_bound(
     """
     mass = negatives.sum(1, keepdim=True)
     top, where, above = _top_negatives(scores, negatives, beta, beta * mass, counted)
-    inside, rising = above.diff(), -top
+    inside = above.diff()
+    rising = -top
 
     # Within the range a negative costs a positive a margin of 1, and before it nothing.
     depth = torch.searchsorted(rising, 1 - scores)
@@ -110,7 +111,8 @@ def _top_negatives(
     scores: Tensor, negatives: Tensor, beta: float, high: Tensor, counted: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
     """The top scores, their rows, and the weight above each place, which stops at `high`."""
-    candidates, rows = scores.masked_fill(negatives == 0, -math.inf), scores.shape[1]
+    candidates = scores.masked_fill(negatives == 0, -math.inf)
+    rows = scores.shape[1]
 
     def first(places: int) -> tuple[Tensor, Tensor, Tensor]:
         top, where = candidates.topk(min(places, rows))

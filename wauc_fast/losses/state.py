@@ -180,7 +180,8 @@ def _as_call(settings: dict[str, Any]) -> str:
 
 
 def _require_same(key: str, ours: Tensor, theirs: Tensor) -> None:
-    theirs, name = theirs.cpu().double(), key.removeprefix("fitted_")
+    theirs = theirs.cpu().double()
+    name = key.removeprefix("fitted_")
     if name == "prior" and ours.shape != theirs.shape:
         raise ValueError(
             f"The saved state is for {_labels(theirs)}, but this loss has {_labels(ours)}. "

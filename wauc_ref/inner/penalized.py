@@ -114,7 +114,8 @@ def coupling(settings: Penalized | ConvexPenalized) -> float:
 
 def printed_value(settings: Penalized, task: Task, threshold: float, P: Floats, N: Floats) -> float:
     """Eq. (12) in all its variables."""
-    kappa, M = settings.sharpness, settings.bound_weight
+    kappa = settings.sharpness
+    M = settings.bound_weight
     caught, alarms = task.means(P, N)
     total = task.miss_price * (1 - caught) + task.alarm_price * alarms
     sides = zip((task.positives, task.negatives), (P, N), task.shares, strict=True)
@@ -132,8 +133,11 @@ class PenalizedObjective(Objective):
     domain = (0.0, np.inf)
 
     def __init__(self, settings: Penalized | ConvexPenalized, task: Task) -> None:
-        self.task, self.rho = task, coupling(settings)
-        self.A, self.M, self.kappa = settings.gap_weight, settings.bound_weight, settings.sharpness
+        self.task = task
+        self.rho = coupling(settings)
+        self.A = settings.gap_weight
+        self.M = settings.bound_weight
+        self.kappa = settings.sharpness
         self.lipschitz = (self.M + 2 * self.A) * self.kappa / 4
         self.convex = isinstance(settings, ConvexPenalized)
         # Beyond this the penalty on the threshold outweighs every pull upward.
@@ -220,7 +224,8 @@ class PenalizedObjective(Objective):
     def bound(self, low: float, high: float) -> float:
         # U lies above its tangent, and that tangent plus V is concave, so least at an end.
         middle = (low + high) / 2
-        height, slope = self._convex(middle), self._convex_slope(middle)
+        height = self._convex(middle)
+        slope = self._convex_slope(middle)
         return min(height + slope * (end - middle) + self._concave(end) for end in (low, high))
 
 
@@ -240,10 +245,12 @@ def read_task(
 ) -> Task:
     sample = read_sample(y_true, y_score, pos_label=pos_label)
     sample.require_unit_scores("the inner problem")
-    values, rate = Costs(cost).values, float(sample.prior(prior))
+    values = Costs(cost).values
+    rate = float(sample.prior(prior))
     if len(values) != 1:
         raise ValueError(f"cost must be one number, but has {len(values)}.")
-    positives, negatives = sample.positives.astype(float), sample.negatives.astype(float)
+    positives = sample.positives.astype(float)
+    negatives = sample.negatives.astype(float)
     return Task(positives, negatives, values[0] * rate, (1 - values[0]) * (1 - rate))
 
 

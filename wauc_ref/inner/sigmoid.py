@@ -39,7 +39,8 @@ class SigmoidObjective(Objective):
     domain = bracket = (0.0, 1.0)
 
     def __init__(self, settings: Sigmoid, task: Task) -> None:
-        self.task, self.beta = task, settings.slope
+        self.task = task
+        self.beta = settings.slope
         self.lipschitz = self.beta**2 * SIGMOID_BEND  # since a + b <= 1
 
     def _scaled(self, threshold: float) -> tuple[Floats, Floats]:
@@ -71,7 +72,9 @@ class SigmoidObjective(Objective):
     def bound(self, low: float, high: float) -> float:
         # Taylor's bound is tight near a minimum. The other, which uses that misses only rise and
         # alarms only fall with the threshold, is tight on the plateaus of a steep sigmoid.
-        middle, radius, task = (low + high) / 2, (high - low) / 2, self.task
+        middle = (low + high) / 2
+        radius = (high - low) / 2
+        task = self.task
         bend = (task.miss_price + task.alarm_price) * self.lipschitz
         taylor = self.value(middle) - abs(self.slope(middle)) * radius - bend * radius**2 / 2
         misses, alarms = task.means(expit(-self._scaled(low)[0]), expit(self._scaled(high)[1]))

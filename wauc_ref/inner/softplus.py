@@ -41,7 +41,9 @@ class SoftplusObjective(Objective):
     convex = True
 
     def __init__(self, settings: Softplus, task: Task) -> None:
-        self.task, self.kappa, self.ridge = task, settings.sharpness, settings.ridge
+        self.task = task
+        self.kappa = settings.sharpness
+        self.ridge = settings.ridge
         self.lipschitz = self.kappa / 4 + self.ridge  # since a + b <= 1
         # The data's share of the slope lies in (-b, a), and the ridge must balance it.
         self.bracket = (0.5 - task.miss_price / self.ridge, 0.5 + task.alarm_price / self.ridge)
@@ -64,7 +66,8 @@ class SoftplusObjective(Objective):
         def by(scores: Floats, price: float) -> Floats:
             return -price * self.kappa * logistic(self.kappa * (scores - threshold))
 
-        task, (up, down) = self.task, self.task.shares
+        task = self.task
+        up, down = self.task.shares
         return up * by(task.positives, task.miss_price), down * by(task.negatives, task.alarm_price)
 
     def curvature(self, threshold: float) -> float:

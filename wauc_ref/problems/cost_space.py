@@ -74,7 +74,8 @@ class CostSpaceProblem:
         soft_targets: bool = False,
         shift_logits: bool = True,
     ) -> None:
-        self.costs, self.prior = finite_costs(costs), open_unit(prior, "prior")
+        self.costs = finite_costs(costs)
+        self.prior = open_unit(prior, "prior")
         sampled = prior if sampling_prior is None else sampling_prior
         self.sampling_prior = open_unit(sampled, "sampling_prior")
         self.shift = float(logit(self.prior) - logit(self.sampling_prior)) if shift_logits else 0.0
@@ -91,7 +92,8 @@ class CostSpaceProblem:
         kept = (costs.cost_fn > 0) & (costs.cost_fp > 0) & (costs.weights > 0)
         if not kept.any():
             raise ValueError("Every cost is exactly 0 or 1, so there is nothing to learn.")
-        self._fn, self._fp = costs.cost_fn[kept], costs.cost_fp[kept]
+        self._fn = costs.cost_fn[kept]
+        self._fp = costs.cost_fp[kept]
         self._weights = costs.weights[kept] / costs.weights[kept].sum()
         self._trivial = np.minimum(self._fn * self.prior, self._fp * (1 - self.prior))
 
@@ -138,7 +140,8 @@ class CostSpaceProblem:
         """A moving average of the counts: mirror descent on every distribution at once."""
         if not 0 < step_size <= 1:
             raise ValueError(f"step_size must lie in (0, 1], but is {step_size}.")
-        batch, keep = self._counts(self._read(logits, target, weight)), 1 - step_size
+        batch = self._counts(self._read(logits, target, weight))
+        keep = 1 - step_size
         return Counts(
             keep * state.misses + step_size * batch.misses,
             keep * state.alarms + step_size * batch.alarms,
@@ -155,26 +158,33 @@ class CostSpaceProblem:
         weight: ArrayLike | None = None,
     ) -> Loss:
         """A weighted mean over rows. It leaves out the entropy term, so it is never negative."""
-        batch, pi, q = self._read(logits, target, weight), self.prior, self.sampling_prior
-        z, distributions = batch.logits, self.distributions(state)
+        batch = self._read(logits, target, weight)
+        pi = self.prior
+        q = self.sampling_prior
+        z = batch.logits
+        distributions = self.distributions(state)
         of_cost = (1 - self.bce_weight) / (self._weights @ self._trivial)
         of_bce = self.bce_weight / (entr(pi) + entr(1 - pi))
-        value, gradient = 0.0, np.zeros(len(z))
+        value = 0.0
+        gradient = np.zeros(len(z))
         # For each class: the way in which a row goes wrong, its prices, and its rows' shares.
         for sign, prices, member in (
             (-1, self._fn, batch.positive * pi / q),
             (1, self._fp, (1 - batch.positive) * (1 - pi) / (1 - q)),
         ):
             wrong = sign * self.slope * (z[:, None] - self.grid)
-            mistake, mistake_slope = expit(wrong), sign * self.slope * logistic(wrong)
-            cost, cost_slope = np.zeros(len(z)), np.zeros(len(z))
+            mistake = expit(wrong)
+            mistake_slope = sign * self.slope * logistic(wrong)
+            cost = np.zeros(len(z))
+            cost_slope = np.zeros(len(z))
             for probability, price, p in zip(self._weights, prices, distributions, strict=True):
                 cost += probability * price * (mistake @ p)
                 cost_slope += probability * price * (mistake_slope @ p)
             share = member * batch.weights / batch.weights.sum()
             value += share @ (of_cost * cost + of_bce * np.logaddexp(0, sign * z))
             gradient += share * (of_cost * cost_slope + of_bce * sign * expit(sign * z))
-        kept, (plain, plain_gradient) = self._kept_share(), self._sampled_entropy(batch)
+        kept = self._kept_share()
+        plain, plain_gradient = self._sampled_entropy(batch)
         value = kept * value + (1 - kept) * plain
         return Loss(float(value), batch.spread(kept * gradient + (1 - kept) * plain_gradient))
 
@@ -199,7 +209,8 @@ class CostSpaceProblem:
 
     def _kept_share(self) -> float:
         """1 without a shift."""
-        pi, q = self.prior, self.sampling_prior
+        pi = self.prior
+        q = self.sampling_prior
         dearest = max(
             self._weights @ self._fn * pi / q, self._weights @ self._fp * (1 - pi) / (1 - q)
         )
@@ -208,7 +219,9 @@ class CostSpaceProblem:
 
     def _sampled_entropy(self, batch: Batch) -> tuple[float, Floats]:
         """The cross-entropy of the unshifted logits, over that of the best constant."""
-        z, t, q = batch.logits - self.shift, batch.positive, self.sampling_prior
+        z = batch.logits - self.shift
+        t = batch.positive
+        q = self.sampling_prior
         share = batch.weights / batch.weights.sum() / (entr(q) + entr(1 - q))
         return float(share @ (np.logaddexp(0, z) - t * z)), share * (expit(z) - t)
 
@@ -218,12 +231,14 @@ class CostSpaceProblem:
 
     def _counts(self, batch: Batch) -> Counts:
         above = self.slope * (batch.logits[:, None] - self.grid)
-        up, down = batch.weights * batch.positive, batch.weights * (1 - batch.positive)
+        up = batch.weights * batch.positive
+        down = batch.weights * (1 - batch.positive)
         return Counts(up @ expit(-above), down @ expit(above), float(up.sum()), float(down.sum()))
 
     def _inner_problems(self, state: Counts) -> list[tuple[Floats, float]]:
         """For each cost, what every candidate threshold costs, and the temperature."""
-        fnr, fpr = state.misses / state.positives, state.alarms / state.negatives
+        fnr = state.misses / state.positives
+        fpr = state.alarms / state.negatives
         return [
             (fn * self.prior * fnr + fp * (1 - self.prior) * fpr, self.temperature * trivial)
             for fn, fp, trivial in zip(self._fn, self._fp, self._trivial, strict=True)

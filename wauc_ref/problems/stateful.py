@@ -25,7 +25,10 @@ TWINS: dict[str, type] = {
 }
 UNKNOWN_TARGET = -100
 #: The protocol fixes these: see "Series" in docs/protocol.md.
-BINS, LAST_PLACE, WINDOW_ROWS, FASTEST_RATE = 65, 63.9999, 200, 0.05
+BINS = 65
+LAST_PLACE = 63.9999
+WINDOW_ROWS = 200
+FASTEST_RATE = 0.05
 
 
 def twin(loss: Any) -> Any:
@@ -72,7 +75,8 @@ class StatefulLoss:
     """One inner step if `training`; then the value and the hypergradient, averaged over labels."""
 
     def __init__(self, problems: list[AnyProblem], inner_step_size: float | None = None) -> None:
-        self.problems, self.inner_step_size = problems, inner_step_size
+        self.problems = problems
+        self.inner_step_size = inner_step_size
         self.states: list[Any] = [
             None if isinstance(p, PartialAUCProblem) else p.initial_state() for p in problems
         ]
@@ -86,7 +90,8 @@ class StatefulLoss:
             for each in (logits, target, np.ones(np.shape(logits)) if weight is None else weight)
         )
         w = np.where(np.isnan(y) | (y == UNKNOWN_TARGET), 0, w)
-        values, gradient = [], np.zeros(z.shape)
+        values = []
+        gradient = np.zeros(z.shape)
         for label, problem in enumerate(self.problems):
             known = w[:, label] != 0
             batch = z[known, label], y[known, label], w[known, label]
@@ -105,7 +110,9 @@ class StatefulLoss:
     def _paper(
         self, problem: ThresholdProblem, label: int, z: Floats, y: Floats, w: Floats, training: bool
     ) -> Loss:
-        rows, histograms, state = len(z), self.histograms[label], self.states[label]
+        rows = len(z)
+        histograms = self.histograms[label]
+        state = self.states[label]
         for side, own in enumerate((y == 0, y == 1)):
             if own.any() and training:
                 hats = np.maximum(0, 1 - abs(expit(z[:rows][own, None]) * LAST_PLACE - range(BINS)))
@@ -113,7 +120,8 @@ class StatefulLoss:
                 histograms[side] = kept * histograms[side] + w[:rows][own] @ hats
             elif not own.any():  # the bins of its running histogram stand in for it
                 z = np.append(z, logit(np.linspace(0, 1, BINS)).clip(-700, 700))
-                y, w = np.append(y, [side] * BINS), np.append(w, histograms[side])
+                y = np.append(y, [side] * BINS)
+                w = np.append(w, histograms[side])
         if training:
             size = self.inner_step_size or 1 / problem.lipschitz
             state = self.states[label] = problem.inner_step(z, y, state, step_size=size, weight=w)

@@ -38,7 +38,8 @@ def _checked_damping(damping: float) -> float:
 def per_logit(batch: Batch, by_positive: Floats, by_negative: Floats) -> Floats:
     """From derivatives by each class's scores to derivatives by each row's logit."""
     by_score = np.empty(len(batch.logits))
-    by_score[batch.positive], by_score[~batch.positive] = by_positive, by_negative
+    by_score[batch.positive] = by_positive
+    by_score[~batch.positive] = by_negative
     return batch.spread(by_score * logistic(batch.logits))
 
 
@@ -121,11 +122,13 @@ class ThresholdProblem:
         that series. A threshold at a bound does not move.
         """
         damping = _checked_damping(damping) or self.damping
-        given, batch = (logits, target, weight), weighted_batch(logits, target, weight)
+        given = (logits, target, weight)
+        batch = weighted_batch(logits, target, weight)
         solved = (
             self.inner_solution(logits, target, weight=weight).state if state is None else state
         )
-        thresholds, objectives = self._thresholds(solved), self.objectives(*given)
+        thresholds = self._thresholds(solved)
+        objectives = self.objectives(*given)
         if type(self).loss is ThresholdProblem.loss:
             loss, by_threshold = self._outer(batch, thresholds)
         else:

@@ -54,12 +54,14 @@ class WAUCProblem(ThresholdProblem):
     def _outer(self, batch: Batch, thresholds: Floats) -> tuple[Loss, Floats]:
         """Eq. (9) as the double sum that it is printed as, and its derivative by each threshold."""
         require_both_classes(positive := batch.positive)
-        kernel, m, beta = KERNELS[self.kernel], self.bandwidth, self.sigmoid_slope
-        scores, pairs = (
-            expit(batch.logits),
-            np.outer(batch.weights[positive], batch.weights[~positive]),
-        )
-        value, gradient, by_threshold = 1.0, np.zeros(len(batch.kept)), []
+        kernel = KERNELS[self.kernel]
+        m = self.bandwidth
+        beta = self.sigmoid_slope
+        scores = expit(batch.logits)
+        pairs = np.outer(batch.weights[positive], batch.weights[~positive])
+        value = 1.0
+        gradient = np.zeros(len(batch.kept))
+        by_threshold = []
         for probability, threshold in zip(self.costs.weights, thresholds, strict=True):
             u = beta * (scores[positive, None] - threshold)
             v = (scores[None, ~positive] - threshold) / m

@@ -29,7 +29,8 @@ from wauc_fast.losses.fused.rows import (
 
 #: Up to here one program counts a label's rows by itself.
 ONE_LAUNCH_ROWS = 512
-MAX_PROGRAMS, GRADIENT_BLOCK = 1024, 1024
+MAX_PROGRAMS = 1024
+GRADIENT_BLOCK = 1024
 MAX_RATE = tl.constexpr(cost_space_steps.MAX_RATE)
 
 
@@ -37,9 +38,12 @@ def run(
     batch: Batch, state: Sequence[Tensor], tables: Sequence[Tensor], plan: CostSpacePlan
 ) -> tuple[Tensor, Tensor] | None:
     """`tables` is the logits' shift, and then the fields of `Tables`."""
-    (rows, labels), new = batch.logits.shape, batch.logits.new_empty
-    (histograms,), named = state, Tables._make(tables[1:])
-    grid, tile = named.flagged.shape[1], tile_rows(plan.bins)
+    rows, labels = batch.logits.shape
+    new = batch.logits.new_empty
+    (histograms,) = state
+    named = Tables._make(tables[1:])
+    grid = named.flagged.shape[1]
+    tile = tile_rows(plan.bins)
     common = {
         "logits": batch.logits,
         "targets": batch.target,
@@ -103,8 +107,11 @@ def _count(
     label = tl.program_id(0)
     offset = tl.load(shift + label).to(tl.float32)
     ROWS: tl.constexpr = COUNTED_ROWS * 16 // TILE  # a larger tile leaves fewer registers for rows
-    tile, zeros = tl.zeros((TILE, 32), tl.float32), tl.zeros((ROWS,), tl.float32)
-    over, under, known = zeros, zeros, zeros
+    tile = tl.zeros((TILE, 32), tl.float32)
+    zeros = tl.zeros((ROWS,), tl.float32)
+    over = zeros
+    under = zeros
+    known = zeros
     for start in range(tl.program_id(1) * ROWS, rows, tl.num_programs(1) * ROWS):
         row = start + tl.arange(0, ROWS)
         at = row.to(tl.int64) * labels + label
@@ -131,7 +138,8 @@ def _times_matrix(
     """(2, ROWS) times (ROWS, COLUMNS), both in memory, as two vectors."""
     STEP: tl.constexpr = 4096 // PAD if PAD > 256 else 16
     column = tl.arange(0, PAD)[None, :]
-    first, second = tl.zeros((STEP, PAD), tl.float64), tl.zeros((STEP, PAD), tl.float64)
+    first = tl.zeros((STEP, PAD), tl.float64)
+    second = tl.zeros((STEP, PAD), tl.float64)
     for start in range(0, ROWS, STEP):
         row = start + tl.arange(0, STEP)[:, None]
         part = tl.load(matrix + row * stride + column, (row < ROWS) & (column < COLUMNS), 0)
@@ -148,7 +156,8 @@ def _priced_thresholds(
     """Each cost's softmax over the grid, summed at the negatives' and at the positives' prices."""
     STEP: tl.constexpr = 4096 // PAD if PAD > 256 else 16
     on_grid = tl.arange(0, PAD)[None, :] < GRID
-    first, second = tl.zeros((STEP, PAD), tl.float64), tl.zeros((STEP, PAD), tl.float64)
+    first = tl.zeros((STEP, PAD), tl.float64)
+    second = tl.zeros((STEP, PAD), tl.float64)
     for start in range(0, groups, STEP):
         k = start + tl.arange(0, STEP)[:, None]
         exponent = tl.load(exponents + 2 * k, k < groups, 0) * fpr[None, :]
@@ -185,8 +194,10 @@ def solve_kernel(
     BINS: tl.constexpr, GRID: tl.constexpr, TILE: tl.constexpr, PAD: tl.constexpr,
 ) -> None:  # fmt: skip
     """Names that end in 0 are the negatives', and those in 1 the positives'."""
-    label, b = tl.program_id(0), tl.arange(0, PAD)
-    in_bins, on_grid = b < BINS, b < GRID
+    label = tl.program_id(0)
+    b = tl.arange(0, PAD)
+    in_bins = b < BINS
+    on_grid = b < GRID
     census += label * (2 * BINS + 3)
     state += label * 2 * BINS
     if COUNT:
@@ -203,7 +214,8 @@ def solve_kernel(
     share = 0 * each_step
     for _ in range(steps):
         share += each_step * (1 - share)
-    held0, held1 = tl.load(state + b, in_bins, 0), tl.load(state + BINS + b, in_bins, 0)
+    held0 = tl.load(state + b, in_bins, 0)
+    held1 = tl.load(state + BINS + b, in_bins, 0)
     held0 = tl.where(total == total, held0 + share * (counts0 - held0), held0)
     held1 = tl.where(total == total, held1 + share * (counts1 - held1), held1)
     tl.debug_barrier()
@@ -213,7 +225,8 @@ def solve_kernel(
     if OUTER:
         # The inner problem.
         tl.debug_barrier()
-        mass0, mass1 = tl.sum(held0), tl.sum(held1)
+        mass0 = tl.sum(held0)
+        mass1 = tl.sum(held1)
         both_seen = tl.minimum(mass0, mass1) > 0
         alarms, caught = _times_matrix(state, flagged, GRID, BINS, GRID, PAD)
         own = label * 2 * groups
@@ -250,14 +263,16 @@ def gradient_kernel(
     SOFT: tl.constexpr, BINS: tl.constexpr, BLOCK: tl.constexpr,
 ) -> None:  # fmt: skip
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    inside, label = at < rows.to(tl.int64) * labels, (at % labels).to(tl.int32)
+    inside = at < rows.to(tl.int64) * labels
+    label = (at % labels).to(tl.int32)
     logit, negative, positive = read_rows(
         (logits, targets, weights, ignore_index), at, inside, SOFT
     )
     logit += tl.load(shift + label).to(tl.float32)
     position = (tl.minimum(tl.maximum(logit, low), high) - low) / step
     index = tl.minimum(tl.maximum(position.to(tl.int32), 0), BINS - 2)
-    fraction, below = position - index, slopes + label * 2 * BINS + index
+    fraction = position - index
+    below = slopes + label * 2 * BINS + index
     slope0 = tl.load(below) * (1 - fraction) + tl.load(below + 1) * fraction
     slope1 = tl.load(below + BINS) * (1 - fraction) + tl.load(below + BINS + 1) * fraction
     tl.store(gradient + at, negative * slope0 + positive * slope1, inside)

@@ -21,7 +21,8 @@ def fused_step(batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Pl
     """
     if not torch.compiler.is_compiling():
         return _launch(batch, state, tables, plan)
-    paper, copies = isinstance(plan, WAUCPlan), [snapshot(each) for each in state]
+    paper = isinstance(plan, WAUCPlan)
+    copies = [snapshot(each) for each in state]
     value, gradient, *moved = _operator(*batch, copies, tables, list(plan), paper)
     if plan.steps:
         for buffer, new in zip(state, moved, strict=True):
@@ -46,7 +47,8 @@ def _aligned(values: Tensor) -> Tensor:
 
 def _launch(batch: Batch, state: list[Tensor], tables: Sequence[Tensor], plan: Plan) -> Any:
     batch = Batch._make(each if each is None else _aligned(each) for each in batch)
-    run, device = _kernels(isinstance(plan, WAUCPlan)), batch.logits.device
+    run = _kernels(isinstance(plan, WAUCPlan))
+    device = batch.logits.device
     # The interpreter is NumPy, which warns of the overflows that a GPU takes in silence.
     with np.errstate(all="ignore") if device.type == "cpu" else torch.cuda.device(device):
         return run(batch, state, tables, plan)

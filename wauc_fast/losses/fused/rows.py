@@ -56,7 +56,8 @@ def read_rows(batch: Value, at: Value, inside: Value, SOFT: tl.constexpr) -> Val
         weight = tl.where(known, tl.load(weights + at, inside, 0).to(tl.float32), 0.0)
     logit = tl.where(weight != 0, tl.load(logits + at, inside, 0).to(tl.float32), 0.0)
     share = tl.where(weight != 0, target, 0.0) if SOFT else (target > 0.5).to(tl.float32)
-    negative, positive = weight * (1 - share), weight * share
+    negative = weight * (1 - share)
+    positive = weight * share
     # 0 times an infinity is NaN, so a logit or a weight that is not finite ends as one.
     logit = tl.where((negative >= 0) & (positive >= 0), logit, float("nan"))
     return logit + 0 * logit + 0 * weight, negative, positive
@@ -65,7 +66,8 @@ def read_rows(batch: Value, at: Value, inside: Value, SOFT: tl.constexpr) -> Val
 @triton.jit
 def tile_of(position: Value, negative: Value, positive: Value, TILE: tl.constexpr) -> Value:
     """(TILE, 32): the histograms of some rows, whose `position` is measured in bins."""
-    i, j = tl.arange(0, TILE), tl.arange(0, 32)
+    i = tl.arange(0, TILE)
+    j = tl.arange(0, 32)
     tile_row = position.to(tl.int32) // 15
     hat = tl.maximum(1 - tl.abs((position - 15 * tile_row)[:, None] - (j % 16)[None, :]), 0.0)
     hat *= tl.where(j[None, :] < 16, negative[:, None], positive[:, None])
@@ -76,7 +78,8 @@ def tile_of(position: Value, negative: Value, positive: Value, TILE: tl.constexp
 @triton.jit
 def store_tile(out: Value, tile: Value, BINS: tl.constexpr, TILE: tl.constexpr) -> None:
     """As (2, BINS), with each column 15 carried into the next tile row."""
-    i, j = tl.arange(0, TILE), tl.arange(0, 32)[None, :]
+    i = tl.arange(0, TILE)
+    j = tl.arange(0, 32)[None, :]
     follows = i[:, None] == i[None, :] + 1
     for kind in tl.static_range(2):
         last = tl.sum(tl.where(j == 16 * kind + 15, tile, 0.0), 1)

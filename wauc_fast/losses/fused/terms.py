@@ -31,9 +31,11 @@ def factors(
     """A row's factor in Eq. (9), and its derivative by the score."""
     x = margin / bandwidth
     if GAUSSIAN:
-        density, log_slope = tl.exp(-0.5 * x * x) * 0.3989422804014327 / bandwidth, -x
+        density = tl.exp(-0.5 * x * x) * 0.3989422804014327 / bandwidth
+        log_slope = -x
     else:
-        density, log_slope = bell(x) / bandwidth, 1 - 2 * tl.sigmoid(x)
+        density = bell(x) / bandwidth
+        log_slope = 1 - 2 * tl.sigmoid(x)
     value = tl.where(positive, tl.sigmoid(sigmoid_slope * margin), density)
     return value, tl.where(
         positive, sigmoid_slope * bell(sigmoid_slope * margin), density * log_slope / bandwidth

@@ -26,16 +26,19 @@ from wauc_fast.losses.fused.rows import (
     total_of,
 )
 from wauc_fast.losses.fused.terms import bell, compiled, factors
-from wauc_fast.losses.histograms import WINDOW_ROWS as WINDOW
+from wauc_fast.losses.histograms import WINDOW_ROWS as ROWS_REMEMBERED
 from wauc_fast.losses.threshold import steps as plain
 
 #: Up to here one program walks a label's rows by itself. It is also the least size of a part.
 ONE_LAUNCH_ROWS = 4096
 MAX_PROGRAMS = 16384
-BINS, WINDOW_ROWS = tl.constexpr(plain.BINS), tl.constexpr(WINDOW)
+BINS = tl.constexpr(plain.BINS)
+WINDOW_ROWS = tl.constexpr(ROWS_REMEMBERED)
 #: Both histograms of a batch, then how many rows each class has.
 CENSUS = tl.constexpr(2 * plain.BINS + 2)
-BLOCK, GRADIENT_ROWS, GRADIENT_COSTS = tl.constexpr(512), tl.constexpr(64), tl.constexpr(8)
+BLOCK = tl.constexpr(512)
+GRADIENT_ROWS = tl.constexpr(64)
+GRADIENT_COSTS = tl.constexpr(8)
 
 
 def run(
@@ -92,7 +95,9 @@ def run(
         for _ in range(launches):
             inner_kernel[(programs,)](sums=sums(), steps=steps, step_size=plan.step_size, **moving)
         return None
-    values, by_row, gradient = new(labels, costs), new(labels, 4, costs), new(rows, labels)
+    values = new(labels, costs)
+    by_row = new(labels, 4, costs)
+    gradient = new(rows, labels)
     outer_kernel[(programs,)](
         values=values,
         by_row=by_row,
@@ -132,7 +137,10 @@ def _class_sums(
     """Each class's weight, and its sums of the three terms, over this program's share of rows."""
     batch, rows, labels, label = column
     zeros = tl.zeros((BLOCK, 2), tl.float32)
-    mass, first, second, third = zeros, zeros, zeros, zeros
+    mass = zeros
+    first = zeros
+    second = zeros
+    third = zeros
     for start in range(tl.program_id(1) * BLOCK, rows, tl.num_programs(1) * BLOCK):
         row = start + tl.arange(0, BLOCK)
         at = row.to(tl.int64) * labels + label
@@ -153,7 +161,8 @@ def _class_means(
 ) -> Value:  # fmt: skip
     """The three terms' means. A class with no weight takes those of its running histogram."""
     mass, first, second, third = sums
-    b, kind = tl.arange(0, 128)[:, None], tl.arange(0, 2)[None, :]
+    b = tl.arange(0, 128)[:, None]
+    kind = tl.arange(0, 2)[None, :]
     counts = tl.load(held + kind * BINS + b, b < BINS, 0)
     share = (counts / tl.sum(counts, 0)[None, :]).to(tl.float32)
     score = tl.minimum(b / (BINS - 1.0), 1.0) + 0 * kind
@@ -169,7 +178,8 @@ def _class_means(
 def _count(out: Value, column: Value) -> None:
     """The `CENSUS` of this program's share of rows. Its histograms are NaN if a logit is."""
     batch, rows, labels, label = column
-    tile, sizes = tl.zeros((16, 32), tl.float32), tl.zeros((COUNTED_ROWS, 2), tl.float32)
+    tile = tl.zeros((16, 32), tl.float32)
+    sizes = tl.zeros((COUNTED_ROWS, 2), tl.float32)
     for start in range(tl.program_id(1) * COUNTED_ROWS, rows, tl.num_programs(1) * COUNTED_ROWS):
         row = start + tl.arange(0, COUNTED_ROWS)
         at = row.to(tl.int64) * labels + label
@@ -198,9 +208,11 @@ def sums_kernel(
 ) -> None:  # fmt: skip
     """One part's sums: (terms, 2, costs), and then the classes' weights or the `CENSUS`."""
     programs, size = (costs, 6 * costs + 2) if OUTER else (costs + 1, 2 * costs + CENSUS)
-    label, k = tl.program_id(0) // programs, tl.program_id(0) % programs
+    label = tl.program_id(0) // programs
+    k = tl.program_id(0) % programs
     column = (logits, targets, weights, ignore_index), rows, labels, label
-    out, kind = parts + (tl.program_id(1) * labels + label) * size, tl.arange(0, 2)
+    out = parts + (tl.program_id(1) * labels + label) * size
+    kind = tl.arange(0, 2)
     if k < costs:
         cost = _cost(thresholds, prices, costs, label, k)
         formula = constants, bandwidth, sigmoid_slope
@@ -227,11 +239,14 @@ def inner_kernel(
     The programs do not wait for each other. They need not: a running histogram is used only for
     a class that the batch lacks, and that one does not change.
     """
-    label, k = tl.program_id(0) // (costs + 1), tl.program_id(0) % (costs + 1)
+    label = tl.program_id(0) // (costs + 1)
+    k = tl.program_id(0) % (costs + 1)
     column = (logits, targets, weights, ignore_index), rows, labels, label
     sums += label * (2 * costs + CENSUS)
-    census, held = sums + 2 * costs, histograms + label * 2 * BINS
-    b, kind = tl.arange(0, 128)[:, None], tl.arange(0, 2)
+    census = sums + 2 * costs
+    held = histograms + label * 2 * BINS
+    b = tl.arange(0, 128)[:, None]
+    kind = tl.arange(0, 2)
     at = kind[None, :] * BINS + b
     if k < costs:
         threshold, alarm, miss = _cost(thresholds, prices, costs, label, k)
@@ -255,7 +270,8 @@ def inner_kernel(
             tl.debug_barrier()
         seen = tl.load(census + at, b < BINS, 0).to(tl.float64)
         size = tl.load(census + 2 * BINS + kind).to(tl.float64)[None, :]
-        counts, total = tl.load(held + at, b < BINS, 0), tl.sum(seen)
+        counts = tl.load(held + at, b < BINS, 0)
+        total = tl.sum(seen)
         for _ in range(steps):
             counts = seen + counts * tl.exp(size / -WINDOW_ROWS)
         tl.debug_barrier()
@@ -272,9 +288,12 @@ def outer_kernel(
     ROW: tl.constexpr, OWN: tl.constexpr, GAUSSIAN: tl.constexpr, ALONE: tl.constexpr,
 ) -> None:  # fmt: skip
     """One cost's part of Eq. (9), and each class's weights of its direct and implicit terms."""
-    label, k, kind = tl.program_id(0) // costs, tl.program_id(0) % costs, tl.arange(0, 2)
+    label = tl.program_id(0) // costs
+    k = tl.program_id(0) % costs
+    kind = tl.arange(0, 2)
     cost = _cost(thresholds, prices, costs, label, k)
-    formula, threshold = (constants, bandwidth, sigmoid_slope), cost[0]
+    formula = (constants, bandwidth, sigmoid_slope)
+    threshold = cost[0]
     if ALONE:
         column = (logits, targets, weights, ignore_index), rows, labels, label
         totals = _class_sums(column, cost, formula, ROW, GAUSSIAN, True)
@@ -314,9 +333,11 @@ def gradient_kernel(
 ) -> None:  # fmt: skip
     label = tl.program_id(0) % labels
     row = tl.program_id(0) // labels * GRADIENT_ROWS + tl.arange(0, GRADIENT_ROWS)
-    at, batch = row.to(tl.int64) * labels + label, (logits, targets, weights, ignore_index)
+    at = row.to(tl.int64) * labels + label
+    batch = (logits, targets, weights, ignore_index)
     logit, negative, positive = read_rows(batch, at, row < rows, False)
-    score, is_positive = tl.sigmoid(logit)[:, None], positive[:, None] > 0
+    score = tl.sigmoid(logit)[:, None]
+    is_positive = positive[:, None] > 0
     formula = constants, bandwidth, sigmoid_slope
     by_score = tl.zeros((GRADIENT_ROWS, GRADIENT_COSTS), tl.float32)
     for start in range(0, costs, GRADIENT_COSTS):

@@ -193,7 +193,9 @@ class ConvexPenalized(_Equation12):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        gap, bound, kappa = self.gap_weight, self.bound_weight, self.sharpness
+        gap = self.gap_weight
+        bound = self.bound_weight
+        kappa = self.sharpness
         tail = self._least_share
         bend = tail * (1 - tail)
         if not gap < (limit := math.sqrt(6) * bound * kappa * bend**1.5):

@@ -32,7 +32,10 @@ from wauc_fast.losses.threshold.steps import (
 
 #: With these, a term errs by under 1e-6 of its size. That leaves room for the direct and the
 #: implicit term to cancel.
-NODES, CELLS, POWERS, STEEPNESS_PER_STRETCH = 24, BINS - 1, 4, 7.36
+NODES = 24
+CELLS = BINS - 1
+POWERS = 4
+STEEPNESS_PER_STRETCH = 7.36
 #: Beyond this, float32 cannot place a score within its cell finely enough.
 MAX_STRETCHES = 16
 

@@ -21,7 +21,8 @@ from wauc_fast.losses.problems.base import Kink
 from wauc_fast.losses.threshold.steps import BINS, polynomials_at
 
 #: The polynomial's error, which is float32's rounding. The least degree that reaches it is taken.
-TOLERANCE, MAX_DEGREE = 1e-7, 10
+TOLERANCE = 1e-7
+MAX_DEGREE = 10
 #: A whole class, in the running sums' integers.
 WHOLE = 2.0**52
 #: A CPU sorts only the rows that are past a kink, or would be if the thresholds fell by this much.
