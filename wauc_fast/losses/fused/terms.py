@@ -14,7 +14,9 @@ from wauc_fast.losses.fused.rows import Value
 @cache
 def compiled(formula: Callable[..., Any]) -> Any:
     """A problem's file does not import Triton, so its formulas get `tl` and `bell` from here."""
-    return triton.jit(FunctionType(formula.__code__, globals()))
+    with_triton = FunctionType(formula.__code__, globals())
+    with_triton.__module__ = formula.__module__  # Triton tells functions apart by their full names
+    return triton.jit(with_triton)
 
 
 @triton.jit

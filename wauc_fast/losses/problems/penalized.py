@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from wauc_fast.common.arguments import as_choice, as_positive_number
 from wauc_fast.losses.problems.base import Formulas, InnerProblem, Kink
@@ -122,7 +122,7 @@ class _Equation12(InnerProblem):
         return Formulas(_row_in_kernel, _own_in_kernel, constants)
 
 
-def _row_in_kernel(margin: Any, price: Any, constants: Any) -> Any:
+def _row_in_kernel(margin: tl.tensor, price: tl.tensor, constants: tl.tensor) -> tl.tensor:
     sharpness, gap_weight, bound_weight, rho = constants
     share = (price + rho * margin) / bound_weight
     lifted = share > 1 / (1 + tl.exp(sharpness))
@@ -133,7 +133,7 @@ def _row_in_kernel(margin: Any, price: Any, constants: Any) -> Any:
     return slope, gap_weight * sharpness * bell(sharpness * margin) - rho * response
 
 
-def _own_in_kernel(threshold: Any, constants: Any) -> Any:
+def _own_in_kernel(threshold: tl.tensor, constants: tl.tensor) -> tl.tensor:
     sharpness, _, bound_weight, _ = constants
     slope = bound_weight / (1 + tl.exp(sharpness * (1 - threshold)))
     return slope, bound_weight * sharpness * bell(sharpness * (threshold - 1))

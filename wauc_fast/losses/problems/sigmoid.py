@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wauc_fast.common.arguments import as_positive_number
 from wauc_fast.losses.problems.base import Formulas, InnerProblem
@@ -71,11 +71,11 @@ class Sigmoid(InnerProblem):
         return Formulas(_row_in_kernel, _own_in_kernel, (self.slope,))
 
 
-def _row_in_kernel(margin: Any, price: Any, constants: Any) -> Any:
+def _row_in_kernel(margin: tl.tensor, price: tl.tensor, constants: tl.tensor) -> tl.tensor:
     beta = constants[0]
     slope = price * beta * bell(beta * margin)
     return slope, slope * beta * (2 * tl.sigmoid(beta * margin) - 1)
 
 
-def _own_in_kernel(threshold: Any, constants: Any) -> Any:
+def _own_in_kernel(threshold: tl.tensor, constants: tl.tensor) -> tl.tensor:
     return 0 * threshold, 0 * threshold

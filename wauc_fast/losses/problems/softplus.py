@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from wauc_fast.common.arguments import as_positive_number
 from wauc_fast.losses.problems.base import Formulas, InnerProblem
@@ -72,12 +72,12 @@ class Softplus(InnerProblem):
         return Formulas(_row_in_kernel, _own_in_kernel, (self.sharpness, self.ridge))
 
 
-def _row_in_kernel(margin: Any, price: Any, constants: Any) -> Any:
+def _row_in_kernel(margin: tl.tensor, price: tl.tensor, constants: tl.tensor) -> tl.tensor:
     sharpness, _ = constants
     slope = price * tl.sigmoid(tl.where(price > 0, -sharpness, sharpness) * margin)
     return slope, tl.abs(price) * sharpness * bell(sharpness * margin)
 
 
-def _own_in_kernel(threshold: Any, constants: Any) -> Any:
+def _own_in_kernel(threshold: tl.tensor, constants: tl.tensor) -> tl.tensor:
     _, ridge = constants
     return ridge * (threshold - 0.5), ridge + 0 * threshold
