@@ -9,7 +9,7 @@ from tests.tables import COSTS, Loans
 from tests.tolerances import assert_close
 from wauc_fast import CostSpaceClassifier
 from wauc_fast.tabular import encoding
-from wauc_fast.tabular.encoding import UnlikeTrainingWarning, fit_columns
+from wauc_fast.tabular.encoding import UnlikeTrainingWarning, encode, fit_columns, typical_row
 from wauc_fast.tabular.unlike import warn_of_unlike
 
 
@@ -55,6 +55,7 @@ def test_each_code_has_its_own_term():
         ([*range(12), 96, 98], (96, 98)),
         ([1, 2, 3, 4, 5, 99], (99,)),
         ([0, *range(60, 120)], (0,)),
+        ([0] * 70 + [*range(60, 120)], ()),
         ([0, 1], ()),
         ([-1, 0, 1], ()),
         (list(range(-20, 40)), ()),
@@ -64,6 +65,13 @@ def test_each_code_has_its_own_term():
 )
 def test_which_values_are_codes(values, codes):
     assert column_of(np.repeat(values, 20)).sentinels == codes
+
+
+def test_a_code_that_most_rows_have_is_typical_and_stands_in_for_a_new_gap():
+    columns = [column_of(np.repeat([*range(20), *[999] * 80], 5))]
+    new = pd.DataFrame({"x": [999, np.nan]})
+    assert encode(columns, new, np.arange(2)).tolist() == [[0, 1], [0, 1]]
+    assert typical_row(columns).tolist() == [0, 1]
 
 
 def test_a_date_is_held_to_trainings_range():

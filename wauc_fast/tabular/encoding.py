@@ -72,7 +72,7 @@ class Column:
     #: The share of training's rows that were missing, and of the others that had a rare level.
     blank_share: float = 0.0
     rare_share: float = 0.0
-    #: The level of most rows, where that is known.
+    #: The commonest level, where that is known; or the sentinel that most rows have, if any.
     commonest: str | None = None
     #: Numbers that stand for an answer. Each has a term of its own, and counts as the median.
     sentinels: tuple[float, ...] = ()
@@ -90,7 +90,9 @@ class Column:
         if not crowds.is_crowd(~blank):
             return cls(name, dated=dated, blank_share=float(blank.mean()), **form)
         marks = Landmarks(numbers, crowds)
-        sentinels = sentinels_of(marks)
+        middle = np.median(numbers[~blank])
+        # Where most rows have zero, as of capital gains, zero is an amount.
+        sentinels = tuple(each for each in sentinels_of(marks) if not each == middle == 0)
         ordinary = ~blank & ~np.isin(numbers, sentinels)
         if sentinels and crowds.is_crowd(ordinary):
             numbers = np.where(ordinary, numbers, np.nan)
@@ -106,6 +108,7 @@ class Column:
             low=marks.low,
             high=marks.high,
             blank_share=float(blank.mean()),
+            commonest=f"{middle:.0f}" if middle in sentinels else None,
             sentinels=sentinels,
             long_tailed=bool(overhang > marks.high - marks.low),
             **form,
@@ -203,6 +206,8 @@ class Column:
         no_number = np.isnan(read)
         if self.flags_missing:
             out[:, -1] = no_number
+        elif self.commonest is not None:  # that code is the median of the whole column
+            read = np.where(no_number, float(self.commonest), read)
         for k, sentinel in enumerate(self.sentinels, 1):
             out[:, k] = read == sentinel
             no_number |= read == sentinel
@@ -267,9 +272,11 @@ def typical_row(columns: list[Column]) -> Floats:
         if column.levels is not None:
             row += [level == column.commonest for level in column.levels]
             continue
-        row += [False] * (1 + len(column.sentinels))
+        blank = column.flags_missing and column.blank_share > 0.5
+        row.append(False)
+        row += [not blank and f"{each:.0f}" == column.commonest for each in column.sentinels]
         if column.flags_missing:
-            row.append(column.blank_share > 0.5)
+            row.append(blank)
     return np.array(row, np.float64)
 
 

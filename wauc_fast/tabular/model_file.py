@@ -162,7 +162,7 @@ def _is_sound(column: Column) -> bool:
         and all(0 <= share <= 1 for share in (column.blank_share, column.rare_share))
         and all(type(flag) is bool for flag in (*flags, column.long_tailed))
         and column.day_first in (None, True, False)
-        and column.commonest in [None, *(levels or [])]
+        and column.commonest in [None, *(levels or []), *(f"{s:.0f}" for s in column.sentinels)]
         and isinstance(column.date_format, str | None)
     )
 
