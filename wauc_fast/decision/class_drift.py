@@ -1,7 +1,9 @@
-"""The classes' new shares, from probabilities that have no labels.
+"""The classes' new shares, from logits that have no labels.
 
 The estimate is the one of greatest likelihood, at which the EM algorithm of Saerens, Latinne and
-Decaestecker (2002) ends. Its intervals count the luck of the new rows and of the calibration.
+Decaestecker (2002) ends. It is only as good as the calibration, which on real models can be well
+off. So the intervals come from an equation that needs no calibration: the new rows' mean
+probabilities are a mixture of the means that each class had among the fitted rows.
 """
 
 from typing import NamedTuple
@@ -12,8 +14,10 @@ from scipy.special import ndtri
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.bootstrap import unseen
-from wauc_fast.decision.scaling import BIAS_SPREAD, TEMPERATURE_SPREAD
+from wauc_fast.decision.scaling import Scaling, chances
 
+#: The estimate needs a square table of the classes, which a rule keeps only up to this many.
+MOST_CLASSES = 2000
 TINY = 1e-300
 
 
@@ -43,53 +47,51 @@ def _most_likely(ratios: Floats, start: Floats) -> Floats:
     return roots**2 / (roots @ roots)
 
 
-def _calibration_errors(probabilities: Floats, weights: Floats) -> Floats:
-    """The covariance of the errors in the log-probabilities' scale, and in each log-ratio.
+def _even_shares(scaling: Scaling) -> Floats:
+    return np.full(len(scaling.prior), 1 / len(scaling.prior))
 
-    `weights` make the new rows stand for those that the rule was fitted on.
-    """
-    logs = np.log(probabilities + TINY)
-    centred = logs - np.einsum("rk,rk->r", probabilities, logs)[:, None]
-    weighted = probabilities * weights[:, None]
-    counts = weighted.sum(axis=0) + BIAS_SPREAD**-2
-    information = np.diag(np.append(TEMPERATURE_SPREAD**-2, counts))
-    information[0, 0] += np.vdot(weighted, centred**2)
-    information[0, 1:] = information[1:, 0] = (weighted * centred).sum(axis=0)
-    information[1:, 1:] -= weighted.T @ probabilities
-    # Luck in how many rows a class had moves its bias and its prior alike, and not their ratio.
-    return np.linalg.inv(information) - np.diag(np.append(0, 1 / counts))
+
+def confusion_of(y: np.ndarray, logits: np.ndarray, scaling: Scaling) -> Floats:
+    """Row k is the sum of the probabilities, at even shares, over the rows of class k."""
+    sums = np.zeros((len(scaling.prior),) * 2)
+    biases = scaling.biases_at(_even_shares(scaling))
+    for rows, block in chances(logits, scaling.temperature, biases):
+        np.add.at(sums, y[rows], (block / block.sum(axis=0)).T)
+    return sums.round(8)  # most of a large table is then 0, which keeps its file small
 
 
 def estimated_priors(
-    probabilities: Floats, fitted_prior: Floats, fitted_rows: int, level: float
+    logits: np.ndarray, scaling: Scaling, confusion: Floats, level: float
 ) -> ClassPriors:
-    """`probabilities` are calibrated for `fitted_prior`, on `fitted_rows` labelled rows."""
-    rows = len(probabilities)
-    ratios = probabilities / fitted_prior
-    shares = _most_likely(ratios, probabilities.mean(axis=0) / 2 + fitted_prior / 2)
-    mixture = ratios @ shares
+    even = _even_shares(scaling)
+    evidence = scaling.probabilities(logits, even)
+    likeliest = _most_likely(evidence, (scaling.prior + even) / 2)
 
-    # The log-likelihood's slope in each share is 1 at the estimate, or less for a share of 0.
-    scores = ratios / mixture[:, None]
-    slope = scores.mean(axis=0)
-    information = scores.T @ scores / rows
+    # (rows, classes): the weights by which the new rows stand for each class.
+    membership = evidence / (evidence @ likeliest)[:, None] + TINY
+    membership /= membership.sum(axis=0)
+    # Each class's mean takes one row's worth from the new rows, so that a class with none has one.
+    counts = confusion.sum(axis=1)
+    means = (confusion + membership.T @ evidence) / (counts + 1)[:, None]
+    # The ridge gives classes that cannot be told apart a huge inverse, and so intervals of (0, 1).
+    inverse = np.linalg.inv(means + 1e-9 * np.eye(len(means)))
+    # Within class k, the votes average to 1 in column k and to 0 in the others.
+    votes = evidence @ inverse
+    solved = votes.mean(axis=0)
 
-    # How an error of calibration would move those slopes.
-    logs = np.log(probabilities + TINY)
-    centred = logs - ((scores * logs) @ shares)[:, None]
-    moves = np.column_stack(
-        [(scores * centred).mean(axis=0), np.diag(slope) - information * shares]
-    )
-    errors = _calibration_errors(probabilities, fitted_rows / rows / mixture)
-    of_calibration = moves @ errors @ moves.T
+    shares = np.maximum(solved, likeliest)
+    within_classes = (membership.T @ votes**2 - (membership.T @ votes) ** 2).clip(0)
+    variance = votes.var(axis=0) / len(votes) + shares**2 / counts.clip(1) @ within_classes
+    # How far one more row would move a share: a new one, or a fitted one that is mistaken.
+    step = np.hypot(np.ptp(inverse, axis=0) / len(votes), shares / (counts + 1))
 
-    # A class whose slope is surely under 1 is held near 0, though no row gives information on it.
-    z = ndtri((1 + level) / 2)
-    doubt = np.sqrt(scores.var(axis=0) / rows + np.diag(of_calibration).clip(0))
-    held = rows * (1 - slope - z * doubt).clip(0) ** 2 / 4
-    inverse = np.linalg.inv(information + np.diag(held + 1e-9))
-    from_rows = (np.diag(inverse) - shares**2).clip(0) / rows
-    from_calibration = np.diag(inverse @ of_calibration @ inverse).clip(0)
+    def ends(confidence: float) -> Floats:
+        sampled = ndtri((1 + confidence) / 2) * np.sqrt(variance)
+        reach = np.hypot(sampled, unseen(confidence) * step)
+        return np.array([solved - reach, solved + reach]).clip(0, 1)
 
-    reach = np.hypot(z * np.sqrt(from_rows + from_calibration), unseen(level) / rows)
-    return ClassPriors(shares, ((shares - reach).clip(0), (shares + reach).clip(None, 1)))
+    # Where the fitted rows speak against the likeliest share, it gives way.
+    prior = likeliest.clip(*ends(0.95))
+    prior /= prior.sum()
+    low, high = ends(level)
+    return ClassPriors(prior, (np.minimum(low, prior), np.maximum(high, prior)))

@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from wauc_fast.common.arguments import as_count, as_positive_number, as_rate, warn_of_unaligned
+from wauc_fast.common.arguments import as_positive_number, as_rate, warn_of_unaligned
 from wauc_fast.common.arrays import Array, ArrayLike, Floats, returned
 from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.classes import (
@@ -24,7 +24,7 @@ from wauc_fast.costs.matrices import (
     read_matrices,
     require_matrix_for,
 )
-from wauc_fast.decision.class_drift import ClassPriors, estimated_priors
+from wauc_fast.decision.class_drift import MOST_CLASSES, ClassPriors, confusion_of, estimated_priors
 from wauc_fast.decision.rule import _checksum as checksum
 from wauc_fast.decision.scaling import Scaling, chances, fit_scaling
 
@@ -45,7 +45,8 @@ class MulticlassRule:
         biases_: (classes,).
         prior_: (classes,). The shares of the fitted rows, which `prior=None` stands for. They are
             the mean probabilities, so a class that had no rows still has a small share.
-        rows_: How many rows it was fitted on.
+        confusion_: (classes, classes), for `estimate_prior`. Row k is the sum of the probabilities,
+            at even shares, over the fitted rows of class k. None beyond 2,000 classes.
 
     >>> logits = [[2, 0, 0], [0, 2, 0], [0, 0, 2], [2, 1, 0], [2, 1, 0]]
     >>> rule = MulticlassRule().fit([0, 1, 2, 0, 1], logits)
@@ -57,7 +58,7 @@ class MulticlassRule:
     temperature_: float
     biases_: Floats
     prior_: Floats
-    rows_: int
+    confusion_: Floats | None
 
     def fit(self, y_true: ArrayLike, logits: ArrayLike) -> Self:
         """Calibrate. A class may have few rows, or none.
@@ -72,8 +73,9 @@ class MulticlassRule:
         if (y == y[0]).all():
             raise ValueError(f"Only one class is present: every row is of class {y[0]}.")
         _refuse_reversed(y, z)
-        self.temperature_, self.biases_, self.prior_ = fit_scaling(y, z)
-        self.rows_ = len(y)
+        scaling = fit_scaling(y, z)
+        self.temperature_, self.biases_, self.prior_ = scaling
+        self.confusion_ = confusion_of(y, z, scaling) if z.shape[1] <= MOST_CLASSES else None
         return self
 
     def probability(self, logits: ArrayLike, *, prior: ArrayLike | None = None) -> Array:
@@ -114,10 +116,16 @@ class MulticlassRule:
             logits: (rows, classes), of the new rows.
             level: How often each class's interval should hold its share.
         """
-        probabilities = scaling_of(self).probabilities(self._logits(logits))
-        if not len(probabilities):
+        scaling = scaling_of(self)
+        z = self._logits(logits)
+        if not len(z):
             raise ValueError("logits is empty.")
-        return estimated_priors(probabilities, self.prior_, self.rows_, as_rate(level, "level"))
+        if self.confusion_ is None:
+            raise ValueError(
+                f"Priors can be estimated for at most {MOST_CLASSES:,} classes. Count a labelled "
+                "sample, or join classes."
+            )
+        return estimated_priors(z, scaling, self.confusion_, as_rate(level, "level"))
 
     def save(self, path: FilePath) -> None:
         """Write the rule as JSON, to the last bit.
@@ -131,7 +139,7 @@ class MulticlassRule:
             "temperature": scaling.temperature,
             "biases": scaling.biases.tolist(),
             "prior": scaling.prior.tolist(),
-            "rows": self.rows_,
+            "confusion": None if self.confusion_ is None else self.confusion_.tolist(),
         }
         with atomic_write(path) as stream:
             stream.write(json.dumps(saved | {"sha256": checksum(saved)}).encode())
@@ -163,11 +171,15 @@ class MulticlassRule:
         rule.temperature_ = as_positive_number(saved["temperature"], "temperature")
         rule.biases_ = all_finite(as_numbers(saved["biases"], "biases"), "biases")
         rule.prior_ = as_numbers(saved["prior"], "prior")
-        rule.rows_ = as_count(saved["rows"], "rows")
         if rule.biases_.ndim != 1 or rule.biases_.shape != rule.prior_.shape:
             raise ValueError("it needs one bias and one prior for each class")
         if not as_class_prior(rule.prior_, len(rule.biases_)).all():
             raise ValueError("a class has a prior of 0")
+        rule.confusion_ = None
+        if saved["confusion"] is not None:
+            rule.confusion_ = all_finite(as_numbers(saved["confusion"], "confusion"), "confusion")
+            if rule.confusion_.shape != (len(rule.biases_),) * 2:
+                raise ValueError("its confusion needs a row and a column for each class")
         return rule
 
     def _logits(self, logits: ArrayLike) -> np.ndarray:

@@ -100,7 +100,7 @@ def _first_temperature(logits: np.ndarray) -> float:
     """1, unless a typical row's logits are far flatter or steeper than a classifier's are."""
     some = logits[:: len(logits) // 1000 + 1].astype(np.float64)
     lead = np.median(some.max(axis=1) - np.median(some, axis=1))
-    return float(lead / np.clip(lead, 0.1, 20)) if lead > 0 else 1.0
+    return float(lead / np.clip(lead, 0.1, 50)) if lead > 0 else 1.0
 
 
 def fit_scaling(y: np.ndarray, logits: np.ndarray) -> Scaling:
