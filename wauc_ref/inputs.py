@@ -73,7 +73,10 @@ def positive_rows(y_true: ArrayLike, pos_label: object = None) -> Mask:
     classes = set(labels)
     listed = sorted(classes, key=str)[:5]
     if len(classes) > 2:
-        raise ValueError(f"y_true must have two classes, but has {len(classes)}, such as {listed}.")
+        raise ValueError(
+            f"y_true must have two classes, but has {len(classes)}, such as {listed}. For more, "
+            "use multiclass_cost."
+        )
     if pos_label is None:
         if not (classes <= {0, 1} or classes <= {-1, 1}):
             raise ValueError(f"y_true has the labels {listed}. Name the positive with pos_label.")

@@ -78,7 +78,7 @@ def test_a_module_loads_another_rule():
     [
         (
             lambda: DecisionModule(nn.Identity(), APART[0])(Z[:5], torch.tensor(0.5)),
-            "one label for each class",
+            "use MulticlassRule",
         ),
         (lambda: RULE.predict(Z[:, :2], 0.5), r"3 labels on axis 1.*\(240, 2\)"),
         (lambda: RULE.predict(Z, WEIGHT[:, 0] * 0), r"cost\[:, None\]"),

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import wauc_fast
+from tests.metrics.no_float64 import MPS, StandIn
 from tests.samples import binormal, cost_sets, logit_batches
 from tests.small_models import COSTS, dataset, labelled_batch, tensors
 from tests.tolerances import ROUNDING, SINGLE, assert_close
@@ -133,6 +134,17 @@ def test_one_tie_in_a_small_sample_is_no_reason_to_refuse(streamed):
 
 
 @KEPT
+def test_a_device_with_no_float64_gets_the_same_cost(streamed, options):
+    y, z = (each.float() for each in tensors(*binormal(200)))
+    expected = streamed(y, z, COSTS, **options).compute()
+    metric = wauc_fast.ExpectedCostMetric(COSTS, **options)
+    with StandIn():
+        metric._apply(lambda tensor: tensor.to(MPS))
+        assert metric(z.to(MPS), y.to(MPS), torch.ones(200).to(MPS)).device == MPS
+        assert metric.compute() == expected
+
+
+@KEPT
 def test_casting_a_parent_module_leaves_the_counts_whole(streamed, options):
     metric = streamed(*binormal(5000), COSTS, **options)
     expected = metric.clone().compute()
@@ -199,6 +211,7 @@ def test_two_logits_for_each_token_and_a_cast_that_spares_the_rule():
     for logits in z, odds:
         assert torch.equal(module(logits, torch.tensor(0.7)), rule.predict(odds, torch.tensor(0.7)))
     old = {name: knots.view(torch.int64) for name, knots in module.state_dict().items()}
+    del old["prior"]
     module.load_state_dict(old)
     assert module.logits.tolist() == rule.curve().logits.tolist()
 

@@ -140,7 +140,8 @@ def _refuse_labels(labels: list[Any], pos_label: object) -> NoReturn:
     found = sorted(set(labels), key=str)
     if len(found) > 2:
         raise ValueError(
-            f"y_true must have two classes, but has {len(found)}, such as {found[:5]}."
+            f"y_true must have two classes, but has {len(found)}, such as {found[:5]}. For more, "
+            "use multiclass_cost and MulticlassRule."
         )
     if pos_label is None:
         raise ValueError(f"y_true has the labels {found}. Name the positive with pos_label.")

@@ -123,12 +123,17 @@ def costs_or_law(costs: Any) -> Costs | Distribution:
         adopted = Costs(costs.values, costs.weights)  # the other package's
         adopted.cost_fn, adopted.cost_fp, adopted.unit = costs.cost_fn, costs.cost_fp, costs.unit
         return adopted
+    refuse_bare_one(costs)
+    return Costs(costs)
+
+
+def refuse_bare_one(costs: Any) -> None:
+    """Whoever writes 1 means a ratio."""
     if isinstance(costs, Real) and costs == 1:
         raise ValueError(
             "A cost of 1 is c = 1, at which a false alarm is free and everybody is flagged. If "
             "both mistakes cost alike, pass 0.5 or Costs.from_ratios(1). For c = 1, pass Costs(1)."
         )
-    return Costs(costs)
 
 
 def refuse_row_amounts(costs: Any, rows: int) -> None:

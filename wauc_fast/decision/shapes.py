@@ -23,8 +23,8 @@ def require_fitting_shape(
     several = (len(shape) == 2 and shape[1] > 1) or two_outputs_hint(shape)
     if axis is None and not elementwise and several:
         remedy = two_outputs_hint(shape) or (
-            " Fit the rule on logits of that shape. More than two exclusive classes are not "
-            "supported: use one label for each class."
+            " For several labels, fit the rule on logits of that shape. For several exclusive "
+            "classes, use MulticlassRule."
         )
         raise ValueError(
             f"The rule is for one logit a row, but the logits have shape {shape}.{remedy}"
