@@ -31,10 +31,18 @@ from wauc_fast.cli.main import main
 from wauc_fast.common.batches import as_batch
 from wauc_fast.training.accumulation import same_draws
 from wauc_fast.training.graphs import Cuda
+from wauc_fast.training.health import Health
+from wauc_fast.training.objective import Scored
 
 pytestmark = [
     pytest.mark.cuda,
     pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"),
+]
+INNER_PROBLEMS = [
+    wauc_fast.ConvexPenalized(),
+    wauc_fast.Penalized(),
+    wauc_fast.Softplus(),
+    wauc_fast.Sigmoid(),
 ]
 
 
@@ -61,7 +69,7 @@ def test_metrics_agree_with_the_oracle(name):
 
 
 def test_the_paper_loss_agrees_with_the_oracle():
-    (X, y), criterion = dataset().tensors, wauc_fast.WAUCLoss(COSTS, 0.3, damping=0)
+    (X, y), criterion = dataset().tensors, wauc_fast.WAUCLoss(COSTS, 0.3)
     gradient = value_and_gradient(criterion, X[:, 0].cuda(), y.cuda())[1]
     expected = wauc_ref.WAUCProblem(COSTS, 0.3).hypergradient(
         X[:, 0], y, criterion.thresholds.cpu()
@@ -130,6 +138,57 @@ def test_a_graphed_run_gives_the_eager_weights(make_loss, autocast, fresh):
         return parameters_of(model)
 
     assert_close(weights(True), weights(False), SINGLE)
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+@pytest.mark.parametrize("rows", [256, 5000])
+@pytest.mark.parametrize("inner", INNER_PROBLEMS, ids=repr)
+def test_each_inner_problem_in_a_graph(inner, rows, backend):
+    def weights(graph):
+        model = network(dtype=torch.float32).cuda()
+        loss = wauc_fast.WAUCLoss(COSTS, 0.3, inner=inner, backend=backend)
+        trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), graph=graph)
+        for seed in range(7):
+            trainer.step(dataset(rows, seed, torch.float32).tensors)
+        return parameters_of(model)
+
+    assert_close(weights(True), weights(False), SINGLE)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("autocast", [None, torch.bfloat16])
+def test_a_compiled_model_in_a_graph(make_loss, autocast):
+    def weights(graph):
+        torch.compiler.reset()
+        model = torch.compile(network(normalised=True, dtype=torch.float32).cuda())
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        trainer = SACCL(model, make_loss(), optimizer, autocast=autocast, graph=graph)
+        # The short last batch makes it compile a second time, for any size.
+        trainer.fit(DataLoader(dataset(300, dtype=torch.float32), 128), 6, progress=False)
+        return parameters_of(model)
+
+    assert_close(weights(True), weights(False), SINGLE)
+
+
+def test_a_lazy_layer_in_a_graph():
+    def weights(graph):
+        torch.manual_seed(0)
+        model = nn.LazyLinear(1, device="cuda")
+        trainer = SACCL(model, LOSSES["wauc"](), optim.SGD(model.parameters(), 0.1), graph=graph)
+        trainer.fit([dataset(dtype=torch.float32).tensors], 6, progress=False)
+        return parameters_of(model)
+
+    assert_close(weights(True), weights(False), SINGLE)
+
+
+def test_the_health_checks_never_wait_in_a_step():
+    X, y = (each.cuda() for each in dataset(4096, dtype=torch.float32).tensors)
+    health = Health(network(), LOSSES["cost_space"](), world=1)
+    with never_waiting():
+        for _ in range(100):  # enough to thin the sample out
+            health.see(Scored(X[:, 0], y, None))
+    health.end_epoch()
+    assert health.epochs == 1
 
 
 def test_a_model_that_waits_is_told_so():
@@ -215,7 +274,7 @@ def test_a_failed_capture_leaves_the_stream():
     assert torch.cuda.current_stream() == before
 
 
-@pytest.mark.parametrize("inner", [wauc_fast.Softplus(), wauc_fast.Sigmoid()])
+@pytest.mark.parametrize("inner", INNER_PROBLEMS, ids=repr)
 def test_the_grid_agrees_with_the_cpu_and_never_waits(inner):
     X, y = dataset(5000).tensors
     loss, exact = (wauc_fast.WAUCLoss(COSTS, 0.3, inner=inner, backend="torch") for _ in range(2))
