@@ -49,8 +49,19 @@ def svm_pauc(
     """Minimise |w|^2 / 2 + C S(w); or with `ball`, S(w) alone inside that ball.
 
     S is the "tight" or the "struct" bound on one minus the normalised partial AUC.
+    This is what `PartialAUCSVM(widen=False)` solves. The answer may be w = 0.
 
-    `X` is (rows, features) and `y` is (rows,). The other arguments are those of `PartialAUCSVM`.
+    Args:
+        X: The (rows, features) table.
+        y: The (rows,) labels, of two classes.
+        fpr_range: The false-positive rates (alpha, beta) between which the area counts.
+        C: The weight of S, which is a mean over pairs.
+        bound: "tight" is the paper's S, and "struct" the earlier one, over all the negatives.
+        ball: The norm that `radius` limits. With one, C is ignored.
+        radius: The size of the ball.
+        l1_ratio: The share of L1 in the "elastic_net" ball.
+        groups: For the "group" ball, the columns of each group.
+        pos_label: The label of the positive class, if that is not 1 or True.
 
     >>> fit = svm_pauc([[-2.0], [0.0], [2.0]], [0, 0, 1], (0.0, 0.5), C=10.0)
     >>> fit.coef.round(3).tolist()  # just enough for a margin of 1

@@ -76,8 +76,15 @@ def most_violated_constraint(
 ) -> Constraint:
     """Try every ordered subset of the negatives, with every placing of the positives among them.
 
-    `X` is (rows, features), `y` is (rows,) and `coef` is (features,). Its time is exponential in
-    the rows. The other arguments are as in `svm_pauc`.
+    Its time is exponential in the rows.
+
+    Args:
+        X: The (rows, features) table.
+        y: The (rows,) labels, of two classes.
+        coef: The (features,) weights at which the constraint is sought.
+        fpr_range: The false-positive rates (alpha, beta) between which the area counts.
+        bound: "tight" is the paper's bound, and "struct" the earlier one, over all the negatives.
+        pos_label: The label of the positive class, if that is not 1 or True.
 
     >>> found = most_violated_constraint([[-2.0], [0.0], [0.25]], [0, 0, 1], [1.0], (0.0, 0.5))
     >>> float(found.value)  # 1 - (0.25 - 0)
