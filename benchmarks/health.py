@@ -26,11 +26,13 @@ LOSSES = {
 def measure(data: Split, model_name: str, loss: str, seed: int) -> list[Row]:
     torch.manual_seed(seed)
     X, held = (torch.tensor(each).float() for each in data.standardised())
-    y, prior = torch.tensor(data.y_train), data.y_train.mean()
+    y = torch.tensor(data.y_train)
+    prior = data.y_train.mean()
     batches = [
         (X[rows], y[rows]) for rows in torch.randperm(len(y)).tensor_split(-(-len(y) // 256))
     ]
-    model, costs = MODELS[model_name](X.shape[1]), cost_laws(prior)["balanced"]
+    model = MODELS[model_name](X.shape[1])
+    costs = cost_laws(prior)["balanced"]
     trainer = SACCL(model, LOSSES[loss](costs, prior), torch.optim.Adam(model.parameters(), 0.01))
     fit = partial(trainer.fit, batches, -(-300 // len(batches)), progress=False)
     with warnings.catch_warnings(record=True, action="always", category=TrainingWarning) as caught:

@@ -85,7 +85,8 @@ def differences(frame: pd.DataFrame) -> pd.DataFrame:
 
 def main(arguments: list[str] | None = None) -> None:
     options = parser(__doc__, seeds=1).parse_args(arguments)
-    results, balls = Results("svm_tables", options), Results("svm_balls", options)
+    results = Results("svm_tables", options)
+    balls = Results("svm_balls", options)
     with warnings.catch_warnings(action="ignore"):  # w = 0 is counted in the results
         for name, table in tables(options.data):
             for span, seed in product(SPANS, range(options.seeds)):

@@ -11,7 +11,8 @@ RANGES = pytest.mark.parametrize("span", [(0, 0.1), (0.02, 0.05)], ids=str)
 
 
 def task(rows, prior=0.05):
-    y, X = binormal(rows, prior)[0], np.random.default_rng(1).normal(size=(rows, 100))
+    y = binormal(rows, prior)[0]
+    X = np.random.default_rng(1).normal(size=(rows, 100))
     X[y == 1] += np.linspace(0, 0.4, 100)
     return X, y
 
@@ -19,7 +20,8 @@ def task(rows, prior=0.05):
 @RANGES
 @pytest.mark.parametrize("prior", [0.05, 0.5])
 def test_oracle_call(race, span, prior):
-    (X, y), w = task(10**6, prior), np.full(100, 0.1)
+    (X, y) = task(10**6, prior)
+    w = np.full(100, 0.1)
     oracle = Oracle(X, y == 1, span)
     race(lambda: oracle.cut(oracle.scores(w)), lambda: X @ w, "X @ w", 3, rounds=7)
 

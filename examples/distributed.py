@@ -22,7 +22,8 @@ device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpu else "cpu")
 if on_gpu:
     torch.cuda.set_device(device)
 dist.init_process_group("nccl" if on_gpu else "gloo")
-rank, world = dist.get_rank(), dist.get_world_size()
+rank = dist.get_rank()
+world = dist.get_world_size()
 
 X, y = (
     torch.tensor(a).float() for a in make_classification(12_000, weights=[0.97], random_state=0)

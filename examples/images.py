@@ -10,7 +10,8 @@ from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionModule, DecisionRule,
 torch.manual_seed(0)
 device = "cuda" if torch.cuda.is_available() else "cpu"
 digits = load_digits()
-images, target = torch.tensor(digits.images).float()[:, None] / 16, torch.tensor(digits.target == 8)
+images = torch.tensor(digits.images).float()[:, None] / 16
+target = torch.tensor(digits.target == 8)
 train, validation, test = random_split(TensorDataset(images, target), [0.5, 0.25, 0.25])
 
 model = nn.Sequential(
@@ -25,7 +26,8 @@ loaders = DataLoader(train, 64, shuffle=True), DataLoader(validation, 256)
 history = trainer.fit(loaders[0], epochs=30, validation=loaders[1], patience=5)
 
 model.cpu().eval()
-(x, y), (x_test, y_test) = validation[:], test[:]
+(x, y) = validation[:]
+(x_test, y_test) = test[:]
 rule = DecisionRule().fit(y, model(x))
 cost = expected_cost(y_test, model(x_test), costs, thresholds=rule.threshold(costs))
 trivial = expected_cost(y_test, torch.zeros(len(y_test)), costs)

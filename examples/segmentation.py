@@ -5,12 +5,14 @@ from torch import nn
 
 from wauc_fast import SACCL, Costs, CostSpaceLoss, DecisionModule, DecisionRule, ExpectedCostMetric
 
-SIDE, UNLABELLED = 32, 255
+SIDE = 32
+UNLABELLED = 255
 
 
 def images(count: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Both are (count, 1, SIDE, SIDE)."""
-    across, centres = torch.arange(SIDE), torch.randint(4, SIDE - 4, (2, count, 1, 1, 1))
+    across = torch.arange(SIDE)
+    centres = torch.randint(4, SIDE - 4, (2, count, 1, 1, 1))
     disc = (across - centres[0]) ** 2 + (across[:, None] - centres[1]) ** 2 <= 9
     mask = nn.functional.pad(disc[..., 2:-2, 2:-2].to(torch.uint8), [2] * 4, value=UNLABELLED)
     return disc + 0.8 * torch.randn(disc.shape), mask
@@ -31,7 +33,8 @@ metric = ExpectedCostMetric(costs, thresholds=rule.threshold(costs), ignore_inde
 no_model = ExpectedCostMetric(costs, ignore_index=UNLABELLED)
 metric.update(model(x), mask)
 no_model.update(0 * x, mask)
-cost, trivial = metric.compute(), no_model.compute()
+cost = metric.compute()
+trivial = no_model.compute()
 flagged = DecisionModule(model, rule)(x, torch.tensor(10 / 11))
 print(f"{cost:.3f} false pixels a pixel, against {trivial:.3f} with no model.")
 print(f"Where a miss costs 10, {flagged.float().mean():.1%} of the pixels are flagged.")

@@ -13,7 +13,8 @@ torch.manual_seed(0)
 X = torch.randn(4000, 10)
 y = X[:, 0] + torch.randn(4000) / 3 > 1.4
 loader = DataLoader(TensorDataset(X[:3000], y[:3000]), 128, shuffle=True)
-model, criterion = torch.nn.Linear(10, 1), CostSpaceLoss(Costs.from_ratio_range(5, 20), prior=0.1)
+model = torch.nn.Linear(10, 1)
+criterion = CostSpaceLoss(Costs.from_ratio_range(5, 20), prior=0.1)
 trainer = SACCL(model, criterion, torch.optim.Adam(model.parameters(), 0.02))
 
 with SummaryWriter("runs/wauc") as writer:
@@ -26,5 +27,6 @@ with SummaryWriter("runs/wauc") as writer:
 
     history = trainer.fit(loader, 30, validation=[(X[3000:], y[3000:])], callback=log)
 
-cost, trivial = history[-1]["validation_cost"], history[-1]["trivial_cost"]
+cost = history[-1]["validation_cost"]
+trivial = history[-1]["trivial_cost"]
 print(f"Stopped by {history.stop_reason}, at a cost of {cost:.3f}; no model costs {trivial:.3f}.")

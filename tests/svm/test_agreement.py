@@ -20,7 +20,8 @@ from wauc_ref.svm.structure import bound_by_sorting, read_problem
 ranges = st.lists(st.integers(0, 40), min_size=2, max_size=2, unique=True).map(
     lambda ends: (min(ends) / 40 * (max(ends) % 3 > 0), max(ends) / 40)
 )
-BOUNDS, BALLS = ["tight", "struct"], ["l2", "l1", "elastic_net", "group"]
+BOUNDS = ["tight", "struct"]
+BALLS = ["l2", "l1", "elastic_net", "group"]
 GROUPS = [[0, 3], [1, 2]]
 
 
@@ -28,8 +29,10 @@ GROUPS = [[0, 3], [1, 2]]
 @given(st.integers(1, 3), st.integers(1, 4), ranges, seeds)
 def test_the_oracle_against_enumeration(bound, m, n, span, seed):
     rng = np.random.default_rng(seed)
-    X, y = rng.integers(-2, 3, (m + n, 2)) / 2, rng.permutation([1] * m + [0] * n)
-    w, other = rng.integers(-2, 3, 2) / 2, rng.normal(size=2)
+    X = rng.integers(-2, 3, (m + n, 2)) / 2
+    y = rng.permutation([1] * m + [0] * n)
+    w = rng.integers(-2, 3, 2) / 2
+    other = rng.normal(size=2)
     oracle = Oracle(X, y == 1, span, bound)
     loss, direction = oracle.cut(X @ w)
     here, there = (
@@ -61,7 +64,8 @@ def test_the_loss_is_the_bound_and_its_gradient_a_subgradient(batch, span, seed)
 @pytest.mark.parametrize("name", BALLS)
 @few(st.floats(0.1, 5), st.sampled_from([0, 0.3, 0.9, 1]), seeds)
 def test_projections(name, radius, l1_ratio, seed):
-    v, w = 2 * np.random.default_rng(seed).normal(size=5), cp.Variable(5)
+    v = 2 * np.random.default_rng(seed).normal(size=5)
+    w = cp.Variable(5)
     ball = make_ball(name, radius, l1_ratio, GROUPS, 5)
     inside = [ball_size(w, name, l1_ratio, GROUPS) <= radius]
     solve(cp.sum_squares(w - v), inside)
@@ -88,9 +92,7 @@ def test_the_gap_brackets_the_optimum(bound, span, C, seed):
 def test_the_optimum_in_a_ball(ball, span, radius, seed):
     X, y = linear_task(40, seed, features=5)
     options = {"ball": ball, "radius": radius, "groups": GROUPS if ball == "group" else None}
-    fast, exact = (
-        PartialAUCSVM(span, widen=False, **options).fit(X, y),
-        wauc_ref.svm_pauc(X, y, span, **options),
-    )
+    fast = PartialAUCSVM(span, widen=False, **options).fit(X, y)
+    exact = wauc_ref.svm_pauc(X, y, span, **options)
     assert fast.objective_ - fast.duality_gap_ <= exact.objective + SOLVER_VALUE
     assert_close(fast.objective_, exact.objective, 1e-3)  # ten times its own tolerance

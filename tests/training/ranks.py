@@ -41,7 +41,8 @@ def split(seed, sizes):
 
 
 def pair(name, **options):
-    alone, shared = network(), DistributedDataParallel(network())
+    alone = network()
+    shared = DistributedDataParallel(network())
     return [
         wauc_fast.SACCL(
             model,
@@ -83,7 +84,8 @@ def check_steps(name):
 
 def check_labels_weights_and_masks(name, **options):
     """The ranks may differ in their backend, as when one falls back."""
-    alone, shared = LABELLED[name](distributed=False), LABELLED[name](**options)
+    alone = LABELLED[name](distributed=False)
+    shared = LABELLED[name](**options)
     for seed, sizes in enumerate([(7, 57), (64, 0)]):
         z, y, weight = labelled_batch(64, seed)
         z[3] = 50  # beyond the bins
@@ -91,7 +93,8 @@ def check_labels_weights_and_masks(name, **options):
         with mock.patch.object(dist, "all_reduce", wraps=dist.all_reduce) as reduce:
             value, gradient = stepped(shared, *own)
         assert reduce.call_count == 1 + (name == "wauc")
-        expected, backend = stepped(alone, z, y, weight), "triton" if options else "torch"
+        expected = stepped(alone, z, y, weight)
+        backend = "triton" if options else "torch"
         assert_close(value, expected[0], VALUE[backend])
         part = expected[1].split(sizes)[dist.get_rank()]
         assert_close(gradient / 2, part, GRADIENT[backend], floor=expected[1].abs().max())
@@ -118,7 +121,8 @@ def check_the_grid(backend):
 
 def check_a_sharded_model(folder):
     def fitted(epochs, checkpoint=None, shard=True):
-        model, loss = network(), LOSSES["wauc"](distributed=shard)
+        model = network()
+        loss = LOSSES["wauc"](distributed=shard)
         for module in [model[0], model] * shard:
             fully_shard(module, mesh=mesh)
         trainer = wauc_fast.SACCL(
@@ -132,10 +136,12 @@ def check_a_sharded_model(folder):
         weights = [each.full_tensor() if shard else each for each in model.state_dict().values()]
         return history, torch.cat([each.flatten() for each in weights])
 
-    mesh, path = init_device_mesh("cpu", (2,)), Path(folder, "sharded")
+    mesh = init_device_mesh("cpu", (2,))
+    path = Path(folder, "sharded")
     wholes, owns = zip(*(split(*each) for each in enumerate(RANK_SIZES)), strict=True)
     fitted(1, path)
-    resumed, unbroken = fitted(3, path), fitted(3)
+    resumed = fitted(3, path)
+    unbroken = fitted(3)
     assert resumed[0] == unbroken[0] and torch.equal(resumed[1], unbroken[1])
     assert_close(unbroken[1], fitted(3, shard=False)[1], SHARP)
     dist.barrier()
@@ -148,7 +154,8 @@ def check_a_sharded_model(folder):
 
 
 def check_a_nan_on_one_rank(name):
-    criterion, (X, y) = LOSSES[name](), split(0, (32, 32))[1]
+    criterion = LOSSES[name]()
+    (X, y) = split(0, (32, 32))[1]
     before = state_of(criterion)
     assert criterion(X[:, 0] * (torch.nan if dist.get_rank() else 1), y).isnan()
     assert all(torch.equal(value, before[key]) for key, value in state_of(criterion).items())
@@ -156,7 +163,8 @@ def check_a_nan_on_one_rank(name):
 
 def check_fit_and_resume(name, folder):
     wholes, owns = zip(*(split(*each) for each in enumerate(RANK_SIZES)), strict=True)
-    alone, options = pair(name)[0], {"patience": 9, "progress": False}
+    alone = pair(name)[0]
+    options = {"patience": 9, "progress": False}
     expected = alone.fit(wholes, 3, validation=wholes, **options)
     for epochs in 1, 3:
         shared = pair(name)[1]

@@ -69,7 +69,8 @@ def test_metrics_agree_with_the_oracle(name):
 
 
 def test_the_paper_loss_agrees_with_the_oracle():
-    (X, y), criterion = dataset().tensors, wauc_fast.WAUCLoss(COSTS, 0.3)
+    (X, y) = dataset().tensors
+    criterion = wauc_fast.WAUCLoss(COSTS, 0.3)
     gradient = value_and_gradient(criterion, X[:, 0].cuda(), y.cuda())[1]
     expected = wauc_ref.WAUCProblem(COSTS, 0.3).hypergradient(
         X[:, 0], y, criterion.thresholds.cpu()
@@ -79,7 +80,8 @@ def test_the_paper_loss_agrees_with_the_oracle():
 
 def test_losses_agree_with_the_cpu_and_never_wait(make_loss):
     X, y = dataset(dtype=torch.float32).tensors
-    criterion, batch = make_loss().cuda(), (X[:, 0].cuda(), y.cuda())
+    criterion = make_loss().cuda()
+    batch = (X[:, 0].cuda(), y.cuda())
     with never_waiting():
         gradient = value_and_gradient(criterion, *batch)[1]
     assert_close(gradient, value_and_gradient(make_loss(), X[:, 0], y)[1], SINGLE, floor=0)
@@ -92,9 +94,11 @@ def test_auto_takes_the_kernels(make_bilevel):
 @pytest.mark.parametrize("rows", [256, 513, 5000, 2**18 + 3])
 def test_labels_weights_and_masks_agree_with_the_cpu_and_repeat(make_labelled, rows):
     z, y, weight = labelled_batch(rows)
-    z, found = z.float(), []
+    z = z.float()
+    found = []
     for _ in range(2):
-        loss, leaf = make_labelled().cuda(), z.cuda().requires_grad_()
+        loss = make_labelled().cuda()
+        leaf = z.cuda().requires_grad_()
         (value := loss(leaf, y.cuda(), weight.cuda())).backward()
         found.append((value.detach(), leaf.grad))
     expected = stepped(make_labelled(), z, y, weight)
@@ -105,12 +109,11 @@ def test_labels_weights_and_masks_agree_with_the_cpu_and_repeat(make_labelled, r
 
 
 def test_a_step_captured_by_hand_replays(make_loss):
-    batch, models = (
-        [each.cuda() for each in dataset(dtype=torch.float32).tensors],
-        [network(dtype=torch.float32).cuda() for _ in range(2)],
-    )
+    batch = [each.cuda() for each in dataset(dtype=torch.float32).tensors]
+    models = [network(dtype=torch.float32).cuda() for _ in range(2)]
     captured, eager = (SACCL(m, make_loss().cuda(), optim.SGD(m.parameters(), 0.1)) for m in models)
-    side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+    side = torch.cuda.Stream()
+    graph = torch.cuda.CUDAGraph()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):
         captured.step(batch)
@@ -210,7 +213,8 @@ def test_fit_moves_the_batches(make_loss):
 @pytest.mark.parametrize("loss", ["cost_space", "wauc"])
 @pytest.mark.parametrize("model", ["linear", "network"])
 def test_the_classifier(model, loss):
-    (X, y), options = linear_task(1000), {"model": model, "loss": loss, "random_state": 0}
+    (X, y) = linear_task(1000)
+    options = {"model": model, "loss": loss, "random_state": 0}
     found, expected = (
         wauc_fast.CostSpaceClassifier(COSTS, device=device, **options).fit(X, y).predict_proba(X)
         for device in ("cuda", "cpu")
@@ -244,7 +248,8 @@ def test_a_graph_of_slices_and_packed_sequences():
 
     def weights(graph):
         torch.manual_seed(0)
-        model, y = Recurrent(3, 1).cuda(), (torch.arange(40.0) % 2).cuda()
+        model = Recurrent(3, 1).cuda()
+        y = (torch.arange(40.0) % 2).cuda()
         trainer = SACCL(model, LOSSES["wauc"](), optim.SGD(model.parameters(), 0.1), graph=graph)
         for k in range(12):
             sizes = torch.tensor([4, 4, 2] if k % 2 else [4, 3, 3])
@@ -268,7 +273,8 @@ def test_a_graph_of_bert_with_a_mask():
 
 
 def test_a_failed_capture_leaves_the_stream():
-    before, cuda = torch.cuda.current_stream(), Cuda(torch.device("cuda"))
+    before = torch.cuda.current_stream()
+    cuda = Cuda(torch.device("cuda"))
     with pytest.raises(RuntimeError):
         cuda.capture(lambda: torch.ones(1, device="cuda").item())
     assert torch.cuda.current_stream() == before
@@ -278,7 +284,8 @@ def test_a_failed_capture_leaves_the_stream():
 def test_the_grid_agrees_with_the_cpu_and_never_waits(inner):
     X, y = dataset(5000).tensors
     loss, exact = (wauc_fast.WAUCLoss(COSTS, 0.3, inner=inner, backend="torch") for _ in range(2))
-    loss, batch = loss.cuda(), (X[:, 0].float().cuda(), y.cuda())
+    loss = loss.cuda()
+    batch = (X[:, 0].float().cuda(), y.cuda())
     with never_waiting():
         gradient = value_and_gradient(loss, *batch)[1]
     assert_close(gradient, value_and_gradient(exact, X[:, 0], y)[1], GRID, floor=0)

@@ -42,7 +42,8 @@ from wauc_fast import SACCL, CostSpaceLoss, expected_cost
 def test_a_record(clip, capsys):
     trainer = trainer_for(LOSSES["cost_space"](), max_grad_norm=clip)
     history = trainer.fit(BATCHES, 2, validation=VALIDATION)
-    (x, y), record = VALIDATION[0], json.loads(json.dumps(history))[-1]
+    (x, y) = VALIDATION[0]
+    record = json.loads(json.dumps(history))[-1]
     assert_close(record["trivial_cost"], wauc_fast.expected_cost(y, 0 * y, COSTS, prior=0.3))
     assert_close(record["auc"], wauc_fast.auc(y, trainer.model(x)))
     if clip is None:
@@ -66,7 +67,8 @@ def test_why_a_run_stopped():
 
 
 def test_early_stopping_restores_the_best_epoch(make_loss):
-    trainer, seen = noisy_trainer_for(make_loss(), rate=0.3), []
+    trainer = noisy_trainer_for(make_loss(), rate=0.3)
+    seen = []
 
     def keep(record):
         seen.append((record, state_of(trainer.model), state_of(trainer.criterion)))
@@ -80,10 +82,8 @@ def test_early_stopping_restores_the_best_epoch(make_loss):
 
 
 def test_validation_is_the_expected_cost_at_the_deployed_prior():
-    trainer, (X, y) = (
-        noisy_trainer_for(CostSpaceLoss(COSTS, 0.1, sampling_prior=0.3)),
-        VALIDATION[0],
-    )
+    trainer = noisy_trainer_for(CostSpaceLoss(COSTS, 0.1, sampling_prior=0.3))
+    (X, y) = VALIDATION[0]
     (record,) = trainer.fit([dataset().tensors], validation=VALIDATION, progress=False)
     assert_close(
         record["validation_cost"],
@@ -108,14 +108,16 @@ def test_a_plateau_scheduler_watches_the_validation_cost():
 
 @pytest.mark.parametrize(("fresh", "passes"), [(False, 4), (True, 16)])
 def test_forward_passes_and_the_progress_bar(fresh, passes, capsys):
-    trainer, seen = noisy_trainer_for(LOSSES["cost_space"]()), []
+    trainer = noisy_trainer_for(LOSSES["cost_space"]())
+    seen = []
     trainer.model.register_forward_hook(lambda *_: seen.append(None))
     trainer.fit(DataLoader(dataset(), 64), fresh_batches=fresh)
     assert len(seen) == passes and "4/4" in capsys.readouterr().err
 
 
 def test_divergence_raises_and_keeps_the_last_checkpoint(make_loss, tmp_path):
-    trainer, (X, y) = noisy_trainer_for(make_loss()), dataset().tensors
+    trainer = noisy_trainer_for(make_loss())
+    (X, y) = dataset().tensors
     trainer.fit([(X, y)], checkpoint=tmp_path / "run.pt", progress=False)
     good = parameters_of(trainer.model)
     with pytest.raises(RuntimeError, match="diverged in epoch 2.*learning rate"):
@@ -125,7 +127,8 @@ def test_divergence_raises_and_keeps_the_last_checkpoint(make_loss, tmp_path):
 
 
 def test_misuse():
-    trainer, batch = noisy_trainer_for(LOSSES["wauc"]()), dataset().tensors
+    trainer = noisy_trainer_for(LOSSES["wauc"]())
+    batch = dataset().tensors
     with pytest.raises(ValueError, match="patience needs validation"):
         trainer.fit([batch], patience=2)
     with pytest.raises(ValueError, match="serves only once"):
@@ -135,7 +138,8 @@ def test_misuse():
 
 
 def test_validation_of_several_labels_is_their_mean():
-    (X, y, weight), model = labelled_batch(), network(outputs=3)
+    (X, y, weight) = labelled_batch()
+    model = network(outputs=3)
     trainer = SACCL(model, loss := LABELLED["cost_space"](), optim.SGD(model.parameters(), 0))
     (record,) = trainer.fit([(X, y)], validation=[(X, (y, weight))], progress=False)
     costs = [
@@ -152,7 +156,8 @@ def test_validation_of_several_labels_is_their_mean():
 
 
 def test_a_skipped_step_does_not_move_the_scheduler():
-    scaler, model = torch.amp.GradScaler("cpu", init_scale=4), network(dtype=torch.float32)
+    scaler = torch.amp.GradScaler("cpu", init_scale=4)
+    model = network(dtype=torch.float32)
     trainer = trainer_for(LOSSES["wauc"](), model=model, scaler=scaler, schedule_every="step")
     trainer.scheduler = optim.lr_scheduler.StepLR(trainer.optimizer, 1, 0.9)
     for k, (x, y) in enumerate(BATCHES):
@@ -161,7 +166,8 @@ def test_a_skipped_step_does_not_move_the_scheduler():
 
 
 def test_the_baseline_takes_the_same_batches_and_is_judged_by_cost():
-    trainer, (x, y) = trainer_for(nn.BCEWithLogitsLoss()), VALIDATION[0]
+    trainer = trainer_for(nn.BCEWithLogitsLoss())
+    (x, y) = VALIDATION[0]
     batches = [(x, y > 0) for x, y in BATCHES]
     with pytest.raises(ValueError, match="pass costs="):
         trainer.fit(batches, validation=VALIDATION)

@@ -30,7 +30,8 @@ def results_of(value):
 class Recording(TorchDispatchMode):
     def __init__(self):
         super().__init__()
-        self.calls, self.before = [], {}
+        self.calls = []
+        self.before = {}
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
         for each in tensors_in(arguments, options):
@@ -65,7 +66,9 @@ def captures(monkeypatch, device_path):
     made = []
 
     class StandIn:
-        serves, aside, refusing_to_wait = staticmethod(lambda device: True), nullcontext, Impatient
+        serves = staticmethod(lambda device: True)
+        aside = nullcontext
+        refusing_to_wait = Impatient
 
         def __init__(self, device):
             self.device = device
@@ -83,7 +86,8 @@ def captures(monkeypatch, device_path):
 
 
 def assert_graph_equals_eager(train):
-    graphed, eager = train(True), train(False)
+    graphed = train(True)
+    eager = train(False)
     assert_close(parameters_of(graphed.model), parameters_of(eager.model))
     for part in "model", "criterion":
         for name, value in state_of(getattr(eager, part)).items():
@@ -160,7 +164,8 @@ def test_a_change_after_the_capture_is_seen(captures, change):
 class Odd(nn.Linear):
     def __init__(self, habit):
         super().__init__(3, 1, dtype=torch.float64)
-        self.habit, self.calls = habit, nn.Buffer(torch.zeros(()))
+        self.habit = habit
+        self.calls = nn.Buffer(torch.zeros(()))
 
     def forward(self, x):
         return super().forward(x) + (self.habit(self, x) or 0)
@@ -219,7 +224,8 @@ class Watching(nn.Linear):
 
 
 def test_a_wait_that_is_skipped_while_capturing_and_a_warm_up_on_the_static_copies(captures):
-    model, (X, y) = Watching(), dataset().tensors
+    model = Watching()
+    (X, y) = dataset().tensors
     trainer = SACCL(model, LOSSES["cost_space"](), optim.SGD(model.parameters(), 0.1), graph=True)
     for start in range(1, 7):
         trainer.step((X[start : start + 100], y[start : start + 100]))

@@ -26,7 +26,8 @@ def examples(rows, labels=None, seed=0):
     generator = torch.Generator().manual_seed(seed)
     ids = torch.randint(12, (rows, 6), generator=generator)
     target = (ids[:, : labels or 1] > 7).long().squeeze(1)
-    target[3], weight = -100, torch.rand(rows, generator=generator)
+    target[3] = -100
+    weight = torch.rand(rows, generator=generator)
     return [
         {"input_ids": x, "labels": y, "weight": float(w), "unused": 0}
         for x, y, w in zip(ids, target, weight, strict=True)
@@ -49,17 +50,20 @@ def trainer_for(folder, model, loss, data, held_out=None, costs=None, **settings
 
 def by_hand(model, data):
     batch = transformers.default_data_collator(data)
-    logits, target = model(batch["input_ids"]).logits, batch["labels"]
+    logits = model(batch["input_ids"]).logits
+    target = batch["labels"]
     if logits.shape[-1] == 2:
         logits = logits[..., 1] - logits[..., 0]
     return logits.view_as(target), target, batch["weight"].view(-1, *[1] * (target.ndim - 1))
 
 
 def assert_one_step_on_the_joined_batch(folder, make, outputs, size, parts):
-    data, twin = examples(32, 3 if outputs == 3 else None), model_for(outputs)
+    data = examples(32, 3 if outputs == 3 else None)
+    twin = model_for(outputs)
     settings = {"per_device_train_batch_size": size, "gradient_accumulation_steps": parts}
     trainer = trainer_for(folder, model_for(outputs), make(), data, max_steps=1, **settings)
-    reported, loss = trainer.train().training_loss, make(distributed=False)
+    reported = trainer.train().training_loss
+    loss = make(distributed=False)
     (expected := loss(*by_hand(twin, data))).backward()
     torch.optim.SGD(twin.parameters(), 0.1).step()
     assert_close(reported, expected, SINGLE)
@@ -81,7 +85,8 @@ def test_a_step_is_that_of_the_joined_batch(tmp_path, name, outputs, size, parts
 
 def assert_evaluates(folder, model, data):
     loss = LOSSES["cost_space"]()
-    trainer, before = trainer_for(folder, model, loss, None, data), state_of(loss)
+    trainer = trainer_for(folder, model, loss, None, data)
+    before = state_of(loss)
     logits, target, weight = by_hand(model, data)
     known = target >= 0
     options = {"prior": 0.3, "sample_weight": weight.expand_as(target)[known]}
@@ -140,7 +145,8 @@ def test_a_new_model_starts_from_a_new_state(tmp_path):
 
 @pytest.mark.parametrize("name", LOSSES)
 def test_the_evaluation_loss_ignores_order_and_batch_size(tmp_path, name):
-    data, model = examples(40), model_for(2)
+    data = examples(40)
+    model = model_for(2)
     expected = LOSSES[name]().eval()(*by_hand(model, data))
     for rows, size in (data, 40), (sorted(data, key=lambda row: int(row["labels"])), 4):
         trainer = trainer_for(
@@ -201,7 +207,8 @@ def test_a_baseline_needs_costs_only_to_be_judged_by_them(tmp_path):
 
 
 def test_versions_that_shrink_an_accumulated_gradient_are_refused(tmp_path, monkeypatch):
-    model, trainer = model_for(1), wauc_fast.CostTrainer
+    model = model_for(1)
+    trainer = wauc_fast.CostTrainer
     monkeypatch.setattr(sys.modules[trainer.__module__].transformers, "__version__", "5.3.0")
     with pytest.raises(ImportError, match="Install 5.5.4"):
         trainer_for(tmp_path, model, LOSSES["wauc"](), None, gradient_accumulation_steps=4)

@@ -29,7 +29,8 @@ from tests.training.runs import (
 from wauc_fast import SACCL
 from wauc_fast.training.data_summary import first_difference, summary_of
 
-FOLD, OTHER_FOLD = np.arange(96), np.arange(32, 128)
+FOLD = np.arange(96)
+OTHER_FOLD = np.arange(32, 128)
 
 
 class Augmented(Dataset):

@@ -41,7 +41,8 @@ def test_a_plain_loop_with_a_shuffled_loader(make_loss):
 
 
 def test_a_balanced_sampler(make_loss):
-    rows, model = dataset(1024), network()
+    rows = dataset(1024)
+    model = network()
     sampler = WeightedRandomSampler(torch.where(rows.tensors[1] > 0, 7.0, 3.0), 4096)
     ranking = isinstance(make_loss(), wauc_fast.PartialAUCLoss)
     criterion = make_loss() if ranking else make_loss(sampling_prior=0.5)
@@ -93,7 +94,8 @@ def test_lightning_matches_the_plain_loop(make_loss):
     class Task(lightning.LightningModule):
         def __init__(self):
             super().__init__()
-            self.model, self.criterion = network(dtype=torch.float32), make_loss()
+            self.model = network(dtype=torch.float32)
+            self.criterion = make_loss()
 
         def training_step(self, batch):
             return self.criterion(self.model(batch[0]), batch[1])
@@ -103,7 +105,8 @@ def test_lightning_matches_the_plain_loop(make_loss):
         def configure_optimizers(self):
             return optim.Adam(self.parameters(), 0.02)
 
-    task, loader = Task(), DataLoader(dataset(dtype=torch.float32), 64)
+    task = Task()
+    loader = DataLoader(dataset(dtype=torch.float32), 64)
     quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
     lightning.Trainer(max_epochs=2, accelerator="cpu", **quiet).fit(task, loader, loader)
     expected = plain_loop(network(dtype=torch.float32), make_loss(), loader, 2)
@@ -112,7 +115,8 @@ def test_lightning_matches_the_plain_loop(make_loss):
 
 @pytest.mark.filterwarnings("ignore")
 def test_accelerate_matches_the_plain_loop(make_loss):
-    accelerator, model = pytest.importorskip("accelerate").Accelerator(cpu=True), network()
+    accelerator = pytest.importorskip("accelerate").Accelerator(cpu=True)
+    model = network()
     parts = model, make_loss(), optim.Adam(model.parameters(), 0.02), DataLoader(dataset(), 64)
     model, criterion, optimizer, loader = accelerator.prepare(*parts)
     for x, y in loader:
@@ -125,7 +129,9 @@ def test_accelerate_matches_the_plain_loop(make_loss):
 
 
 def test_extra_forward_passes_leave_batch_norm_alone(make_loss):
-    model, batch, other = network(normalised=True), dataset().tensors, dataset(seed=5).tensors
+    model = network(normalised=True)
+    batch = dataset().tensors
+    other = dataset(seed=5).tensors
     twin = copy.deepcopy(model)
     twin(batch[0])
     trainer = SACCL(model, make_loss(), optim.SGD(model.parameters(), 0))
@@ -138,7 +144,8 @@ def test_attention_under_activation_checkpointing(make_loss, reentrant):
     def run(wrapped):
         torch.manual_seed(0)
         layer = nn.TransformerEncoderLayer(4, 2, 8, dropout=0, batch_first=True).double()
-        x, criterion = torch.randn(32, 5, 4, dtype=torch.float64, requires_grad=True), make_loss()
+        x = torch.randn(32, 5, 4, dtype=torch.float64, requires_grad=True)
+        criterion = make_loss()
 
         def loss(x):
             return criterion(layer(x)[:, 0, 0], dataset(32).tensors[1])
@@ -146,14 +153,18 @@ def test_attention_under_activation_checkpointing(make_loss, reentrant):
         (checkpoint(loss, x, use_reentrant=reentrant) if wrapped else loss(x)).backward()
         return gradients_of(layer), criterion
 
-    (found, criterion), (expected, twin) = run(True), run(False)
+    (found, criterion) = run(True)
+    (expected, twin) = run(False)
     assert expected.any() and torch.equal(found, expected)
     assert same_state(criterion, state_of(twin))  # the second forward pass took no inner step
 
 
 def test_accumulation_equals_the_large_batch(make_loss):
-    (X, y), large, small = dataset().tensors, network(), network()
-    criterion, twin = make_loss(), make_loss()
+    (X, y) = dataset().tensors
+    large = network()
+    small = network()
+    criterion = make_loss()
+    twin = make_loss()
     expected = twin(large(X), y)
     expected.backward()
     parts = zip(X.split([1, 100, 155]), y.split([1, 100, 155]), strict=True)
@@ -174,7 +185,9 @@ def test_accumulation_with_dropout_and_batch_norm(make_loss):
 
 
 def test_accumulation_with_labels_weights_and_masks(make_labelled):
-    (X, y, weight), large, small = labelled_batch(), network(outputs=3), network(outputs=3)
+    (X, y, weight) = labelled_batch()
+    large = network(outputs=3)
+    small = network(outputs=3)
     weight[:10] = 1  # the first part comes without any
     (expected := make_labelled()(large(X), y, weight)).backward()
     parts = [(X[:10], y[:10]), (X[10:11], (y[10:11], weight[10:11]))]
@@ -195,7 +208,9 @@ class Wrapped(nn.Module):
 
 
 def test_every_form_of_batch_takes_the_same_step(make_labelled):
-    (X, y, weight), model, loss = labelled_batch(), network(outputs=3), make_labelled()
+    (X, y, weight) = labelled_batch()
+    model = network(outputs=3)
+    loss = make_labelled()
     loss(model(X), y, weight).backward()
     for batch in (X, [y, weight]), {"features": X, "scale": 1, "labels": y, "weight": weight}:
         twin = Wrapped()
@@ -213,7 +228,9 @@ def test_a_loss_of_the_users_own_needs_only_two_methods():
         def outer_loss(self, logits, target):
             return (logits[:, 0] - target[0] + target[1]).square().mean()
 
-    (X, y), model, loss = dataset().tensors, network(), Own()
+    (X, y) = dataset().tensors
+    model = network()
+    loss = Own()
     trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), 4)
     assert trainer.step((X, (y, y))) > 0 and loss.calls == 4
     with pytest.raises(TypeError, match="Own takes no argument `weight`"):
@@ -233,7 +250,8 @@ def test_what_cannot_work_is_refused(make_loss):
 
 
 def test_a_second_derivative_raises_and_a_first_with_a_graph_does_not(make_loss):
-    (X, y), loss = dataset(16).tensors, make_loss().eval()
+    (X, y) = dataset(16).tensors
+    loss = make_loss().eval()
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.functional.hessian(lambda z: loss(z, y), X[:, 0])
     _, slope = torch.autograd.functional.jvp(lambda z: loss(z, y), X[:, 0], X[:, 1])
@@ -242,7 +260,8 @@ def test_a_second_derivative_raises_and_a_first_with_a_graph_does_not(make_loss)
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_torch_func_follows_the_partial_auc_loss():
-    (X, y), loss = dataset(16).tensors, wauc_fast.PartialAUCLoss((0, 0.5))
+    (X, y) = dataset(16).tensors
+    loss = wauc_fast.PartialAUCLoss((0, 0.5))
     expected = value_and_gradient(loss, X[:, 0], y)[1]
     assert_close(torch.func.grad(loss)(X[:, 0], y), expected)
     assert_close(

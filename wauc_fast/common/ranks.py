@@ -23,7 +23,8 @@ def summed(world: int, *parts: Any) -> tuple[Any, ...]:
     """
     if world == 1:
         return parts
-    first, labels = parts[0], len(parts[0])
+    first = parts[0]
+    labels = len(parts[0])
     tensors = [p if isinstance(p, Tensor) else first.new_full((labels, 1, 1), p) for p in parts]
     flat = [each.reshape(labels, -1) for each in tensors]
     joined = torch.cat(flat, 1)

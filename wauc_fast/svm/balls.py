@@ -28,7 +28,8 @@ class GroupBall:
     """
 
     def __init__(self, group_of: np.ndarray, radius: float) -> None:
-        self.group_of, self.radius = group_of, radius
+        self.group_of = group_of
+        self.radius = radius
 
     def _norms(self, v: Floats) -> Floats:
         return np.sqrt(np.bincount(self.group_of, v * v))
@@ -47,7 +48,8 @@ class ElasticBall:
     """l1_ratio |w|_1 + (1 - l1_ratio) |w|^2 / 2 is at most `radius`."""
 
     def __init__(self, l1_ratio: float, radius: float) -> None:
-        self.mix, self.radius = l1_ratio, radius
+        self.mix = l1_ratio
+        self.radius = radius
 
     def project(self, v: Floats) -> Floats:
         def at(price: float) -> Floats:

@@ -32,8 +32,11 @@ class Bundle:
     """The cuts so far, and their dual weights, which add up to C. The first cut is S >= 0."""
 
     def __init__(self, features: int, C: float) -> None:
-        self.directions, self.losses = np.zeros((1, features)), np.zeros(1)
-        self.gram, self.weights, self.idle = np.zeros((1, 1)), np.array([C], float), np.zeros(1)
+        self.directions = np.zeros((1, features))
+        self.losses = np.zeros(1)
+        self.gram = np.zeros((1, 1))
+        self.weights = np.array([C], float)
+        self.idle = np.zeros(1)
 
     def add(self, cut: Cut) -> None:
         self.idle = np.where(self.weights > 0, 0, self.idle + 1)
@@ -43,14 +46,16 @@ class Bundle:
         self.gram = np.pad(self.gram[np.ix_(kept, kept)], (0, 1))
         self.gram[-1] = self.gram[:, -1] = self.directions @ cut.direction
         self.losses = np.append(self.losses[kept], cut.loss)
-        self.weights, self.idle = np.append(self.weights[kept], 0), np.append(self.idle[kept], 0)
+        self.weights = np.append(self.weights[kept], 0)
+        self.idle = np.append(self.idle[kept], 0)
 
     def solve(self, accuracy: float) -> tuple[Floats, float]:
         """The reduced problem's solution, and a dual value that is valid however inexact it is.
 
         An active-set method, since a warm start leaves it only a few pivots a round.
         """
-        weights, total = self.weights, self.weights.sum()
+        weights = self.weights
+        total = self.weights.sum()
         for _ in range(50):
             slope = self.gram @ weights - self.losses
             entering = int(np.argmin(slope))
@@ -63,7 +68,8 @@ class Bundle:
 
     def _minimise_over(self, support: np.ndarray) -> None:
         while len(support) > 1:
-            gram, weights = self.gram[np.ix_(support, support)], self.weights[support]
+            gram = self.gram[np.ix_(support, support)]
+            weights = self.weights[support]
             # The ridge lets dependent cuts be solved for: the move then runs to a boundary.
             system = np.pad(
                 gram + np.diag(1e-15 * gram.diagonal() + 1e-200), (0, 1), constant_values=1
@@ -80,13 +86,12 @@ class Bundle:
 
 def cutting_plane(oracle: Oracle, C: float, tol: float, max_iter: int) -> Solution:
     rows, features = oracle.X.shape
-    bundle, best, best_scores, objective = (
-        Bundle(features, C),
-        np.zeros(features),
-        np.zeros(rows),
-        C,
-    )
-    cut, lower_bound = oracle.cut(best_scores), 0.0
+    bundle = Bundle(features, C)
+    best = np.zeros(features)
+    best_scores = np.zeros(rows)
+    objective = C
+    cut = oracle.cut(best_scores)
+    lower_bound = 0.0
     # With a small C every w is within `tol` of the optimum, w = 0 too. So the gap must also be
     # small beside the gain over w = 0, or else so small that there is no gain to be had.
     negligible = C * max(tol / 100 * min(1, C * float(cut.direction @ cut.direction)), 1e-15)
@@ -95,7 +100,8 @@ def cutting_plane(oracle: Oracle, C: float, tol: float, max_iter: int) -> Soluti
         bundle.add(cut)
         target, dual = bundle.solve((objective - lower_bound) / 1000)
         lower_bound = max(lower_bound, dual)
-        step, change = target - best, oracle.scores(target) - best_scores
+        step = target - best
+        change = oracle.scores(target) - best_scores
 
         def along(
             t: float, start: tuple = (best, best_scores), way: tuple = (step, change)
@@ -105,7 +111,8 @@ def cutting_plane(oracle: Oracle, C: float, tol: float, max_iter: int) -> Soluti
 
         found = minimize_scalar(along, bounds=(0, 1), method="bounded", options=LINE_SEARCH)
         objective, t = min((objective, 0), (found.fun, found.x), (along(1), 1))
-        best, best_scores = best + t * step, best_scores + t * change
+        best = best + t * step
+        best_scores = best_scores + t * change
         if objective - lower_bound <= min(tol * objective, max((C - objective) / 10, negligible)):
             return Solution(best, objective, min(lower_bound, objective), iteration, True)
         cut = oracle.cut(best_scores + LEAN * (1 - t) * change)

@@ -171,14 +171,16 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class, tags.input_tags.sparse = False, True
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.sparse = True
         return tags
 
 
 def _threshold(oracle: Oracle, coef: Floats) -> float:
     """Just under the lowest positive that can be caught without leaving the range."""
     scores = oracle.scores(coef)
-    s, t = scores[oracle.positives], np.sort(scores[oracle.negatives])
+    s = scores[oracle.positives]
+    t = np.sort(scores[oracle.negatives])
     limit = t[-1 - min(int(oracle.high), len(t) - 1)]
     if s.max() <= limit:
         return float(t[-1])

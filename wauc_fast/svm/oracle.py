@@ -25,11 +25,9 @@ class Oracle:
     def __init__(
         self, X: Any, positive: np.ndarray, fpr_range: tuple[float, float], bound: str = "tight"
     ) -> None:
-        self.X, self.positives, self.negatives = (
-            X,
-            np.flatnonzero(positive),
-            np.flatnonzero(~positive),
-        )
+        self.X = X
+        self.positives = np.flatnonzero(positive)
+        self.negatives = np.flatnonzero(~positive)
         n = len(self.negatives)
         # In floating point 100 * 0.07 is a little over 7, which would take in an eighth negative.
         self.low, self.high = (float(f"{n * end:.15g}") for end in fpr_range)
@@ -53,7 +51,8 @@ class Oracle:
         return float(self._gain(self._depths(s, top), s, top).sum() / self.pairs)
 
     def cut(self, scores: Floats) -> Cut:
-        s, t = scores[self.positives], scores[self.negatives]
+        s = scores[self.positives]
+        t = scores[self.negatives]
         top = np.argpartition(t, -self.places)[-self.places :]
         top = top[np.argsort(t[top])]
         # Positives under all those negatives, or a margin above them, need no search.
@@ -81,7 +80,8 @@ class Oracle:
         The gain is concave in the depth before the range, within it and after it. So each of those
         stretches has one candidate, and the tight bound has no third stretch.
         """
-        start, after = math.ceil(self.low), self.reach > self.high
+        start = math.ceil(self.low)
+        after = self.reach > self.high
         end = max(start, math.floor(self.high)) if after else self.places
         depth = (self.places - np.searchsorted(top, s - 1, "right")).clip(start, end)
         stretches = [(0, math.floor(self.low))] * (start > 0)

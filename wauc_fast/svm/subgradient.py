@@ -16,12 +16,16 @@ def projected_subgradient(oracle: Oracle, ball: Ball, tol: float, max_iter: int)
     The answer is always a projected point, never an average, so its zeros are exact.
     """
     w = best = np.zeros(oracle.X.shape[1])
-    objective, before, lower_bound, length = 1.0, 1.0, 0.0, 0.0
+    objective = 1.0
+    before = 1.0
+    lower_bound = 0.0
+    length = 0.0
     cuts = np.zeros((STAGE, 1 + len(w)))
     for iteration in range(max_iter):
         loss, direction = oracle.cut(oracle.scores(w))
         if (value := float(loss - direction @ w)) < objective:
-            best, objective = w, value
+            best = w
+            objective = value
         if not (size := float(np.linalg.norm(direction))):
             return Solution(w, value, value, iteration + 1, True)
         # At first, far enough to cross the ball or to use up the whole margin.

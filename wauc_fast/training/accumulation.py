@@ -37,7 +37,8 @@ def accumulate_gradients(
     >>> model.weight.grad.shape
     torch.Size([1, 2])
     """
-    parts, objective = list(batches), Objective(criterion)
+    parts = list(batches)
+    objective = Objective(criterion)
     if not parts:
         raise ValueError("batches is empty.")
     loss, leaves = first_pass(model, objective, parts, lambda m, part: scored(m, part, objective))

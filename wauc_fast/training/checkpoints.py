@@ -97,7 +97,8 @@ def save(state: dict[str, Any], path: FilePath, model: nn.Module, world: int) ->
 
 def load(path: FilePath, model: nn.Module, world: int) -> dict[str, Any] | None:
     """None if there is no such checkpoint yet. Only the first rank needs to see a single file."""
-    given, sharded = Path(path), shards.is_sharded(model)
+    given = Path(path)
+    sharded = shards.is_sharded(model)
 
     def first() -> dict[str, Any] | None:
         if given.exists() and given.is_dir() != sharded:
@@ -121,7 +122,9 @@ def load(path: FilePath, model: nn.Module, world: int) -> dict[str, Any] | None:
 
 def _with_shards(index: dict[str, Any], path: Path, model: nn.Module, world: int) -> dict[str, Any]:
     require_keys(index, "shards", "ranks")
-    folder, ranks, rank = path / Path(index["shards"]).name, index["ranks"], own_rank(world)
+    folder = path / Path(index["shards"]).name
+    ranks = index["ranks"]
+    rank = own_rank(world)
     own = [name for _, sums in ranks[rank::world] for name in shards.damaged(folder, sums)]
     if bad := [name for each in from_every_rank(own, world) for name in each]:
         raise ValueError(f"{folder.name}/{bad[0]} is missing, or does not match its checksum")

@@ -22,7 +22,8 @@ from torch.utils.data import DataLoader, IterableDataset
 Summary = dict[str, list[float]]
 
 #: A longer array or list is only counted, since reading it would take seconds.
-LONGEST_ARRAY, LONGEST_LIST = 2**21, 2**17
+LONGEST_ARRAY = 2**21
+LONGEST_LIST = 2**17
 #: About this many values of each row are read.
 COLUMNS = 32
 #: A shorter sequence may be the fields of one batch, or a setting such as an image's size.

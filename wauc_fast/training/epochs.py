@@ -103,8 +103,11 @@ class Run:
         checkpoint_every: int | None,
         resume: bool | str,
     ) -> None:
-        self.trainer, self.loader, self.validation = trainer, loader, validation
-        self.model, self.criterion = unwrapped(trainer.model), unwrapped(trainer.criterion)
+        self.trainer = trainer
+        self.loader = loader
+        self.validation = validation
+        self.model = unwrapped(trainer.model)
+        self.criterion = unwrapped(trainer.criterion)
         self.patience = None if patience is None else as_count(patience, "patience")
         if patience is not None and validation is None:
             raise ValueError("patience needs validation batches to judge the epochs by.")
@@ -112,10 +115,12 @@ class Run:
             raise ValueError(f'resume must be "auto", True or False, but is {resume!r}.')
         if resume is True and checkpoint is None:
             raise ValueError("resume=True needs a checkpoint to resume from.")
-        self.judge, self.resume = judge, resume
+        self.judge = judge
+        self.resume = resume
         if checkpoint_every is not None and checkpoint is None:
             raise ValueError("checkpoint_every needs a checkpoint to save to.")
-        self.path, self.every = checkpoint, checkpoint_every
+        self.path = checkpoint
+        self.every = checkpoint_every
         if checkpoint_every is not None:
             as_count(checkpoint_every, "checkpoint_every")
         self.world = world_size(
@@ -198,8 +203,10 @@ class Run:
 
     def _epoch(self, fresh_batches: bool, neumann: int | None, bar: Any) -> Tally:
         loaders.set_epoch(self.loader, self.trainer.epoch)
-        outer, inner = loaders.Passes(self.loader), loaders.Passes(self.loader, endless=True)
-        tally, pending = self._caught_up(outer, inner), []
+        outer = loaders.Passes(self.loader)
+        inner = loaders.Passes(self.loader, endless=True)
+        tally = self._caught_up(outer, inner)
+        pending = []
         whole = not tally.steps
         bar.update(tally.steps)
         for batch in outer:
@@ -230,7 +237,8 @@ class Run:
         for loss in torch.stack(pending).tolist() if pending else []:
             tally.steps += 1
             if math.isfinite(loss):
-                tally.counted, tally.total = tally.counted + 1, tally.total + loss
+                tally.counted = tally.counted + 1
+                tally.total = tally.total + loss
             elif self.trainer.scaler is None:
                 raise diverged("the loss is", len(self.history) + 1)
         if pending:
@@ -252,7 +260,8 @@ class Run:
         return float(norm.full_tensor() if hasattr(norm, "full_tensor") else norm)
 
     def _finish_epoch(self, tally: Tally) -> Record:
-        trainer, loss = self.trainer, tally.total / tally.counted
+        trainer = self.trainer
+        loss = tally.total / tally.counted
         record = {"epoch": len(self.history) + 1, "loss": loss}
         set_mode(trainer.optimizer, training=False)
         if self.validation is not None and self.judge is not None:
@@ -271,7 +280,8 @@ class Run:
         return record
 
     def _validate(self, batches: Iterable[LoaderBatch], judge: Judge) -> Record:
-        objective, epoch = Objective(self.criterion), len(self.history) + 1
+        objective = Objective(self.criterion)
+        epoch = len(self.history) + 1
         with evaluating(self.model):
             parts = (scored(self.model, each, objective, self.trainer.autocast) for each in batches)
             return judge.figures(
@@ -341,7 +351,8 @@ class Run:
 
     def _caught_up(self, *streams: loaders.Passes) -> Tally:
         """Bring the loaders to where a resumed epoch was left."""
-        under_way, self.under_way = self.under_way, None
+        under_way = self.under_way
+        self.under_way = None
         if under_way is None:
             return Tally()
         for stream, place in zip(streams, under_way["places"], strict=True):

@@ -37,7 +37,8 @@ class Cuda:
     """All that a graph needs of the device."""
 
     def __init__(self, device: torch.device) -> None:
-        self.device, self.stream = device, torch.cuda.Stream(device)
+        self.device = device
+        self.stream = torch.cuda.Stream(device)
 
     @staticmethod
     def serves(device: torch.device) -> bool:

@@ -28,9 +28,11 @@ LEAST_AUC = 0.525
 #: The AUC of the training batches is taken over this many rows of each class, if there are.
 JUDGED_ROWS = 100
 #: Logits have exploded if this share of them is this large. A few outliers are not that.
-HUGE_SHARE, HUGE_LOGIT = 0.1, 200
+HUGE_SHARE = 0.1
+HUGE_LOGIT = 200
 #: A positive rate is far from the declared one at this ratio of odds, if chance cannot explain it.
-FAR_ODDS, FAR_DEVIATIONS = 3, 5
+FAR_ODDS = 3
+FAR_DEVIATIONS = 5
 #: Where a loss is 0 because the model ranks perfectly, the partial AUC is above this.
 NEARLY_PERFECT = 0.9
 
@@ -124,9 +126,11 @@ class Health:
                 "Nothing was learnt: no weight moved. Check that the learning rate is not 0, and "
                 "that the optimiser holds this model's parameters."
             )
-        area, rows = validation_auc, "validation"
+        area = validation_auc
+        rows = "validation"
         if area is None and table is not None:
-            area, rows = mean_auc(_latest(table)), "last training"
+            area = mean_auc(_latest(table))
+            rows = "last training"
         if area is not None and area < LEAST_AUC:
             self._say(
                 "Nothing was learnt",

@@ -111,7 +111,8 @@ class CostTrainer(transformers.Trainer):
 
     def get_batch_samples(self, *arguments: Any, **options: Any) -> Any:
         found = super().get_batch_samples(*arguments, **options)
-        self._parts, self._shares = list(found[0]), []
+        self._parts = list(found[0])
+        self._shares = []
         return found
 
     def compute_loss(
@@ -145,9 +146,11 @@ class CostTrainer(transformers.Trainer):
         keywords = moved(dict(inputs), self.args.device)
         if "labels" not in keywords:
             raise ValueError(f'A batch needs "labels", but has only {list(keywords)}.')
-        target, weight = keywords.pop("labels"), keywords.pop("weight", None)
+        target = keywords.pop("labels")
+        weight = keywords.pop("weight", None)
         output = model(**keywords)
-        logits, loss = logits_of(output), unwrapped(self.criterion)
+        logits = logits_of(output)
+        loss = unwrapped(self.criterion)
         logits = logits[0] if isinstance(logits, tuple) else logits
         if not isinstance(loss, Labelled) or loss.label_axis is None:
             logits = _one_logit(logits, target)
@@ -164,7 +167,8 @@ class CostTrainer(transformers.Trainer):
         return [(loss.detach() / len(parts), each) for each in torch.autograd.grad(loss, leaves)]
 
     def prediction_step(self, model: nn.Module, inputs: Any, *more: Any, **options: Any) -> Any:
-        names, self.label_names = self.label_names, ["labels"]
+        names = self.label_names
+        self.label_names = ["labels"]
         try:
             return super().prediction_step(model, inputs, *more, **options)
         finally:
@@ -272,7 +276,8 @@ class _Watcher(transformers.TrainerCallback):
         self.health.end_epoch(whole=self._whole)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        health, self.health = self.health, None
+        health = self.health
+        self.health = None
         assert health is not None
         losses = [each["train_loss"] for each in state.log_history[-1:] if "train_loss" in each]
         health.end_run(losses if health.steps else [], None)

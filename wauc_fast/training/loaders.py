@@ -77,7 +77,8 @@ class Passes:
     def __init__(self, loader: Iterable[LoaderBatch], *, endless: bool = False) -> None:
         # An endless stream runs beside the outer one, so it must not share its iterator.
         shared = endless and has_persistent_workers(loader)
-        self._loader, self._endless = with_own_workers(loader) if shared else loader, endless
+        self._loader = with_own_workers(loader) if shared else loader
+        self._endless = endless
         self._batches: Iterator[LoaderBatch] | None = None
         self._drawn: dict[str, Any] = {}
         self._passes = self._taken = 0
@@ -96,7 +97,8 @@ class Passes:
 
     def _begin(self) -> Iterator[LoaderBatch]:
         self._drawn = random_state(self._loader, torch.device("cpu"))
-        self._batches, self._taken = iter(self._loader), 0
+        self._batches = iter(self._loader)
+        self._taken = 0
         self._passes += 1
         return self._batches
 

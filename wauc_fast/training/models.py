@@ -46,10 +46,14 @@ def scored(
     model: nn.Module, batch: LoaderBatch, objective: Objective, autocast: torch.dtype | None = None
 ) -> Scored:
     """The batch's logits, target and weight, on the model's device."""
-    device, inputs, keywords, weight = device_of(model), [], {}, None
+    device = device_of(model)
+    inputs = []
+    keywords = {}
+    weight = None
     if isinstance(batch, Mapping) and "labels" in batch:
         keywords = moved(dict(batch), device)
-        target, weight = keywords.pop("labels"), keywords.pop("weight", None)
+        target = keywords.pop("labels")
+        weight = keywords.pop("weight", None)
     elif isinstance(batch, list | tuple) and len(batch) >= 2:
         *inputs, target = moved(tuple(batch), device)
         if objective.wants_tensors and isinstance(target, list | tuple) and len(target) == 2:

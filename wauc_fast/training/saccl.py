@@ -98,9 +98,13 @@ class SACCL:
         seed: int = 0,
         graph: bool = False,
     ) -> None:
-        self.model, self.criterion, self.optimizer = model, criterion, optimizer
+        self.model = model
+        self.criterion = criterion
+        self.optimizer = optimizer
         self.inner_steps = as_count(inner_steps, "inner_steps", 0)
-        self.scheduler, self.autocast, self.scaler = scheduler, autocast, scaler
+        self.scheduler = scheduler
+        self.autocast = autocast
+        self.scaler = scaler
         self.schedule_every = as_choice(schedule_every, "schedule_every", ("epoch", "step"))
         if max_grad_norm is not None:
             as_positive_number(max_grad_norm, "max_grad_norm")
@@ -108,7 +112,8 @@ class SACCL:
         #: How many epochs `fit` has finished, over all its calls.
         self.epoch = 0
         self._draws = torch.Generator().manual_seed(seed)
-        self._objective, self._graphs = Objective(criterion), Graphs() if graph else None
+        self._objective = Objective(criterion)
+        self._graphs = Graphs() if graph else None
         self._needs_closure = needs_closure(optimizer)
         if self._needs_closure and scaler is not None and scaler.is_enabled():
             raise ValueError(

@@ -17,7 +17,8 @@ from torch import Tensor, nn
 
 from wauc_fast.common.trees import mapped
 
-INDEX, PREFIX = "run.pt", "shards-"
+INDEX = "run.pt"
+PREFIX = "shards-"
 #: Starts the text that stands in `run.pt` for a sharded tensor.
 MARK = "wauc sharded tensor "
 
@@ -86,7 +87,8 @@ def joined(marked: dict[str, Any], model: nn.Module, folder: Path) -> dict[str, 
     """The way back from `split`. The number of ranks may have changed."""
     from torch.distributed import checkpoint
 
-    templates, tensors = _templates(model), {}
+    templates = _templates(model)
+    tensors = {}
 
     def empty(value: Any) -> Any:
         if not (isinstance(value, str) and value.startswith(MARK)):

@@ -72,9 +72,12 @@ def svm_pauc(
     from wauc_ref.solver import solve
 
     problem = read_problem(X, y, fpr_range, bound, pos_label)
-    (m, d), n = problem.positives.shape, len(problem.negatives)
-    losses, depths = np.cumsum(problem.loss_weights), np.cumsum(problem.feature_weights)
-    w, slack = cp.Variable(d), cp.Variable(m, nonneg=True)
+    (m, d) = problem.positives.shape
+    n = len(problem.negatives)
+    losses = np.cumsum(problem.loss_weights)
+    depths = np.cumsum(problem.feature_weights)
+    w = cp.Variable(d)
+    slack = cp.Variable(m, nonneg=True)
     s, t, top, level = (cp.Variable(size) for size in (m, n, len(depths), len(depths)))
     constraints = [s == problem.positives @ w, t == problem.negatives @ w]
     for r, (loss, depth) in enumerate(zip(losses, depths, strict=True)):

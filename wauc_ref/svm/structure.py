@@ -36,12 +36,14 @@ class Problem(NamedTuple):
 def read_problem(
     X: ArrayLike, y: ArrayLike, fpr_range: tuple[float, float], bound: str, pos_label: object
 ) -> Problem:
-    positive, features = positive_rows(y, pos_label), np.asarray(X, dtype=np.float64)
+    positive = positive_rows(y, pos_label)
+    features = np.asarray(X, dtype=np.float64)
     if features.ndim != 2 or len(features) != len(positive):
         raise ValueError(f"X must have shape ({len(positive)}, d), but has {features.shape}.")
     numbers(features.ravel(), "X")
     require_both_classes(positive)
-    m, n = int(positive.sum()), int((~positive).sum())
+    m = int(positive.sum())
+    n = int((~positive).sum())
     # As a fraction 0.07 is 7/100; as a float, 100 times it rounds up to 8 places.
     low, high = (n * Fraction(str(end)) for end in read_fpr_range(fpr_range))
     reach = high if one_of(bound, "bound", ("tight", "struct")) == "tight" else Fraction(n)
@@ -91,7 +93,9 @@ def most_violated_constraint(
     0.75
     """
     problem = read_problem(X, y, fpr_range, bound, pos_label)
-    (m, d), n, places = problem.positives.shape, len(problem.negatives), len(problem.loss_weights)
+    (m, d) = problem.positives.shape
+    n = len(problem.negatives)
+    places = len(problem.loss_weights)
     w = numbers(coef, "coef")
     if len(w) != d:
         raise ValueError(f"coef has length {len(w)}, but X has {d} columns.")
@@ -99,7 +103,8 @@ def most_violated_constraint(
         raise ValueError(f"{m} positives and {n} negatives are too many to enumerate.")
     # Entry [k, i, j] says whether ordering k puts positive i under the negative in place j.
     under = np.arange(places) < np.array(list(product(range(places + 1), repeat=m)))[..., None]
-    losses, found = under.sum(axis=1) @ problem.loss_weights / problem.pairs, []
+    losses = under.sum(axis=1) @ problem.loss_weights / problem.pairs
+    found = []
     for subset in permutations(problem.negatives, places):
         pairs = (problem.positives[:, None] - np.array(subset)) / problem.pairs
         directions = np.einsum("kij,j,ijd->kd", under, problem.feature_weights, pairs)
