@@ -17,6 +17,7 @@ from torch.utils.data import DataLoader, DistributedSampler, TensorDataset
 
 from wauc_fast import SACCL, Costs, CostSpaceLoss
 
+torch.manual_seed(0)
 on_gpu = torch.cuda.is_available()
 device = torch.device(f"cuda:{os.environ['LOCAL_RANK']}" if on_gpu else "cpu")
 if on_gpu:

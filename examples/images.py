@@ -22,8 +22,8 @@ model = nn.Sequential(
 costs = Costs.from_ratio_range(5, 20)
 criterion = CostSpaceLoss(costs, prior=0.1)
 trainer = SACCL(model, criterion, torch.optim.AdamW(model.parameters(), 3e-3))
-loaders = DataLoader(train, 64, shuffle=True), DataLoader(validation, 256)
-history = trainer.fit(loaders[0], epochs=30, validation=loaders[1], patience=5)
+loader = DataLoader(train, 64, shuffle=True)
+history = trainer.fit(loader, epochs=30, validation=DataLoader(validation, 256), patience=5)
 
 model.cpu().eval()
 (x, y) = validation[:]

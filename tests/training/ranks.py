@@ -123,8 +123,9 @@ def check_a_sharded_model(folder):
     def fitted(epochs, checkpoint=None, shard=True):
         model = network()
         loss = LOSSES["wauc"](distributed=shard)
-        for module in [model[0], model] * shard:
-            fully_shard(module, mesh=mesh)
+        if shard:
+            fully_shard(model[0], mesh=mesh)
+            fully_shard(model, mesh=mesh)
         trainer = wauc_fast.SACCL(
             model, loss, torch.optim.Adam(model.parameters(), 0.05), max_grad_norm=0.1
         )
@@ -173,6 +174,10 @@ def check_fit_and_resume(name, folder):
         )
     assert_close(*([list(record.values()) for record in each] for each in (history, expected)))
     assert_close(parameters_of(shared.model), parameters_of(alone.model))
+    # Every rank refuses, although only one has other rows.
+    other = [(X + dist.get_rank(), y) for X, y in owns]
+    with pytest.raises(ValueError, match="other data"):
+        pair(name)[1].fit(other, 4, checkpoint=f"{folder}/{name}", progress=False)
 
 
 def check_the_streaming_metric():

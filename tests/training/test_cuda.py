@@ -236,7 +236,8 @@ def test_reduce_overhead_equals_eager(make_bilevel):
     step = torch.compile(lambda x, y: loss(model(x), y), mode="reduce-overhead")
     for seed in range(6):
         X, y = (each.cuda() for each in dataset(64, seed, torch.float32).tensors)
-        model.zero_grad(), twin.zero_grad()
+        model.zero_grad()
+        twin.zero_grad()
         (step(X, y) + eager(twin(X), y)).backward()
         assert_close(gradients_of(model), gradients_of(twin), SHARP_SINGLE, floor=0)
 

@@ -214,15 +214,15 @@ def test_versions_that_shrink_an_accumulated_gradient_are_refused(tmp_path, monk
         trainer_for(tmp_path, model, LOSSES["wauc"](), None, gradient_accumulation_steps=4)
 
 
-if __name__ == "__main__":  # on two ranks
-    assert_one_step_on_the_joined_batch(sys.argv[1], LOSSES["wauc"], 2, 8, 2)
-    assert_evaluates(sys.argv[1], model_for(2), examples(21))
-    print("checked")
-    torch.distributed.destroy_process_group()  # or a rank can abort while it exits
-
-
 def test_weights_that_are_not_finite_stop_the_run(tmp_path):
     trainer = trainer_for(tmp_path, model_for(1), LOSSES["cost_space"](), examples(16))
     trainer.model.classifier.weight.data[0, 0] = torch.nan
     with pytest.raises(RuntimeError, match="the weights are not finite"):
         trainer.train()
+
+
+if __name__ == "__main__":  # on two ranks
+    assert_one_step_on_the_joined_batch(sys.argv[1], LOSSES["wauc"], 2, 8, 2)
+    assert_evaluates(sys.argv[1], model_for(2), examples(21))
+    print("checked")
+    torch.distributed.destroy_process_group()  # or a rank can abort while it exits

@@ -1,10 +1,12 @@
 """Several processes that train as one."""
 
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+
+T = TypeVar("T")
 
 
 def world_size(wanted: bool) -> int:
@@ -33,14 +35,14 @@ def summed(world: int, *parts: Any) -> tuple[Any, ...]:
     return tuple(piece.reshape(each.shape) for piece, each in zip(pieces, tensors, strict=True))
 
 
-def from_every_rank(value: Any, world: int) -> list[Any]:
+def from_every_rank(value: T, world: int) -> list[T]:
     gathered = [value] * world
     if world > 1:
         dist.all_gather_object(gathered, value)
     return gathered
 
 
-def from_first_rank(value: Any, world: int) -> Any:
+def from_first_rank(value: T, world: int) -> T:
     """Unlike a gather, it puts only one copy on each rank's device."""
     sent = [value]
     if world > 1:

@@ -96,7 +96,11 @@ def make_ball(
             raise ValueError(f"l1_ratio must lie in [0, 1], but is {l1_ratio}.")
         if 0 < l1_ratio < 1:
             return ElasticBall(l1_ratio, radius)
-        name, radius = ("l1", radius) if l1_ratio else ("l2", np.sqrt(2 * radius))
+        if l1_ratio == 0:
+            return GroupBall(np.zeros(features, int), np.sqrt(2 * radius))
+        name = "l1"
     if name == "group":
         return GroupBall(_group_of(groups, features), radius)
-    return GroupBall(np.arange(features) * (name == "l1"), radius)
+    if name == "l1":
+        return GroupBall(np.arange(features), radius)
+    return GroupBall(np.zeros(features, int), radius)

@@ -5,6 +5,7 @@ Each cut is made near the best point on the line to the reduced problem's soluti
 Scores are linear along that line, so the search never touches X.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -84,6 +85,14 @@ class Bundle:
             support = np.delete(support, np.argmin(room))
 
 
+def _objective_along(
+    oracle: Oracle, C: float, start: Floats, scores: Floats, step: Floats, change: Floats, t: float
+) -> float:
+    """At `start + t * step`, where the rows' scores are `scores + t * change`."""
+    w = start + t * step
+    return float(w @ w / 2) + C * oracle.value(scores + t * change)
+
+
 def cutting_plane(oracle: Oracle, C: float, tol: float, max_iter: int) -> Solution:
     rows, features = oracle.X.shape
     bundle = Bundle(features, C)
@@ -102,13 +111,7 @@ def cutting_plane(oracle: Oracle, C: float, tol: float, max_iter: int) -> Soluti
         lower_bound = max(lower_bound, dual)
         step = target - best
         change = oracle.scores(target) - best_scores
-
-        def along(
-            t: float, start: tuple = (best, best_scores), way: tuple = (step, change)
-        ) -> float:
-            w, scores = (a + t * b for a, b in zip(start, way, strict=True))
-            return float(w @ w / 2) + C * oracle.value(scores)
-
+        along = partial(_objective_along, oracle, C, best, best_scores, step, change)
         found = minimize_scalar(along, bounds=(0, 1), method="bounded", options=LINE_SEARCH)
         objective, t = min((objective, 0), (found.fun, found.x), (along(1), 1))
         best = best + t * step

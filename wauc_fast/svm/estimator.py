@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from wauc_fast.common.arguments import as_choice, as_count, as_fpr_range, as_positive_number
@@ -169,7 +170,7 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
                 state["fitted_range_"] = as_fpr_range(state["fpr_range"])
         super().__setstate__(state)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         tags.input_tags.sparse = True

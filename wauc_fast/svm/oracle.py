@@ -30,14 +30,15 @@ class Oracle:
         self.negatives = np.flatnonzero(~positive)
         n = len(self.negatives)
         # In floating point 100 * 0.07 is a little over 7, which would take in an eighth negative.
+        #: The range, in numbers of negatives.
         self.low, self.high = (float(f"{n * end:.15g}") for end in fpr_range)
+        #: How many of the highest negatives the bound looks at.
         self.reach = self.high if bound == "tight" else n
         self.places = math.ceil(self.reach)
         self.feature_weights = np.minimum(self.reach - np.arange(self.places), 1)
         self.pairs = len(self.positives) * (self.high - self.low)
-        rows = (
-            X.shape[0] if sparse.issparse(X) or X.dtype == np.float64 else BLOCK // X.shape[1] + 1
-        )
+        is_float32 = not sparse.issparse(X) and X.dtype != np.float64
+        rows = BLOCK // X.shape[1] + 1 if is_float32 else X.shape[0]
         self._blocks = [slice(start, start + rows) for start in range(0, X.shape[0], rows)]
 
     def scores(self, w: Floats) -> Floats:
@@ -46,11 +47,13 @@ class Oracle:
         return np.concatenate([self.X[block] @ w for block in self._blocks])
 
     def value(self, scores: Floats) -> float:
+        """S at these scores of the rows."""
         s = np.sort(scores[self.positives])
         top = np.sort(np.partition(scores[self.negatives], -self.places)[-self.places :])
         return float(self._gain(self._depths(s, top), s, top).sum() / self.pairs)
 
     def cut(self, scores: Floats) -> Cut:
+        """The tangent of S at these scores. A positive's depth counts the negatives above it."""
         s = scores[self.positives]
         t = scores[self.negatives]
         top = np.argpartition(t, -self.places)[-self.places :]
@@ -84,8 +87,11 @@ class Oracle:
         after = self.reach > self.high
         end = max(start, math.floor(self.high)) if after else self.places
         depth = (self.places - np.searchsorted(top, s - 1, "right")).clip(start, end)
-        stretches = [(0, math.floor(self.low))] * (start > 0)
-        stretches += [(math.ceil(self.high), self.places)] * after
+        stretches = []
+        if start > 0:
+            stretches.append((0, math.floor(self.low)))
+        if after:
+            stretches.append((math.ceil(self.high), self.places))
         if stretches:
             above = self.places - np.searchsorted(top, s, "right")
             for other in (above.clip(*stretch) for stretch in stretches):

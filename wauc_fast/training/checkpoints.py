@@ -4,7 +4,7 @@ import uuid
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -15,6 +15,8 @@ from wauc_fast.common.atomic import FilePath, atomic_write
 from wauc_fast.common.ranks import from_every_rank, from_first_rank, own_rank
 from wauc_fast.common.trees import mapped
 from wauc_fast.training import shards
+
+T = TypeVar("T")
 
 FORMAT = 2
 #: MS-DOS's bit for a directory, in a ZIP entry's attributes.
@@ -131,7 +133,7 @@ def _with_shards(index: dict[str, Any], path: Path, model: nn.Module, world: int
     return shards.joined(ranks[rank % len(ranks)][0], model, folder)
 
 
-def _on_first_rank(work: Callable[[], Any], world: int) -> Any:
+def _on_first_rank(work: Callable[[], T], world: int) -> T:
     """Every rank waits for it, and gets its result or its error."""
     found: Any = None
     if own_rank(world) == 0:

@@ -237,8 +237,8 @@ class Run:
         for loss in torch.stack(pending).tolist() if pending else []:
             tally.steps += 1
             if math.isfinite(loss):
-                tally.counted = tally.counted + 1
-                tally.total = tally.total + loss
+                tally.counted += 1
+                tally.total += loss
             elif self.trainer.scaler is None:
                 raise diverged("the loss is", len(self.history) + 1)
         if pending:

@@ -28,7 +28,7 @@ from wauc_fast.training.validation import Judge
 try:
     import transformers
     from packaging.version import Version
-    from transformers.trainer_utils import get_last_checkpoint
+    from transformers.trainer_utils import EvalLoopOutput, TrainOutput, get_last_checkpoint
 except ImportError as error:
     raise ImportError(
         "CostTrainer needs Transformers: pip install transformers accelerate"
@@ -102,14 +102,17 @@ class CostTrainer(transformers.Trainer):
         options["compute_loss_func"] = criterion
         super().__init__(model, args, *more, **options)
         self.label_names = ["labels", "weight"]  # so that both columns are kept
+        #: The batches of an accumulated step, until its first pass has read them.
         self._parts: list[Any] = []
+        #: What that pass found for each: its share of the loss, and its logits' gradient.
         self._shares: list[tuple[Tensor, Tensor]] = []
+        #: The rows so far, while an evaluation runs.
         self._tables: list[Tensor] | None = None
         self._first_state = copy.deepcopy(loss.state_dict())
         self._watcher = _Watcher(loss)
         self.add_callback(self._watcher)
 
-    def get_batch_samples(self, *arguments: Any, **options: Any) -> Any:
+    def get_batch_samples(self, *arguments: Any, **options: Any) -> tuple[list[Any], Any]:
         found = super().get_batch_samples(*arguments, **options)
         self._parts = list(found[0])
         self._shares = []
@@ -121,7 +124,7 @@ class CostTrainer(transformers.Trainer):
         inputs: Any,
         return_outputs: bool = False,
         num_items_in_batch: Any = None,
-    ) -> Any:
+    ) -> Tensor | tuple[Tensor, Any]:
         if self._objective.criterion is not self.criterion:
             self._objective = Objective(self.criterion)
         self.criterion.train(model.training)
@@ -166,7 +169,9 @@ class CostTrainer(transformers.Trainer):
         )
         return [(loss.detach() / len(parts), each) for each in torch.autograd.grad(loss, leaves)]
 
-    def prediction_step(self, model: nn.Module, inputs: Any, *more: Any, **options: Any) -> Any:
+    def prediction_step(
+        self, model: nn.Module, inputs: Any, *more: Any, **options: Any
+    ) -> tuple[Any, Any, Any]:
         names = self.label_names
         self.label_names = ["labels"]
         try:
@@ -186,7 +191,7 @@ class CostTrainer(transformers.Trainer):
         examples = [each.clone() for each in table.chunk(len(batch.logits))]
         self._tables += self.accelerator.gather_for_metrics(examples, use_gather_object=True)
 
-    def evaluation_loop(self, *arguments: Any, **options: Any) -> Any:
+    def evaluation_loop(self, *arguments: Any, **options: Any) -> EvalLoopOutput:
         tables: list[Tensor] = []
         self._tables = tables
         try:
@@ -226,7 +231,7 @@ class CostTrainer(transformers.Trainer):
             path = Path(output_dir or str(self.args.output_dir), STATE_FILE)
             checkpoints.write(unwrapped(self.criterion).state_dict(), path)
 
-    def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> Any:
+    def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> TrainOutput:
         if self.model_init is not None:  # a new model, as in each trial of a search
             unwrapped(self.criterion).load_state_dict(self._first_state)
         folder = resume_from_checkpoint
@@ -289,7 +294,9 @@ def _shrinks_the_gradient() -> bool:
 
 def _one_logit(logits: Tensor, target: Tensor) -> Tensor:
     """The log-odds of class 1, from a head with one output or two."""
-    for axis in (-1, 1) if logits.ndim > 1 and logits.shape != target.shape else ():
+    if logits.ndim <= 1 or logits.shape == target.shape:
+        return logits
+    for axis in -1, 1:
         if logits.shape[axis] <= 2 and logits.select(axis, 0).shape == target.shape:
             return logits.squeeze(axis) if logits.shape[axis] == 1 else log_odds_of(logits, axis)
     return logits

@@ -15,11 +15,11 @@ from wauc_fast.training.models import LoaderBatch
 
 def _samplers(owner: Any) -> list[Any]:
     """The loader, its samplers, and those that they wrap."""
-    inner = (getattr(owner, name, None) for name in ("sampler", "batch_sampler"))
-    return [
-        owner,
-        *(each for sampler in inner if sampler is not None for each in _samplers(sampler)),
-    ]
+    found = [owner]
+    for name in "sampler", "batch_sampler":
+        if (sampler := getattr(owner, name, None)) is not None:
+            found += _samplers(sampler)
+    return found
 
 
 def length(loader: Any) -> int:
@@ -32,7 +32,9 @@ def length(loader: Any) -> int:
 
 def set_epoch(loader: Iterable[LoaderBatch], epoch: int) -> None:
     dataset: Any = getattr(loader, "dataset", None)  # an iterable one is its own sampler
-    owners = [*_samplers(loader), *[dataset] * isinstance(dataset, IterableDataset)]
+    owners = _samplers(loader)
+    if isinstance(dataset, IterableDataset):
+        owners.append(dataset)
     for each in {id(each): each for each in owners}.values():
         if hasattr(each, "set_epoch"):
             each.set_epoch(epoch)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence, Sized
 from copy import deepcopy
 from dataclasses import is_dataclass, replace
 from itertools import islice
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -340,9 +340,9 @@ class SACCL:
             if self.watched is not None:
                 self.watched.unclipped_norm = norm
 
-    def _descend(self, gradient: Callable[[], Any]) -> Any:
+    def _descend(self, gradient: Callable[[], Any]) -> Tensor:
         if self._needs_closure:
-            return self.optimizer.step(gradient)
+            return cast(Tensor, self.optimizer.step(gradient))
         loss = gradient()
         if self.scaler is None:
             self.optimizer.step()

@@ -8,6 +8,7 @@ leaves the earlier checkpoint whole.
 import shutil
 import sys
 import zlib
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +39,7 @@ def split(state: dict[str, Any], model: nn.Module) -> tuple[dict[str, Any], dict
     """The state with a mark in place of each sharded tensor, and those tensors by their marks."""
     from torch.distributed.tensor import DTensor
 
-    def layout(tensor: Any) -> Any:
+    def layout(tensor: DTensor) -> Hashable:
         return tensor.shape, tensor.placements, tensor.device_mesh
 
     named = {layout(each): name for name, each in _templates(model).items()}

@@ -108,7 +108,7 @@ def _cost_of_a_label(costs: Any, prior: Any, labels: int | None) -> LabelMetric:
         costs_or_law(law)  # refuse bad costs now, not an epoch later
     priors: Any = [None] if prior is None else rates_by_label(prior, "prior", labels)
 
-    def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Any:
+    def cost(label: int, positive: Tensor, scores: Tensor, weight: Tensor | None) -> Tensor:
         law = laws[label % len(laws)]  # one may serve every label
         rate = priors[label % len(priors)]
         return cost_under_law(positive, scores, law, prior=rate, sample_weight=weight)
