@@ -1,5 +1,7 @@
 import os
+import random
 
+import numpy as np
 import pytest
 import torch
 
@@ -25,6 +27,14 @@ settings.load_profile(os.environ.get("WAUC_PROFILE", "quick"))
 # The tests run in several processes, on arrays too small to share between threads.
 torch.set_num_threads(1)
 threadpool_limits(1)
+
+
+@pytest.fixture(autouse=True)
+def seeded():
+    """A draw from a global generator is the same in every run, whichever tests came before."""
+    random.seed(0)
+    np.random.seed(0)
+    torch.default_generator.manual_seed(0)
 
 
 @pytest.fixture(params=[wauc_ref, wauc_fast], ids=["ref", "fast"], scope="session")

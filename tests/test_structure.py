@@ -40,6 +40,12 @@ def test_the_packages_are_independent(folder):
     assert offenders == EXCEPTIONS[folder]
 
 
+def test_no_test_file_is_imported():
+    imported = {name for path in (ROOT / "tests").rglob("*.py") for name in imports(path)}
+    assert "tests.samples" in imported
+    assert [name for name in imported if name.startswith("tests.") and ".test_" in name] == []
+
+
 def test_the_adapters_load_no_library_until_it_is_asked_for():
     assert not {"wauc_fast"} & {name.split(".")[0] for name in imports(ROOT / ADAPTERS)}
     script = "import sys, wauc_ref.cli\nassert not {'torch', 'sklearn'} & set(sys.modules)"

@@ -1,8 +1,18 @@
+from functools import partial
+
 import pytest
 
 from tests.backends import KERNEL_DEVICE
+from tests.small_models import LOSSES
 from wauc_fast import CostSpaceLoss, WAUCLoss
 from wauc_fast.losses.fused import backend
+
+
+@pytest.fixture(params=[*LOSSES, "tight"])
+def make_loss(request):
+    if request.param == "tight":
+        return partial(LOSSES["partial_auc"], surrogate="tight")
+    return LOSSES[request.param]
 
 
 @pytest.fixture(params=[CostSpaceLoss, WAUCLoss])

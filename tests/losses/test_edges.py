@@ -11,10 +11,11 @@ import torch.distributed as dist
 from scipy.special import expit, logit
 
 from tests.backends import needs_triton, placed, stepped
+from tests.losses.cases import Hinges, SmoothedCost
 from tests.samples import binormal
 from tests.small_models import BILEVEL, LOSSES, state_of, tensors, value_and_gradient
-from tests.tolerances import FINITE_DIFFERENCE, SHARP, SINGLE, assert_close, binning
-from wauc_fast import Costs, CostSpaceLoss, Penalized, Sigmoid, Softplus, WAUCLoss
+from tests.tolerances import FINITE_DIFFERENCE, GRID, SHARP, SINGLE, assert_close, binning
+from wauc_fast import Costs, CostSpaceLoss, Penalized, Sigmoid, Softplus, ThresholdLoss, WAUCLoss
 from wauc_fast.common.batches import as_batch
 from wauc_fast.losses.cost_space_tables import MARGIN, bins_around, price_groups
 from wauc_fast.losses.fused import backend
@@ -221,19 +222,47 @@ def on_two_ranks(monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("name", LOSSES)
-def test_two_ranks_train_as_one_batch_and_evaluate_alone(name, on_two_ranks):
+def test_two_ranks_train_as_one_batch_and_evaluate_alone(make_loss, on_two_ranks):
     parts = slice(None, 20), slice(20, None)
 
     def step(rank, training=True):
-        return stepped(LOSSES[name]().train(training), Z[parts[rank]], Y[parts[rank]])
+        return stepped(make_loss().train(training), Z[parts[rank]], Y[parts[rank]])
 
-    value, gradient = stepped(LOSSES[name](), Z, Y)
+    value, gradient = stepped(make_loss(), Z, Y)
     for part, found in zip(parts, on_two_ranks(step), strict=True):
         assert_close(found[0], value)
         assert_close(found[1] / 2, gradient[part], SHARP, floor=0)  # the ranks are then averaged
     for rank, found in enumerate(on_two_ranks(lambda rank: step(rank, training=False))):
         assert found[0] == step(rank, training=False)[0]
+
+
+@pytest.mark.parametrize("target", [Y, 0 * Y], ids=["both classes", "one class"])
+@pytest.mark.parametrize("split", [0, 20])
+def test_two_ranks_on_the_grid_with_rows_past_the_kink(on_two_ranks, target, split):
+    z = 4 * Z + 2
+    parts = slice(None, split), slice(split, None)
+
+    def step(rank):
+        loss = WAUCLoss([0.4, 0.9], 0.3)
+        loss.thresholds.fill_(0.1)
+        own = z[parts[rank]].astype("float32"), target[parts[rank]]
+        return value_and_gradient(loss, *own)
+
+    alone = WAUCLoss([0.4, 0.9], 0.3)
+    alone.thresholds.fill_(0.1)
+    value, gradient = value_and_gradient(alone, z, target)
+    values, gradients = zip(*on_two_ranks(step), strict=True)
+    assert_close(values, [value] * 2, GRID)
+    assert_close(torch.cat(gradients) / 2, gradient, GRID, floor=0)
+
+
+def test_two_ranks_give_a_users_problem_the_joined_batch(on_two_ranks):
+    def step(rows):
+        loss = ThresholdLoss(0.7, 0.3, inner=Hinges(), outer=SmoothedCost())
+        return stepped(loss, Z[rows], Y[rows])[1]
+
+    found = on_two_ranks(lambda rank: step([slice(20), slice(20, None)][rank]))
+    assert_close(torch.cat(found) / 2, step(slice(None)), floor=0)
 
 
 @pytest.mark.parametrize(("cost", "bound", "inside"), [(0.95, 0.0, 0.001), (0.1, 1.0, 0.999)])

@@ -5,6 +5,7 @@ import io
 import pickle
 import pickletools
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -148,3 +149,19 @@ def test_other_codes_in_the_target_are_refused(make_loss, batches):
     for _ in range(2):  # a caught error must not let the same batch through
         with pytest.raises(ValueError, match="target has the values"):
             loss(torch.zeros(4), last)
+
+
+def test_a_gpus_first_batch_is_looked_at_once_its_copy_has_arrived(monkeypatch):
+    """Against a stand-in for CUDA's stream and event."""
+    cuda = mock.Mock(**{"is_current_stream_capturing.return_value": False})
+    arrived = cuda.current_stream.return_value.record_event.return_value.query
+    monkeypatch.setattr(torch, "cuda", cuda)
+    monkeypatch.setattr(torch.Tensor, "is_cpu", False)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True)
+    loss = PartialAUCLoss((0, 0.5))
+    arrived.return_value = False
+    for target in [0, 1, 255], [0, 1, 0]:
+        loss(torch.zeros(3), torch.tensor(target))
+    arrived.return_value = True
+    with pytest.raises(ValueError, match="target has the values 0, 1, 255"):
+        loss(torch.zeros(3), torch.tensor([0, 1, 0]))
