@@ -73,7 +73,9 @@ SENSIBLE = re.compile(
     r"|NumberReplacer|RemoveDecorator|ZeroIterationForLoop|ExceptionReplacer"
 )
 FORK = multiprocessing.get_context("fork")
-CPU_SECONDS, WALL_SECONDS, MEMORY = 40, 300, 6 * 2**30
+CPU_SECONDS = 40
+WALL_SECONDS = 300
+MEMORY = 6 * 2**30
 
 #: Of a mutant: the check of the "kit" and of the "tests" that it failed, and those it has "tried".
 Row = dict[str, Any]
@@ -102,17 +104,20 @@ def draw(count: int, seed: int) -> tuple[list[Mutant], int]:
     from cosmic_ray.ast import ast_nodes, get_ast
     from cosmic_ray.operators.provider import OperatorProvider
 
-    provider, places = OperatorProvider(), defaultdict(list)
+    provider = OperatorProvider()
+    places = defaultdict(list)
     for path in sorted(path for folder in FOLDERS for path in Path(folder).glob("*.py")):
         source = path.read_text()
-        nodes, hints = list(ast_nodes(get_ast(source))), list(_annotations(source))
+        nodes = list(ast_nodes(get_ast(source)))
+        hints = list(_annotations(source))
         for name in filter(SENSIBLE.fullmatch, provider):
             operator = provider[name]()
             starts = (start for node in nodes for start, _ in operator.mutation_positions(node))
             for occurrence, start in enumerate(starts):
                 if not any(first <= start < last for first, last in hints):
                     places[path, start].append(Mutant(str(path), *start, name, occurrence))
-    rng, order = random.Random(seed), sorted(places)
+    rng = random.Random(seed)
+    order = sorted(places)
     rng.shuffle(order)
     drawn = (rng.choice(places[place]) for place in order)
     return list(islice(filter(_is_python, drawn), count)), len(order)
@@ -135,7 +140,8 @@ def mutated(mutant: Mutant) -> str:
 
 def plant(mutant: Mutant) -> None:
     """From here on, this process imports the mutant in place of its file."""
-    target, load = str(Path(mutant.path).resolve()), SourceFileLoader.get_code
+    target = str(Path(mutant.path).resolve())
+    load = SourceFileLoader.get_code
     code = compile(mutated(mutant), target, "exec")
     SourceFileLoader.get_code = lambda self, name: code if self.path == target else load(self, name)
 
@@ -191,7 +197,9 @@ def reaching(mutant: Mutant, checks: Checks) -> list[str]:
 
 def affordable(names: list[str], checks: Checks, seconds: float) -> list[str]:
     """The cheap checks that fit the time. A test's nth case counts as n times dearer."""
-    seen, turn, chosen = Counter(), {}, []
+    seen = Counter()
+    turn = {}
+    chosen = []
     for name in names:
         function = re.split(r"[-\[]", name)[0]
         turn[name] = seen[function] = seen[function] + 1
@@ -224,7 +232,8 @@ def surveyed(kind: str) -> Checks:
 
 def tried(mutant: Mutant, row: Row, kind: str, seconds: float) -> Row:
     """The mutant's row after up to `seconds` of checks, counting those that it has passed."""
-    checks, passed = surveyed(kind), set(row["tried"])
+    checks = surveyed(kind)
+    passed = set(row["tried"])
     names = affordable(reaching(mutant, checks), checks, seconds)
     names = [name for name in names if name not in passed]
     work = partial(first_failing_case, checks) if kind == "kit" else first_failing_test
@@ -259,7 +268,8 @@ def report(rows: dict[Mutant, Row], title: str) -> None:
     print(f"\n{title}\n{'':<40}mutants   kit tests")
     for part in *sorted({mutant.path for mutant in rows}), *FOLDERS, "wauc_fast":
         own = [row for mutant, row in rows.items() if mutant.path.startswith(part)]
-        by_kit, missed = sum(bool(row["kit"]) for row in own), sum(map(survived, own))
+        by_kit = sum(bool(row["kit"]) for row in own)
+        missed = sum(map(survived, own))
         print(f"{part:<40}{len(own):>7}{by_kit:>6}{len(own) - missed:>6}")
     ways = Counter(row["kit"] or row["tests"] for row in rows.values())
     print(f"Of these, {ways['import']} fail on import, and {ways['no answer']} hang or die.")
@@ -279,7 +289,8 @@ def main() -> None:
     parser.add_argument("--results", type=Path, default=Path("results"), help="where to keep it")
     options = parser.parse_args()
     enter_copy(options.results / "mutation", options.revision)
-    kit, tests = surveyed("kit"), surveyed("tests")
+    kit = surveyed("kit")
+    tests = surveyed("tests")
     mutants, places = draw(options.mutants, options.seed)
     log = Path("mutants.json")
     saved = json.loads(log.read_text()) if log.exists() else {}

@@ -22,7 +22,9 @@ Checks = dict[str, dict[str, Any]]
 @contextmanager
 def traced() -> Iterator[dict[str, Any]]:
     """Afterwards it holds the CPU seconds of the block, and the lines of FOLDERS that it ran."""
-    root, lines, found = f"{Path.cwd()}/", defaultdict(set), {}
+    root = f"{Path.cwd()}/"
+    lines = defaultdict(set)
+    found = {}
     inside = tuple(root + folder for folder in FOLDERS)
 
     def on_line(frame: Any, *_: Any) -> Any:
@@ -88,7 +90,10 @@ class Session:
     """A pytest plugin. It runs the `chosen` tests in order; without them it surveys every test."""
 
     def __init__(self, chosen: list[str] | None = None) -> None:
-        self.chosen, self.checks, self.failed, self.left_out = chosen, {}, [], set()
+        self.chosen = chosen
+        self.checks = {}
+        self.failed = []
+        self.left_out = set()
 
     def run(self, *arguments: str) -> "Session":
         import pytest

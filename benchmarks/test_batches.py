@@ -18,7 +18,8 @@ EACH = pytest.mark.parametrize("loss", LOSSES)
 
 
 def step_of(criterion, *shape, masked=False, weighted=False):
-    logits, target = torch.randn(shape, requires_grad=True), (torch.rand(shape) < 0.05).float()
+    logits = torch.randn(shape, requires_grad=True)
+    target = (torch.rand(shape) < 0.05).float()
     target = target.masked_fill(torch.rand(shape) < 0.2 * masked, -100)
     weight = torch.rand(shape) if weighted else None
 
@@ -68,7 +69,8 @@ def test_the_defaults_memory_on_a_device_with_no_kernels(benchmark, note, weight
 
 @EACH
 def test_fourteen_labels(race, loss):
-    many, one = step_of(LOSSES[loss]([0.05] * 14), 256, 14), step_of(LOSSES[loss](0.05), 256 * 14)
+    many = step_of(LOSSES[loss]([0.05] * 14), 256, 14)
+    one = step_of(LOSSES[loss](0.05), 256 * 14)
     race(many, one, "one label of as many elements", 3, rounds=40)
 
 

@@ -46,7 +46,8 @@ def labelled(rows):
 
 def steps_of(name, loss, graph=False):
     if name == "resnet18":
-        model, x = resnet18(1), torch.randn(sized(256), 3, 32, 32)
+        model = resnet18(1)
+        x = torch.randn(sized(256), 3, 32, 32)
     else:
         model, x = model_and_input(name, sized(4096))
     batch = x.to(DEVICE), labelled(len(x))[1].float()[:, None]
@@ -65,7 +66,9 @@ def test_step(race, model, eager_target, loss, graph):
 
 def backward_of(criterion, rows):
     logits, y = labelled(rows)
-    leaf, target, loss = logits.requires_grad_(), y.float(), criterion.to(DEVICE)
+    leaf = logits.requires_grad_()
+    target = y.float()
+    loss = criterion.to(DEVICE)
     return lambda: torch.autograd.grad(loss(leaf, target), leaf)
 
 
@@ -79,7 +82,8 @@ def test_sixteen_million_pixels(race):
 def test_three_inner_steps(race, backend, rows):
     loss = wauc_fast.WAUCLoss(COSTS, 0.05, backend=backend).to(DEVICE)
     logits, y = labelled(rows)
-    leaf, bce = logits.requires_grad_(), backward_of(nn.BCEWithLogitsLoss(), rows)
+    leaf = logits.requires_grad_()
+    bce = backward_of(nn.BCEWithLogitsLoss(), rows)
     ours = finished(lambda: torch.autograd.grad(loss.stepped_loss(leaf, y, steps=3), leaf), 5)
     race(ours, finished(bce, 5), "BCEWithLogitsLoss", rounds=sized(15))
 

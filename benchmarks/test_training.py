@@ -44,7 +44,8 @@ def model_and_input(name, rows):
 
 def step_of(name, loss, rows=256, saccl=False):
     model, x = model_and_input(name, rows)
-    y, criterion = (torch.rand(rows, 1) < 0.05).float(), LOSSES[loss]()
+    y = (torch.rand(rows, 1) < 0.05).float()
+    criterion = LOSSES[loss]()
     optimizer = torch.optim.Adam(model.parameters(), 1e-6)
     trainer = wauc_fast.SACCL(model, criterion, optimizer)
 
@@ -69,7 +70,8 @@ def test_step(race, model, loop, loss):
 
 @OURS
 def test_ten_times_the_batch(race, note, loss):
-    large, small = step_of("line", loss, 40960), step_of("line", loss, 4096)
+    large = step_of("line", loss, 40960)
+    small = step_of("line", loss, 4096)
     race(large, small, "the time", 10)
     note(peak_tensor_bytes(large) / peak_tensor_bytes(small), "x the memory", 10)
 

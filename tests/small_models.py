@@ -72,7 +72,8 @@ def labelled_batch(rows=64, seed=0):
     generator = torch.Generator().manual_seed(seed)
     X, noise, weight = torch.randn(3, rows, 3, generator=generator, dtype=torch.float64)
     y = (X + noise > 0.7).double()
-    y[::5, 0], y[2::7, 2] = torch.nan, -100
+    y[::5, 0] = torch.nan
+    y[2::7, 2] = -100
     return X, y, weight.abs()
 
 

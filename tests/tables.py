@@ -27,8 +27,10 @@ class Loans(NamedTuple):
 
 def loans(rows, seed):
     rng = np.random.default_rng(seed)
-    income, age = rng.normal(50_000, 10_000, rows).round(), rng.uniform(20, 80, rows).round(1)
-    region, hidden = rng.choice(["north", "south", "Zürich"], rows), rng.random(rows) < 0.1
+    income = rng.normal(50_000, 10_000, rows).round()
+    age = rng.uniform(20, 80, rows).round(1)
+    region = rng.choice(["north", "south", "Zürich"], rows)
+    hidden = rng.random(rows) < 0.1
     logits = np.where(hidden, 1.5, (50_000 - income) / 8000) + (region == "south") - 4.5
     logits += ((age - 50) / 17) ** 2
     X = pd.DataFrame({"income": np.where(hidden, np.nan, income), "age": age, "region": region})

@@ -143,7 +143,8 @@ def breaks(released, present):
     def kept(old, new):  # a required parameter may gain a default
         return old in (new, new.partition("=")[0])
 
-    (old_order, old_named), (order, named) = parts(released), parts(present)
+    old_order, old_named = parts(released)
+    order, named = parts(present)
     added = set(present) - set(released)
     for each in old_named:
         if not any(kept(each, new) for new in order + named):
@@ -174,10 +175,8 @@ def test_what_counts_as_compatible(present, fine):
 
 
 def test_every_released_call_still_works():
-    released, present = (
-        json.loads((ROOT / "tests/stored/signatures.json").read_text()),
-        signatures(),
-    )
+    released = json.loads((ROOT / "tests/stored/signatures.json").read_text())
+    present = signatures()
     assert released.keys() <= present.keys()
     found = [(name, why) for name in released for why in breaks(released[name], present[name])]
     assert [(name, why) for name, why in found if not has_an_upgrade_step(name, why)] == []

@@ -16,7 +16,8 @@ class Work(TorchDispatchMode):
     def __init__(self):
         super().__init__()
         #: Operations by name, leaving out views; and the bytes of their results.
-        self.names, self.bytes = Counter(), 0
+        self.names = Counter()
+        self.bytes = 0
         #: Elements that were sorted, and elements that were scattered with a reduction.
         self.sorted = self.scattered = 0
 
@@ -25,11 +26,10 @@ class Work(TorchDispatchMode):
         return sum(count for name, count in self.names.items() if "empty" not in name)
 
     def __torch_dispatch__(self, function, types, arguments=(), options=None):
-        result, name = function(*arguments, **(options or {})), function.overloadpacket.__name__
-        made, given = (
-            tensors_in(list(result) if isinstance(result, tuple) else result),
-            tensors_in(arguments),
-        )
+        result = function(*arguments, **(options or {}))
+        name = function.overloadpacket.__name__
+        made = tensors_in(list(result) if isinstance(result, tuple) else result)
+        given = tensors_in(arguments)
         if function.is_view:
             return result
         self.names[name] += 1

@@ -27,7 +27,9 @@ def short(monkeypatch):
 def test_every_model_beats_the_trivial_rule_and_the_oracle_agrees(
     short, tmp_path, monkeypatch, capsys
 ):
-    monkeypatch.delattr("wauc_fast.losses.threshold.loss.DenseSample")  # so every step is on the grid
+    monkeypatch.delattr(
+        "wauc_fast.losses.threshold.loss.DenseSample"
+    )  # so every step is on the grid
     assert main(["demo", "--picture", str(tmp_path / "curves.png")]) == 0
     check(capsys.readouterr().out, tmp_path / "curves.png")
 

@@ -43,7 +43,8 @@ def compile_in_place_of_launching(chip):
         get_current_target=lambda: GPUTarget("cuda", chip, 32),
     )
     triton.runtime.driver.set_active(driver)
-    launch, compiled = JITFunction.run, {}
+    launch = JITFunction.run
+    compiled = {}
 
     def run(self, *arguments, grid, warmup, **options):
         assert "enable_fp_fusion" in options  # or Triton 3.9 warns
@@ -57,7 +58,8 @@ def compile_in_place_of_launching(chip):
 
 def use_every_kernel():
     """Each branch on a constant is taken both ways, in a small batch and in a large one."""
-    costs, options = [0.5, 0.8, 0.9], {"backend": "triton"}
+    costs = [0.5, 0.8, 0.9]
+    options = {"backend": "triton"}
     plain = [
         wauc_fast.CostSpaceLoss(costs, 0.1, **options),
         wauc_fast.WAUCLoss(costs, 0.1, **options),

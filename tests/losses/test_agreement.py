@@ -101,7 +101,8 @@ def test_cost_space_loss_at_its_defaults(batch, costs, prior, sampling_prior, le
     value, gradient = value_and_gradient(criterion, z, y)
     state = problem.initial_state()
     if learned:
-        seen, exact = criterion.histograms, problem.inner_solution(z, y).state
+        seen = criterion.histograms
+        exact = problem.inner_solution(z, y).state
         fpr, tpr = (seen @ criterion._tables.flagged / seen.sum(1, keepdim=True)).numpy()
         rates = [exact.misses / exact.positives, exact.alarms / exact.negatives]
         assert_close([1 - tpr, fpr], rates, binning())
@@ -137,12 +138,14 @@ def replay(problem, criterion, seed, inner_step_size, series=lambda package, dep
     """Twenty steps in each package, on the same batches: how far each went, and the last state."""
     rng = np.random.default_rng(seed)
     state = wauc_ref.SACCLState(rng.normal(size=4) / 2, problem.initial_state())
-    start, model = state.parameters, linear_model(state.parameters)
+    start = state.parameters
+    model = linear_model(state.parameters)
     optimizer = torch.optim.SGD(model.parameters(), lr=0.1, weight_decay=0.01)
     trainer = wauc_fast.SACCL(model, criterion, optimizer, inner_steps=2)
     for _ in range(20):
         outer, *rest = (linear_task(16, int(each)) for each in rng.integers(2**31, size=6))
-        reuse, depth = rng.random() < 0.3, int(rng.integers(4))
+        reuse = rng.random() < 0.3
+        depth = int(rng.integers(4))
         state = wauc_ref.saccl_step(
             problem,
             wauc_ref.LinearModel(weight_decay=0.01),
@@ -194,6 +197,7 @@ def test_twenty_steps_of_the_cost_space_problem(options, tolerance, seed, costs)
 def test_twenty_steps_show_a_learning_rate_that_is_a_tenth_off(monkeypatch):
     sgd = torch.optim.SGD
     monkeypatch.setattr(torch.optim, "SGD", lambda *a, lr, **k: sgd(*a, lr=1.1 * lr, **k))
-    problem, criterion = wauc_ref.CostSpaceProblem(0.7, 0.3), wauc_fast.CostSpaceLoss(0.7, 0.3)
+    problem = wauc_ref.CostSpaceProblem(0.7, 0.3)
+    criterion = wauc_fast.CostSpaceLoss(0.7, 0.3)
     with pytest.raises(AssertionError, match="Not equal"):
         assert_close(*replay(problem, criterion, 0, 16 * 0.3 / 200)[:2], binning(), floor=0)

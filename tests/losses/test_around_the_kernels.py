@@ -44,7 +44,8 @@ def test_each_variant_is_checked_before_its_first_use(with_kernels, as_if_nvidia
         return right(batch._replace(weight=None), *rest)
 
     monkeypatch.setattr(launch, "_launch", wrong_with_weights)
-    loss, weight = with_kernels(backend="auto").to(KERNEL_DEVICE), torch.arange(64) % 3
+    loss = with_kernels(backend="auto").to(KERNEL_DEVICE)
+    weight = torch.arange(64) % 3
     with pytest.warns(RuntimeWarning, match="gave wrong answers"):
         value = loss(*placed("triton", Z, Y, weight))
     assert_close(value, stepped(with_kernels(backend="torch"), Z, Y, weight)[0], SINGLE)
@@ -72,7 +73,8 @@ def test_a_kernel_that_fails_in_a_run_does_not_end_it(
         return right(batch, state, tables, plan)
 
     monkeypatch.setattr(launch, "_launch", failing)
-    loss, plain = with_kernels(backend="auto").to(KERNEL_DEVICE), with_kernels(backend="torch")
+    loss = with_kernels(backend="auto").to(KERNEL_DEVICE)
+    plain = with_kernels(backend="torch")
     with pytest.warns(RuntimeWarning, match="no ptxas") as caught:
         values = [loss(*placed("triton", Z, Y)) for _ in range(2)]
     assert len(caught) == 1
@@ -107,7 +109,8 @@ def test_a_capture_that_fails_to_end_restores_the_stream():
 
 def test_every_gpu_of_a_data_parallel_model_gets_its_generator_back():
     model = nn.DataParallel(network())
-    model.device_ids, model.src_device_obj = [0, 1], torch.device("cuda:0")
+    model.device_ids = [0, 1]
+    model.src_device_obj = torch.device("cuda:0")
     with mock.patch.object(torch.random, "fork_rng") as fork:
         accumulation.same_draws(model)
     assert sorted(map(str, fork.call_args.args[0])) == ["cuda:0", "cuda:1"]

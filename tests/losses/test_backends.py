@@ -34,7 +34,8 @@ KINDS = {
 @fewer
 @given(logit_batches, cost_sets(most=2), priors, paper_options, seeds, st.data())
 def test_the_paper_loss(backend, batch, costs, prior, options, seed, data):
-    y, z = batch[0], batch[1].astype(np.float32)
+    y = batch[0]
+    z = batch[1].astype(np.float32)
     weight = data.draw(st.none() | weights_for(y))
     problem = wauc_ref.WAUCProblem(costs, prior, **options)
     loss = wauc_fast.WAUCLoss(costs, prior, damping=0.5, backend=backend, **options)
@@ -70,7 +71,8 @@ def test_the_cost_space_loss(backend, batch, costs, prior, soft, data):
 
 
 def assert_alike(fused, plain, batch):
-    found, expected = stepped(fused, *batch), stepped(plain, *batch)
+    found = stepped(fused, *batch)
+    expected = stepped(plain, *batch)
     assert_close(found[0], expected[0], SINGLE)
     assert_close(found[1], expected[1], GRADIENT["triton"], floor=0)
     for name, value in state_of(plain).items():
@@ -103,7 +105,9 @@ def test_the_kernels_on_a_batch_that_is_summed_in_parts(kind):
 @pytest.mark.parametrize("kind", ["cost_space", "convex"])
 @pytest.mark.parametrize("fault", ["nan", "inf", "-inf", "weight"])
 def test_a_bad_row_spoils_the_loss_and_spares_the_state(backend, kind, fault):
-    (y, z), loss, weight = binormal(20), KINDS[kind](prior=0.3, backend=backend), np.ones(20)
+    y, z = binormal(20)
+    loss = KINDS[kind](prior=0.3, backend=backend)
+    weight = np.ones(20)
     before = state_of(loss)
     z[1], weight[1] = (z[1], -1) if fault == "weight" else (float(fault), 1)
     value, gradient = stepped(loss, z, y, weight)

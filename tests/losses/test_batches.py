@@ -47,7 +47,8 @@ def make(request):
         assert_close(found[0], expected[0], VALUE[backend])
         assert_close(found[1], expected[1], GRADIENT[backend], floor=1e-6)
 
-    make.same, make.tolerance = same, VALUE[backend]
+    make.same = same
+    make.tolerance = VALUE[backend]
     return make
 
 
@@ -57,7 +58,8 @@ some = settings(max_examples=settings().max_examples // 8)
 @some
 @given(seeds, st.data())
 def test_whole_weights_equal_repeated_rows(make, seed, data):
-    weighted, repeated = make(), make()
+    weighted = make()
+    repeated = make()
     for step in range(2):
         y, z = binormal(14, seed=seed + step)
         times = data.draw(weights_for(y, whole=True))
@@ -69,7 +71,8 @@ def test_whole_weights_equal_repeated_rows(make, seed, data):
 @some
 @given(seeds, st.sampled_from([1e-4, 3, 1e5]), st.data())
 def test_only_the_weights_ratios_matter(make, seed, scale, data):
-    one, other = make(), make()
+    one = make()
+    other = make()
     for step in range(2):
         y, z = binormal(14, seed=seed + step)
         weight = data.draw(weights_for(y))
@@ -79,9 +82,15 @@ def test_only_the_weights_ratios_matter(make, seed, scale, data):
 @some
 @given(seeds, st.sampled_from([math.nan, math.inf, -1e30, 0.5]))
 def test_a_masked_row_equals_an_absent_one(make, seed, hidden):
-    (y, z), masked, absent = binormal(24, seed=seed), make(), make()
-    target, weight, kept = y.astype(float), np.ones(24), np.arange(24) < 15
-    target[15:18], target[18:21], weight[21:] = math.nan, -100, 0
+    y, z = binormal(24, seed=seed)
+    masked = make()
+    absent = make()
+    target = y.astype(float)
+    weight = np.ones(24)
+    kept = np.arange(24) < 15
+    target[15:18] = math.nan
+    target[18:21] = -100
+    weight[21:] = 0
     weight[[15, 18]] = math.nan, -5  # as when the weights are worked out from the targets
     value, gradient = stepped(masked, np.where(kept, z, hidden), target, weight)
     make.same((value, gradient[kept]), stepped(absent, z[kept], y[kept]))
@@ -98,7 +107,8 @@ def test_three_labels_equal_three_losses(make, seed, axis):
     for step in range(2):
         y, z = (each.reshape(3, 4, 5) for each in binormal(60, seed=seed + step))
         y[1] *= step  # at first one label has no positive
-        y[2, 0], weight = -100, np.random.default_rng(seed).random((3, 4, 1))
+        y[2, 0] = -100
+        weight = np.random.default_rng(seed).random((3, 4, 1))
         found = stepped(together, *(np.moveaxis(each, 0, axis) for each in (z, y, weight)))
         values, gradients = zip(*map(stepped, apart, z, y, weight), strict=True)
         make.same(found, (sum(values) / 3, torch.stack(gradients).movedim(0, axis) / 3))
@@ -126,7 +136,8 @@ def test_a_label_with_no_known_row(make):
 
 @given(seeds)
 def test_a_soft_target_is_a_share_of_each_class(seed):
-    z, t = binormal(20, seed=seed)[1], np.random.default_rng(seed).random(20)
+    z = binormal(20, seed=seed)[1]
+    t = np.random.default_rng(seed).random(20)
     soft, hard = (CostSpaceLoss(LAWS[0], 0.3, soft_targets=each) for each in (True, False))
     value, gradient = stepped(hard, np.tile(z, 2), np.arange(40) < 20, np.append(t, 1 - t))
     for found, expected in zip(

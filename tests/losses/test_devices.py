@@ -39,7 +39,8 @@ def test_the_guard_sees_reads_and_copies(fault):
 
 
 def test_a_step_never_leaves_the_device(make_loss):
-    model, criterion = network().to("meta"), make_loss().to("meta")
+    model = network().to("meta")
+    criterion = make_loss().to("meta")
     batch = [each.to("meta") for each in dataset().tensors]
     trainer = wauc_fast.SACCL(
         model, criterion, torch.optim.SGD(model.parameters(), 0.1), max_grad_norm=1
@@ -58,7 +59,8 @@ def test_batches_and_the_loss_follow_the_model(make_loss):
 
 def test_the_state_stays_in_the_same_memory(make_bilevel):
     """A CUDA graph replays into the addresses that it captured."""
-    criterion, (X, y) = make_bilevel(), dataset().tensors
+    criterion = make_bilevel()
+    X, y = dataset().tensors
     before = [buffer.data_ptr() for buffer in criterion.buffers()]
     criterion(X[:, 0], y)
     criterion.inner_step(X[:, 0], y)
@@ -80,7 +82,8 @@ def test_compiled_gradients_equal_eager_ones(make_loss, backend):
         X, y = dataset(64, seed).tensors
         y = y * (prior > 0)
         with torch.compiler.set_stance("fail_on_recompile" if seed > 1 else "default"):
-            found, expected = compiled(X, y, shift), twin_criterion(twin(X), y)
+            found = compiled(X, y, shift)
+            expected = twin_criterion(twin(X), y)
         (found + expected).backward()
         assert_close(found, expected)
         assert_close(gradients_of(model), gradients_of(twin))
@@ -94,7 +97,8 @@ def test_compiled_gradients_equal_eager_ones(make_loss, backend):
 @pytest.mark.filterwarnings("ignore")
 def test_compiled_labels_weights_and_masks(make_labelled):
     torch.compiler.reset()
-    loss, twin = make_labelled(), make_labelled()
+    loss = make_labelled()
+    twin = make_labelled()
     compiled = torch.compile(loss, fullgraph=True, backend="aot_eager_decomp_partition")
     for seed in range(2):
         z, y, weight = labelled_batch(32, seed)
@@ -103,7 +107,8 @@ def test_compiled_labels_weights_and_masks(make_labelled):
 
 
 def test_labels_weights_and_masks_never_leave_the_device(make_labelled):
-    loss, (z, y, weight) = make_labelled().to("meta"), (t.to("meta") for t in labelled_batch())
+    loss = make_labelled().to("meta")
+    z, y, weight = (t.to("meta") for t in labelled_batch())
     with OneDevice():
         loss(z.requires_grad_(), y, weight).backward()
     assert z.grad.is_meta

@@ -33,7 +33,8 @@ def test_a_pickled_loss(stored, name):
 
 
 def test_a_pickled_module_and_classifier(stored):
-    (module, flags), (classifier, chances) = stored["module"], stored["classifier"]
+    module, flags = stored["module"]
+    classifier, chances = stored["classifier"]
     assert torch.equal(module(stored["X"][:, 0], torch.tensor(0.7)), flags)
     assert_close(classifier.predict_proba(stored["X"].numpy()), chances)
 
@@ -42,10 +43,8 @@ def test_a_pickled_module_and_classifier(stored):
 @pytest.mark.parametrize("bins", [None, 16])
 def test_a_metrics_persistent_state(stored, bins, monkeypatch):
     monkeypatch.setattr("wauc_fast.metrics.streaming.WIDE_BOUND", (2, 2))  # 16 bins are too few
-    metric, (state, expected) = (
-        wauc_fast.ExpectedCostMetric(0.7, bins=bins),
-        stored[f"metric {bins}"],
-    )
+    metric = wauc_fast.ExpectedCostMetric(0.7, bins=bins)
+    state, expected = stored[f"metric {bins}"]
     metric.load_state_dict(state)
     assert_close(metric.compute(), expected)
 
@@ -61,10 +60,12 @@ def test_the_logits_may_change_before_the_backward_pass(make_loss):
 
 @pytest.mark.filterwarnings("ignore")
 def test_traced_losses_and_models(make_bilevel):
-    (X, y), loss = dataset().tensors, make_bilevel().eval()
+    X, y = dataset().tensors
+    loss = make_bilevel().eval()
     traced = torch.jit.trace(loss, (X[:9, 0], y[:9]))
     assert_close(traced(30 * X[:, 0], y), loss(30 * X[:, 0], y))
-    model, rule = nn.Linear(3, 1).double(), wauc_fast.DecisionRule().fit(y, X[:, 0])
+    model = nn.Linear(3, 1).double()
+    rule = wauc_fast.DecisionRule().fit(y, X[:, 0])
     module = wauc_fast.DecisionModule(torch.jit.trace(model, X), rule)
     assert torch.equal(module(X, torch.tensor(0.7)), rule.predict(model(X), torch.tensor(0.7)))
 
@@ -101,7 +102,8 @@ def test_a_loss_of_the_second_release(second, name):
 
 
 def test_the_other_objects_of_the_second_release(second):
-    X, y = second["X"], second["y"]
+    X = second["X"]
+    y = second["y"]
     trainer, value = second["trainer"]
     assert_close(trainer.step((X, y)), value, SINGLE)
     assert len(trainer.fit([(X, y)], progress=False)) == 1

@@ -70,7 +70,8 @@ def test_an_untrained_cost_space_loss_is_the_smoothed_cost_at_the_bayes_threshol
 
 def test_the_watched_thresholds_start_at_bayes_and_move_to_the_cheapest():
     c = np.array([0, 0.35, 0.8, 1])
-    loss, z = CostSpaceLoss(c, 0.3), np.array([2.0, 8.0])
+    loss = CostSpaceLoss(c, 0.3)
+    z = np.array([2.0, 8.0])
     assert_close(loss.thresholds, -logit(c))
     loss.inner_step(*tensors(z, [0, 1]))
     grid = np.linspace(-16, 16, 129)
@@ -82,7 +83,8 @@ def test_the_watched_thresholds_start_at_bayes_and_move_to_the_cheapest():
 @pytest.mark.parametrize("name", BILEVEL)
 @pytest.mark.parametrize("steps", [0, 2, 3])
 def test_several_inner_steps_equal_as_many_calls(name, steps):
-    together, apart = LOSSES[name](), LOSSES[name]()
+    together = LOSSES[name]()
+    apart = LOSSES[name]()
     together.inner_step(*tensors(Z, Y), steps=steps)
     for _ in range(steps):
         apart.inner_step(*tensors(Z, Y))
@@ -197,7 +199,9 @@ def test_a_state_for_other_settings_is_refused(other, message):
 @pytest.fixture
 def on_two_ranks(monkeypatch):
     """Threads in place of processes. `tests/training/ranks.py` has real ones, and is slow."""
-    own, sent, barrier = threading.local(), [None, None], threading.Barrier(2, timeout=20)
+    own = threading.local()
+    sent = [None, None]
+    barrier = threading.Barrier(2, timeout=20)
 
     def exchanged(tensor):
         sent[own.rank] = tensor.clone()
@@ -282,7 +286,8 @@ def test_a_row_beyond_the_bins_gets_no_slope_from_them():
 
 
 def test_a_second_derivative_is_refused_under_a_transform():
-    loss, (z, y) = CostSpaceLoss(0.7, 0.3).eval(), tensors(Z, Y)
+    loss = CostSpaceLoss(0.7, 0.3).eval()
+    z, y = tensors(Z, Y)
     first = torch.func.grad(lambda z: loss(z, y))
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.func.grad(lambda z: first(z).sum())(z)

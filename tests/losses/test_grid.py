@@ -41,7 +41,8 @@ def on_the_grid(loss, *batch):
 
 def assert_like_float64(loss, z, y, weight=None, run=on_the_grid, steps=3):
     exact = copy.deepcopy(loss)
-    found, expected = run(loss, z, y, weight), stepped(exact, z.double(), y, weight, steps)
+    found = run(loss, z, y, weight)
+    expected = stepped(exact, z.double(), y, weight, steps)
     assert_close(found[0], expected[0], GRID)
     assert_close(found[1], expected[1], GRID, floor=0)
     assert_close(loss.thresholds, exact.thresholds, GRID)
@@ -86,7 +87,8 @@ def test_it_agrees_with_the_oracle(inner):
     loss = WAUCLoss(COSTS, 0.1, inner=inner, bandwidth=0.45)
     value, gradient = on_the_grid(loss, z, y, weight)
     problem = wauc_ref.WAUCProblem(COSTS, 0.1, inner=inner, bandwidth=0.45)
-    batch, known = (z.numpy(), y.numpy()), {"weight": (weight * (y >= 0)).numpy()}
+    batch = (z.numpy(), y.numpy())
+    known = {"weight": (weight * (y >= 0)).numpy()}
     state = problem.initial_state()
     for _ in range(3):
         state = problem.inner_step(*batch, state, step_size=loss.inner_step_size, **known)
@@ -113,7 +115,8 @@ def test_rows_on_the_kink_of_equation_12_are_exact(tied, path, request, monkeypa
         request.getfixturevalue("device_path")
     y = (torch.arange(2000) % 3 == 0).float()
     high = torch.full((2000,), 0.893) if tied else torch.linspace(0.7, 0.999, 2000)
-    z, weight = torch.where(y > 0, high.logit(), -1), torch.linspace(0.5, 2, 2000)
+    z = torch.where(y > 0, high.logit(), -1)
+    weight = torch.linspace(0.5, 2, 2000)
 
     def trained():
         loss = WAUCLoss(COSTS, 0.3, inner=ConvexPenalized(), bandwidth=0.45)
@@ -188,7 +191,9 @@ def test_saccl_reads_a_batch_once_unless_a_subclass_has_its_own_steps(kind):
             self.calls += 1
             super().inner_step(*batch, **options)
 
-    X, y, models = torch.randn(50, 2).double(), torch.arange(50) % 4 == 0, []
+    X = torch.randn(50, 2).double()
+    y = torch.arange(50) % 4 == 0
+    models = []
     for loss, readings in (kind(COSTS, 0.25), 1), (Counting(COSTS, 0.25), 4):
         torch.manual_seed(0)
         models.append(model := torch.nn.Linear(2, 1).double())
@@ -210,7 +215,8 @@ def test_one_step_that_moves_the_kinks_far():
 def test_a_wrapper_is_not_bypassed():
     class Wrapper:
         def __init__(self, loss):
-            self.loss, self.inner_step = loss, loss.inner_step
+            self.loss = loss
+            self.inner_step = loss.inner_step
 
         def outer_loss(self, *batch):
             return self.loss.outer_loss(*batch) + 100
@@ -218,7 +224,8 @@ def test_a_wrapper_is_not_bypassed():
         def __getattr__(self, name):
             return getattr(self.loss, name)
 
-    batch, model = (torch.randn(50, 2), torch.arange(50) % 4 == 0), torch.nn.Linear(2, 1)
+    batch = (torch.randn(50, 2), torch.arange(50) % 4 == 0)
+    model = torch.nn.Linear(2, 1)
     optimizer = torch.optim.SGD(model.parameters(), 0)
     assert wauc_fast.SACCL(model, Wrapper(WAUCLoss(COSTS, 0.25)), optimizer).step(batch) > 90
 
@@ -245,7 +252,8 @@ def test_a_nan_in_one_label_spares_the_others_state(device_path):
 
 
 def test_a_users_problems_take_the_grid_if_they_say_how_steep_they_are():
-    inner, outer = Hinges(), SmoothedCost()
+    inner = Hinges()
+    outer = SmoothedCost()
     batch = awkward(500, 0.3, weighted=True)
     with pytest.raises(AssertionError, match="it went dense"):
         on_the_grid(wauc_fast.ThresholdLoss(COSTS, 0.3, inner=inner, outer=outer), *batch)

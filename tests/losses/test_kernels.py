@@ -38,7 +38,8 @@ def launches(monkeypatch):
 
 
 def test_a_step_takes_at_most_three_launches(with_kernels, launches):
-    model, loss = network(dtype=torch.float32).to(KERNEL_DEVICE), with_kernels().to(KERNEL_DEVICE)
+    model = network(dtype=torch.float32).to(KERNEL_DEVICE)
+    loss = with_kernels().to(KERNEL_DEVICE)
     batch = [each.to(KERNEL_DEVICE) for each in dataset(256, dtype=torch.float32).tensors]
     SACCL(model, loss, torch.optim.SGD(model.parameters(), 0), inner_steps=5).step(batch)
     assert 0 < len(launches) <= 3
@@ -49,7 +50,8 @@ def test_a_step_takes_at_most_three_launches(with_kernels, launches):
 
 
 def test_no_array_of_rows_by_costs_is_made(with_kernels, launches):
-    rows, loss = 2**20, with_kernels(wauc_fast.Costs.from_ratio_range(5, 20)).to(KERNEL_DEVICE)
+    rows = 2**20
+    loss = with_kernels(wauc_fast.Costs.from_ratio_range(5, 20)).to(KERNEL_DEVICE)
     logits, target = placed("triton", torch.zeros(rows), torch.zeros(rows))
     loss(logits[:9], target[:9])  # a first call also looks at the targets
     launches.clear()
@@ -60,7 +62,9 @@ def test_no_array_of_rows_by_costs_is_made(with_kernels, launches):
 
 
 def test_runs_repeat_to_the_bit_and_a_state_moves_between_backends(with_kernels):
-    one, other, plain = with_kernels(), with_kernels(), with_kernels(backend="torch")
+    one = with_kernels()
+    other = with_kernels()
+    plain = with_kernels(backend="torch")
     assert all(map(torch.equal, stepped(one, Z, Y), stepped(other, Z, Y)))
     plain.load_state_dict(one.state_dict())
     assert_close(stepped(one, -Z, Y)[1], stepped(plain, -Z, Y)[1], SINGLE, floor=0)
@@ -90,7 +94,8 @@ def test_a_strided_view_and_half_precision(with_kernels):
 def test_a_wrapped_step_equals_the_eager_one(with_kernels, wrap):
     torch.compiler.reset()
     model, twin = (network(dtype=torch.float32).to(KERNEL_DEVICE) for _ in range(2))
-    loss, eager = with_kernels().to(KERNEL_DEVICE), with_kernels()
+    loss = with_kernels().to(KERNEL_DEVICE)
+    eager = with_kernels()
     wrapped = wrap(lambda x, y, weight: loss(model(x), y, weight))
     for seed in range(2):
         X, y, weight = placed("triton", *dataset(32, seed).tensors, torch.arange(32) % 3)

@@ -46,7 +46,8 @@ def test_a_missing_class_is_replaced_by_its_running_means():
 
 @pytest.mark.parametrize("target", [Y, 0 * Y])
 def test_blocks_of_rows_give_what_the_whole_batch_does(target, monkeypatch):
-    whole, blocked = LOSSES["wauc"](), LOSSES["wauc"]()
+    whole = LOSSES["wauc"]()
+    blocked = LOSSES["wauc"]()
     expected = value_and_gradient(whole, Z, target)
     monkeypatch.setattr(dense, "BLOCK", 7 * len(whole.costs))
     for found, each in zip(value_and_gradient(blocked, Z, target), expected, strict=True):
@@ -57,7 +58,9 @@ def test_blocks_of_rows_give_what_the_whole_batch_does(target, monkeypatch):
 @pytest.mark.parametrize("name", BILEVEL)
 @pytest.mark.parametrize("target", [Y, 0 * Y])
 def test_saccl_on_reused_logits_equals_separate_inner_steps(name, target):
-    model, together, apart = linear_model([1.0, 0.0]), LOSSES[name](), LOSSES[name]()
+    model = linear_model([1.0, 0.0])
+    together = LOSSES[name]()
+    apart = LOSSES[name]()
     trainer = SACCL(model, together, torch.optim.SGD(model.parameters(), 0), inner_steps=4)
     trainer.step(tensors(Z[:, None], target))
     for _ in range(4):
@@ -119,7 +122,8 @@ def test_shapes_and_kinds_of_label(name):
 
 @pytest.mark.parametrize("name", BILEVEL)
 def test_the_state_survives_pickling_and_loading(name):
-    criterion, loaded = LOSSES[name](), LOSSES[name]()
+    criterion = LOSSES[name]()
+    loaded = LOSSES[name]()
     expected = criterion(*tensors(Z, Y))
     loaded.load_state_dict(criterion.state_dict())
     for each in loaded, pickle.loads(pickle.dumps(criterion)):

@@ -53,7 +53,8 @@ def test_a_step_agrees_with_the_twin(batch, costs, prior, damping, data):
 
 
 def test_the_gradient_is_that_of_the_loss_at_solved_thresholds():
-    y, z = Y[:12], Z[:12]
+    y = Y[:12]
+    z = Z[:12]
     loss = own()
     problem = wauc_ref.twin(loss)
     loss.inner_step(*tensors(z, y), steps=120)
@@ -110,7 +111,8 @@ def test_a_term_with_a_kink_and_one_that_is_a_number():
 
 
 def test_float32_with_masks_weights_and_an_absent_class():
-    single, double = own(), own()
+    single = own()
+    double = own()
     for share in 0.3, 0:
         z, y, weight = awkward(60, share, weighted=True)
         leaf = z.requires_grad_()

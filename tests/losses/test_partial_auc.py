@@ -110,18 +110,17 @@ def test_the_tight_surrogate_is_the_oracles_bound(span, on_cpu, monkeypatch):
 
 def test_a_range_that_ends_inside_a_row_when_nearly_all_are_negative():
     """The range takes 4.5 of the 15 negatives, and 0.3 of all 16 rows rounds down to 4."""
-    y, z = np.arange(16) == 0, np.linspace(0, 1, 16)
+    y = np.arange(16) == 0
+    z = np.linspace(0, 1, 16)
     problem = read_problem(np.eye(16), y, (0, 0.3), "tight", None)
     assert_close(stepped(tight((0, 0.3)), z, y, None)[0], bound_by_sorting(problem, z))
 
 
 @SURROGATES
 def test_many_light_rows_may_fill_the_range(surrogate):
-    y, z, loss = (
-        np.arange(40) < 4,
-        np.linspace(0, 1, 40),
-        PartialAUCLoss((0, 0.2), surrogate=surrogate),
-    )
+    y = np.arange(40) < 4
+    z = np.linspace(0, 1, 40)
+    loss = PartialAUCLoss((0, 0.2), surrogate=surrogate)
     weight = np.where(np.arange(40) < 12, 20, 1)
     repeated = stepped(loss, z.repeat(weight), y.repeat(weight), None)
     assert_close(stepped(loss, z, y, weight / 20)[0], repeated[0])

@@ -43,7 +43,9 @@ def test_training_under_autocast_with_a_scaler(make_loss, dtype):
 
 @pytest.mark.parametrize("cast", ["bfloat16", "half", "float"])
 def test_casting_the_module_leaves_the_state_whole(make_loss, cast):
-    (X, y), criterion, twin = dataset().tensors, make_loss(), make_loss()
+    X, y = dataset().tensors
+    criterion = make_loss()
+    twin = make_loss()
     for each in criterion, twin:
         each(X[:, 0], y)
     getattr(torch.nn.ModuleList([criterion]), cast)()
@@ -54,20 +56,24 @@ def test_casting_the_module_leaves_the_state_whole(make_loss, cast):
 @pytest.mark.parametrize("bad", [math.nan, math.inf, -math.inf])
 @pytest.mark.parametrize("row", [0, 1], ids=["negative", "positive"])
 def test_a_bad_batch_leaves_the_state_unharmed(make_bilevel, bad, row):
-    (X, y), criterion = dataset().tensors, make_bilevel()
+    X, y = dataset().tensors
+    criterion = make_bilevel()
     criterion(X[:, 0], y)
-    before, X[row, 1] = state_of(criterion), bad
+    before = state_of(criterion)
+    X[row, 1] = bad
     assert not criterion(X[:, 1], y).isfinite()
     assert same_state(criterion, before)
 
 
 def test_a_scaler_skips_a_nan_batch(make_loss):
-    model, good = network(dtype=torch.float32), dataset(dtype=torch.float32).tensors
+    model = network(dtype=torch.float32)
+    good = dataset(dtype=torch.float32).tensors
     bad = good[0].index_fill(0, torch.tensor([3]), math.nan), good[1]
     found = []
     for batches in [good, bad, good], [good, good]:
         model = network(dtype=torch.float32)
-        optimizer, scaler = optim.SGD(model.parameters(), 0.1), torch.amp.GradScaler("cpu")
+        optimizer = optim.SGD(model.parameters(), 0.1)
+        scaler = torch.amp.GradScaler("cpu")
         SACCL(model, make_loss(), optimizer, scaler=scaler).fit(batches, progress=False)
         found.append(parameters_of(model))
     assert_close(*found)
@@ -79,7 +85,8 @@ def rare_costs(prior):
 
 def regret(costs, prior, cuts):
     """The cost over the least possible, where the classes are N(1, 1) and N(-1, 1)."""
-    a, b = costs.cost_fn * prior, costs.cost_fp * (1 - prior)
+    a = costs.cost_fn * prior
+    b = costs.cost_fp * (1 - prior)
     paid = [np.mean(a * norm.cdf(t - 1) + b * norm.sf(t + 1)) for t in (cuts, np.log(b / a) / 2)]
     return paid[0] / paid[1]
 
@@ -92,8 +99,10 @@ def rare_batches(prior, steps):
 
 @pytest.mark.parametrize("prior", [1e-3, 1e-4])
 def test_rare_positives(prior):
-    costs, (x, target) = rare_costs(prior), rare_batches(prior, int(2 / prior))
-    criterion, regrets = CostSpaceLoss(costs, prior), []
+    costs = rare_costs(prior)
+    x, target = rare_batches(prior, int(2 / prior))
+    criterion = CostSpaceLoss(costs, prior)
+    regrets = []
     assert (target.sum(1) == 0).float().mean() > 0.75
     for step, batch in enumerate(zip(2 * x + logit(prior), target, strict=True)):
         criterion.inner_step(*batch)
@@ -105,13 +114,13 @@ def test_rare_positives(prior):
 @pytest.mark.parametrize("bias", [-40.0, 40.0])
 @pytest.mark.slow
 def test_logits_that_start_far_off_recover(bias):
-    prior, model = 1e-3, torch.nn.Linear(1, 1)
+    prior = 1e-3
+    model = torch.nn.Linear(1, 1)
     model.load_state_dict({"weight": torch.zeros(1, 1), "bias": torch.tensor([bias])})
-    costs, (x, target) = rare_costs(prior), rare_batches(prior, 4000)
-    criterion, optimizer = (
-        CostSpaceLoss(costs, prior),
-        optim.Adam(model.parameters(), 0.3, (0.9, 0.99)),
-    )
+    costs = rare_costs(prior)
+    x, target = rare_batches(prior, 4000)
+    criterion = CostSpaceLoss(costs, prior)
+    optimizer = optim.Adam(model.parameters(), 0.3, (0.9, 0.99))
     decay = optim.lr_scheduler.ExponentialLR(optimizer, 0.998)
     trainer = SACCL(model, criterion, optimizer, 1, scheduler=decay, schedule_every="step")
     trainer.fit(list(zip(x[..., None], target, strict=True)), progress=False)
@@ -121,7 +130,9 @@ def test_logits_that_start_far_off_recover(bias):
 
 def test_a_wrapper_that_casts_the_buffers_leaves_the_state_wide(make_bilevel):
     """FSDP's `buffer_dtype` does just this, behind the module's back."""
-    (X, y), criterion, twin = dataset().tensors, make_bilevel(), make_bilevel()
+    X, y = dataset().tensors
+    criterion = make_bilevel()
+    twin = make_bilevel()
     for column in range(2):
         assert criterion(X[:, column], y) == twin(X[:, column], y)
         for buffer in criterion.buffers():
@@ -139,8 +150,10 @@ def test_no_constant_is_a_buffer_for_ddp_to_broadcast(make_bilevel):
 
 
 def test_a_state_without_a_shift_keeps_its_meaning():
-    (X, y), options = dataset().tensors, {"costs": 0.9, "prior": 0.01, "sampling_prior": 0.5}
-    old, new = CostSpaceLoss(**options, shift_logits=False), CostSpaceLoss(**options)
+    X, y = dataset().tensors
+    options = {"costs": 0.9, "prior": 0.01, "sampling_prior": 0.5}
+    old = CostSpaceLoss(**options, shift_logits=False)
+    new = CostSpaceLoss(**options)
     assert old(X[:, 0], y) != new(X[:, 0], y)
     state = {k: value for k, value in state_of(old).items() if k not in ("shift", "settings")}
     with pytest.raises(ValueError, match="build the loss with shift_logits=False;"):
@@ -179,7 +192,8 @@ def sampled_auc(loss, make_optimizer, seed):
     ids=["adam", "sgd"],
 )
 def test_rare_positives_under_a_sampler_learn_as_with_bce(optimizer, seed, record_property):
-    expected, gaps = sampled_auc(nn.BCEWithLogitsLoss(), optimizer, seed), []
+    expected = sampled_auc(nn.BCEWithLogitsLoss(), optimizer, seed)
+    gaps = []
     for prior in 1e-2, 1e-3, 1e-4, 1e-5:
         for costs in rare_costs(prior), Costs.from_ratio_range(5, 20):
             loss = CostSpaceLoss(costs, prior, sampling_prior=0.5)

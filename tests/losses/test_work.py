@@ -10,7 +10,8 @@ from tests.work import Work
 ROWS = 100_000
 COSTS = wauc_fast.Costs.from_ratio_range(5, 20)
 Y, S = (torch.tensor(each) for each in unit_scores(rows=ROWS, prior=0.05))
-Y, S = Y.bool(), S.float()
+Y = Y.bool()
+S = S.float()
 
 
 @pytest.mark.parametrize("name", METRICS)

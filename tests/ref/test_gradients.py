@@ -36,7 +36,8 @@ def differences(function, point, step=1e-5):
 @pytest.mark.parametrize("inner", INNER)
 def test_the_paper_problem(inner, kernel):
     problem = WAUCProblem(COSTS, 0.4, inner=INNER[inner], kernel=kernel)
-    state, found = problem.inner_solution(Z, Y).state, problem.hypergradient(Z, Y)
+    state = problem.inner_solution(Z, Y).state
+    found = problem.hypergradient(Z, Y)
     direct = differences(lambda z: problem.loss(z, Y, state).value, Z)
     total = differences(lambda z: problem.loss(z, Y, problem.inner_solution(z, Y).state).value, Z)
     assert np.abs(found.implicit).max() > 1000 * FINITE_DIFFERENCE
@@ -58,8 +59,10 @@ def test_a_long_neumann_series_is_the_exact_diagonal():
 
 
 def test_a_step_descends_the_hypergradient_of_the_parameters():
-    (X, y), model = linear_task(12), LinearModel(weight_decay=0.3)
-    problem, start = WAUCProblem(COSTS, 0.4, inner=Softplus()), np.array([0.5, -0.2, 0.3, 0.1])
+    X, y = linear_task(12)
+    model = LinearModel(weight_decay=0.3)
+    problem = WAUCProblem(COSTS, 0.4, inner=Softplus())
+    start = np.array([0.5, -0.2, 0.3, 0.1])
 
     def solved(w):
         return problem.inner_solution(model.logits(w, X), y).state

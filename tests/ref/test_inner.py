@@ -27,7 +27,8 @@ def constants(sharpest):
 
 @given(tied_scores, one_cost, constants(2000))
 def test_the_solution_is_certified_and_global(sample, cost, inner):
-    solution, task = solve_inner(*sample, cost, **vars(inner)), read_task(*sample, cost, None, None)
+    solution = solve_inner(*sample, cost, **vars(inner))
+    task = read_task(*sample, cost, None, None)
     assert 0 <= solution.value - solution.lower_bound <= GAP
     printed = printed_value(inner, task, solution.threshold, solution.P, solution.N)
     assert_close(printed, solution.value)
@@ -71,7 +72,8 @@ def test_equation_6_as_a_linear_programme(sample, cost):
 
 @pytest.mark.parametrize("cost", [0, 0.3, 1])
 def test_softplus_in_cvxpy(cost):
-    (y, z), (_, s) = binormal(40), unit_scores(rows=40)
+    y, z = binormal(40)
+    _, s = unit_scores(rows=40)
     solution = wauc_ref.WAUCProblem(cost, 0.2, inner=wauc_ref.Softplus()).inner_solution(z, y)
     found = convex.softplus_threshold(y, s, cost, prior=0.2)
     assert_close(found.value, solution.value, SOLVER_VALUE)

@@ -29,7 +29,8 @@ def test_whole_weights_equal_repeated_rows(problem):
 
 @pytest.mark.parametrize("problem", PROBLEMS)
 def test_a_weighted_step_of_saccl(problem):
-    (X, y), start = linear_task(20), wauc_ref.SACCLState(np.ones(4) / 3, problem.initial_state())
+    X, y = linear_task(20)
+    start = wauc_ref.SACCLState(np.ones(4) / 3, problem.initial_state())
 
     def step(batch):
         sizes = {"step_size": 0.5, "inner_step_size": 0.02}
@@ -41,7 +42,8 @@ def test_a_weighted_step_of_saccl(problem):
 
 
 def test_a_soft_target_is_a_share_of_repeated_rows():
-    z, quarters = binormal(10)[1], np.arange(10) % 5
+    z = binormal(10)[1]
+    quarters = np.arange(10) % 5
     soft, hard = (wauc_ref.CostSpaceProblem(0.7, 0.3, soft_targets=each) for each in (True, False))
     expected = hard.hypergradient(z.repeat(4), (np.arange(4) < quarters[:, None]).ravel()).total
     assert_close(soft.hypergradient(z, quarters / 4).total, expected.reshape(10, 4).sum(1))
