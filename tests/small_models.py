@@ -59,7 +59,9 @@ def same_state(module, state):
 
 def network(seed=0, *, normalised=False, dropout=0.0, outputs=1, dtype=torch.float64):
     torch.manual_seed(seed)
-    middle = [nn.BatchNorm1d(8)] * normalised + [nn.Tanh(), nn.Dropout(dropout)]
+    middle = [nn.Tanh(), nn.Dropout(dropout)]
+    if normalised:
+        middle.insert(0, nn.BatchNorm1d(8))
     return nn.Sequential(nn.Linear(3, 8), *middle, nn.Linear(8, outputs)).to(dtype)
 
 

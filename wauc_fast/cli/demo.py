@@ -157,7 +157,7 @@ def run(options: Namespace) -> None:
         print("checks their arithmetic, and says nothing of their speed.\n", flush=True)
         _confirm(trained(X, y, setup), setup)
         return
-    graph = ", each step a CUDA graph" * (setup.device.type == "cuda")
+    graph = ", each step a CUDA graph" if setup.device.type == "cuda" else ""
     print(
         f"Training linear models on {setup.splits} random splits ({setup.device}{graph}).\n",
         flush=True,

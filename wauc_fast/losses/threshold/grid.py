@@ -112,9 +112,7 @@ class GridSample:
         in_cells = self._sums_in_cells(rows.weight)
         sums = in_cells.bmm(grid.spread).sum(0).view(self.labels, 2, -1)
         counted = None
-        if rows.weight is None:
-            (sums,) = summed(world, sums)
-        else:
+        if rows.weight is not None or world > 1:  # every rank must send as many numbers
             counts = [each.sign().sum(0, dtype=sums.dtype) for each in rows.class_weights()]
             sums, counted = summed(world, sums, torch.stack(counts, 1).unsqueeze(2))
         on_nodes, self.seen = sums.split_with_sizes([grid.of_bins.shape[1], BINS], 2)
