@@ -12,10 +12,12 @@ from benchmarks.tables import Split, cost_laws, split, tables
 from wauc_fast import Costs, CostSpaceClassifier, expected_cost, optimal_thresholds
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
+from wauc_fast.decision.splits import Layout
 from wauc_fast.tabular import blending, encoding
 from wauc_fast.tabular.members import Scorecard, forest_training
 from wauc_fast.tabular.members import network_training as network
 from wauc_fast.tabular.members import scorecard_training as linear
+from wauc_fast.tabular.screening import screen
 from wauc_fast.tabular.task import Task
 
 TARGETS = [("linear", "logistic"), ("linear", "weighted logistic"), ("auto", "boosting")]
@@ -37,12 +39,15 @@ ABLATION = {
 def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     """The test cost of each stage of `CostSpaceClassifier(costs, random_state=seed).fit`."""
     rows, y = np.arange(len(data.train)), data.y_train == 1
-    columns, rng = encoding.fit_columns(data.train, rows), np.random.default_rng(seed)
+    rng = np.random.default_rng(seed)
+    screened = screen(data.train, Layout(y))
+    columns = encoding.fit_columns(data.train, rows, screened.layout.unit)
+    for k in screened.ids:
+        columns[k] = encoding.Column(columns[k].name, levels=[])
     X = encoding.encode(columns, data.train, rows, np.float32)
     test = encoding.encode(columns, data.test, np.arange(len(data.test)))
-    task = Task(
-        X, y, np.ones(len(y)), costs, "cost_space", None, torch.device("cpu"), rng, lambda *_: 0
-    )
+    settings = costs, "cost_space", {}, torch.device("cpu"), rng, lambda *_: 0
+    task = Task(X, y, np.ones(len(y)), *settings, screened.layout.of(rows), columns)
     capped, caps = linear.capped(task)
     weights, networks = linear.linear_path(capped), network.network_path(task)
 

@@ -1,5 +1,6 @@
-"""How often the 95% intervals of `compare` hold the truth, on populations where it is known."""
+"""How often the 95% intervals of `compare` and `estimate_prior` hold a known truth."""
 
+import warnings
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ from scipy.special import expit
 from scipy.stats import norm, sem
 
 from benchmarks.experiment import Results, Row, parser, show
-from wauc_fast import Costs, compare
+from wauc_fast import Costs, DecisionRule, compare
 from wauc_fast.common.arrays import Floats
 
 COSTS = Costs.from_ratio_range(5, 20)
@@ -19,6 +20,18 @@ SETTINGS += [(2000, 0.1, 1), (10_000, 0.1, 10), (10_000, 0.1, "uneven")]
 SCARCE = [(800, 0.05, 3.7), (200, 0.06, 1.8), (200, 0.06, 3.7), (2000, 0.02, 4.5), (400, 0.3, 2.5)]
 DEAR, CAPACITY, LEAST_POSITIVES = Costs.from_ratio_range(20, 100), 0.1, 10
 SAVED_TOGETHER = 250
+#: For `estimate_prior`: the kind of logits, the fitted rows, the new rate, and the new rows.
+PRIORS = [
+    ("normal", 2000, 0.1, 5000),
+    ("normal", 2000, 0.3, 5000),
+    ("normal", 2000, 0.02, 100),
+    ("normal", 300, 0.3, 5000),
+    ("weak", 2000, 0.3, 5000),
+    ("heavy", 10_000, 0.02, 20_000),
+    ("tied", 10_000, 0.3, 20_000),
+    ("weighted", 5000, 0.3, 5000),
+    ("moved", 8000, None, 4000),
+]
 
 
 def best_thresholds(gap: float, prior: float) -> Floats:
@@ -131,6 +144,38 @@ def scarce_trials(rows: int, prior: float, gap: float, seeds: range) -> list[Row
     return [scarce_trial(rows, prior, gap, seed) for seed in seeds]
 
 
+def logits_of(kind: str, rows: int, rate: float, rng: np.random.Generator) -> tuple[Any, Floats]:
+    """Labels and logits. All but "heavy" and "tied" are calibrated at a rate of 10%."""
+    y = rng.random(rows) < rate
+    if kind == "heavy":
+        return y, rng.standard_t(2, rows) + 2 * y - 3
+    gap = 0.4 if kind == "weak" else 2
+    z = gap * (rng.normal(size=rows) + gap * y) - gap**2 / 2 + np.log(1 / 9)
+    return y, 3 * np.round(z / 3) if kind == "tied" else z
+
+
+def prior_trial(kind: str, fitted: int, rate: float | None, rows: int, seed: int) -> Row:
+    """With no `rate`, it is the features that move, and every logit rises by 0.7."""
+    rng = np.random.default_rng(seed)
+    if rate is None:
+        z = rng.normal(-2.5, 1.2, fitted)
+        y = rng.random(fitted) < expit(z)
+        new = rng.normal(-1.8, 1.2, rows)
+        rate = float(expit(norm.ppf(np.arange(0.5, 2000) / 2000, -1.8, 1.2)).mean())
+    else:
+        y, z = logits_of(kind, fitted, 0.1, rng)
+        new = logits_of(kind, rows, rate, rng)[1]
+    weights = rng.lognormal(size=fitted) if kind == "weighted" else None
+    with warnings.catch_warnings(action="ignore"):
+        found = DecisionRule().fit(y, z, sample_weight=weights).estimate_prior(new)
+    low, high = found.interval
+    return {"covers": low <= rate <= high, "width": high - low, "estimate": found.prior}
+
+
+def prior_trials(kind: str, fitted: int, rate: float | None, rows: int, seeds: range) -> list[Row]:
+    return [prior_trial(kind, fitted, rate, rows, seed) for seed in seeds]
+
+
 def trials(rows: int, prior: float, seeds: range, group_size: Any) -> list[Row]:
     return [trial(rows, prior, seed, group_size) for seed in seeds]
 
@@ -139,7 +184,17 @@ def main(arguments: list[str] | None = None) -> None:
     made = parser(__doc__, seeds=3000)
     made.add_argument("--grouped", action="store_true", help="only the settings with groups")
     made.add_argument("--scarce", action="store_true", help="only the settings with few events")
+    made.add_argument("--prior", action="store_true", help="only estimate_prior")
     options = made.parse_args(arguments)
+    if not (options.grouped or options.scarce):
+        results = Results("prior_coverage", options)
+        for setting in PRIORS:
+            key = {"setting": str(setting), "seeds": options.seeds}
+            results.run(key, prior_trials, *setting, range(options.seeds))
+        means = results.frame().drop(columns="seeds").groupby("setting", sort=False).mean()
+        show("estimate_prior: the logits, fitted rows, new rate and new rows", means)
+    if options.prior:
+        return
     if not options.grouped:
         results = Results("scarce_coverage", options)
         for rows, prior, gap in SCARCE:

@@ -59,7 +59,8 @@ def main(arguments: list[str] | None = None) -> None:
         for seed in range(options.seeds * set(PRICES).issubset(table)):
             data = split(table, seed)
             prices = table.loc[data.train.index, PRICES].query("cost_fn + cost_fp > 0")
-            costs = Costs.from_amounts(prices.cost_fn, prices.cost_fp)
+            # A law of the prices, less one so that it is not taken for the rows' own.
+            costs = Costs.from_amounts(prices.cost_fn[1:], prices.cost_fp[1:])
             own = dict(table.loc[data.train.index, PRICES].items())
             results.run({"table": name, "seed": seed}, measure, data, costs, own, seed)
     lost = results.frame().pivot_table("lost", ["table", "seed"], "method", sort=False)

@@ -21,6 +21,15 @@ def wauc(capsys, tmp_path, monkeypatch):
     return lambda *words: Outcome(main(list(map(str, words))), *capsys.readouterr())
 
 
+@pytest.fixture
+def scored(wauc):
+    """Loans with their true chances `p`, as the file f."""
+    X, y, logits = loans(1500, 0)
+    table = X.assign(bad=y, p=expit(logits), times=np.arange(1500) % 3, amount=X.age / 4)
+    table.to_csv("f", index=False)
+    return table
+
+
 @pytest.fixture(scope="session")
 def clean():
     X, y, logits = loans(120, 0)

@@ -90,10 +90,7 @@ def test_train_reads_warns_and_reports_on_held_out_rows(wauc):
     said = wauc(
         *command, "--model", "linear", "--loss", "wauc", "--inner", "convex", "--bandwidth", "0.45"
     ).err
-    assert re.findall("Warning: '(.*?)' (looks|may)", said) == [
-        ("customer_id", "looks"),
-        ("paid", "may"),
-    ]
+    assert "'customer_id' is an id" in said and "'paid' may leak" in said
     assert re.search(r"income +number from .*, \d+ missing", said)
     assert "\r" not in said  # a progress bar is for terminals
     outcome = wauc(*command, "--drop", "paid", "--drop", "Customer ID", "--report", "r.html")
@@ -111,7 +108,7 @@ def test_predict_is_the_librarys_predict(wauc, clean, tmp_path, flags):
         X, np.where(clean.bad, "a", "b")
     )
     model.save("m")
-    X = X.assign(region=X.region.replace("north", "moon"))
+    X = X.assign(region=X.region.where(X.index % 30 > 0, "moon"))
     X.assign(code="007").iloc[:, ::-1].to_csv("f", index=False)
     outcome = wauc("predict", "m", "f", *flags.split())
     found = pd.read_csv(io.StringIO(outcome.out), dtype={"code": str})

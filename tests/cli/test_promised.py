@@ -11,11 +11,10 @@ import pandas as pd
 import pytest
 from scipy.special import expit
 
-from tests.cli.test_verdicts import JUDGE, figures, run, scored  # noqa: F401
+from tests.cli.running import JUDGE, figures, run
 from tests.tolerances import assert_close
 from wauc_fast import guaranteed_threshold
 
-# ruff: noqa: F811
 TRAIN = "--label y --costs ratio:10 --model linear --holdout 0 -o m"
 
 
@@ -54,13 +53,56 @@ def test_a_trained_promise_is_judged_saved_and_kept(wauc, scored):
     found = figures(wauc, line)
     assert_close(found["deployed_cost"], found["promise"]["cost"])
     assert found["operating_points"][0]["caught"] == pytest.approx(found["promise"]["recall"])
-    assert "break" not in predicted(wauc, f"--cut {found['promise']['cutoff']}")[1]
+    assert "keep a recall" in predicted(wauc, f"--cut {found['promise']['cutoff']}")[1]
     rows, said = predicted(wauc)
     assert (rows.decision == (rows.probability > found["promise"]["cutoff"])).all()
     assert rows.decision[rows.bad == 1].mean() > 0.85 and "keep a recall" in said
-    rows, said = predicted(wauc, "--cut 50%")
-    assert (rows.decision == (rows.probability > 0.5)).all() and "break the model's promise" in said
+    rows = predicted(wauc, "--cut 1%")[0]
+    assert (rows.decision == (rows.probability > 0.01)).all()
+    for flags in "--cut 50%", "--capacity 5%":
+        outcome = wauc("predict", "m", "f", "-o", "out.csv", *flags.split())
+        assert outcome.status == 2 and "does not keep" in outcome.err
+    assert not Path("out.csv").exists()
     assert wauc("predict", "m", "f", "--cut", 0.5, "--cost", 0.5).status == 2
+
+
+def test_a_higher_cut_off_is_not_taken_to_keep_a_precision(wauc):
+    x = np.random.default_rng(1).normal(size=3000)
+    y = drawn(np.where(x > 2.2, -9, 5 * x), x=x)  # the very highest are negatives
+    cut = re.search(r"above (\S+) keeps", run(wauc, f"train f {TRAIN} --precision 80%").err)[1]
+    for flags in f"--cut {cut}", "--capacity 40%":
+        flagged = predicted(wauc, flags)[0].decision == 1
+        assert y[flagged].mean() > 0.8 and flagged.mean() > 0.3
+    assert flagged.mean() <= 0.4
+    for flags in "--capacity 1%", "--cut 0.999", "--prior 0.1":
+        assert wauc("predict", "m", "f", *flags.split()).status == 2
+    judged = "evaluate f --label y --score x --costs 0.5 --precision 80% --no-intervals"
+    assert "does not hold at 0.1" in wauc(*judged.split(), "--prior", 0.1).err
+
+
+def test_no_model_is_saved_with_a_promise_that_its_held_out_rows_refute(wauc):
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.3
+    day = np.arange(2000) // 10
+    x = rng.normal(size=2000) + y * np.where(day < 150, 3, 1)
+    pd.DataFrame({"day": day, "x": x, "y": y}).to_csv("f", index=False)
+    line = "train f --label y --costs ratio:1 --model linear --time day --recall 90% -o m"
+    outcome = wauc(*line.split())
+    assert outcome.status == 2 and "refute the promise" in outcome.err and not Path("m").exists()
+
+
+@pytest.mark.parametrize("low", [False, True])
+def test_a_printed_cut_off_separates_saturated_probabilities(wauc, low):
+    rng = np.random.default_rng(0)
+    y = rng.random(600) < 0.4
+    p = expit(28 + (rng.normal(size=600) + 2 * (y != low)).round())
+    pd.DataFrame({"p": p, "y": y}).to_csv("f", index=False)
+    line = "evaluate f --label y --score p --costs 0.7 --probability --no-intervals"
+    line += " --low-is-positive" if low else ""
+    for promise in "--recall 80%", "--false-positive-rate 10%", "--precision 70%":
+        said = figures(wauc, f"{line} {promise}")["promise"]
+        flagged = p < said["cutoff"] if low else p > said["cutoff"]
+        assert_close(flagged[y].mean(), said["recall"])
 
 
 def test_three_actions(wauc, scored):
@@ -109,9 +151,6 @@ def test_low_is_positive_can_name_its_columns(wauc, scored):
         "above",
         "below",
     )
-    assert figures(wauc, f"evaluate --low-is-positive f {JUDGE}")["auc"] == pytest.approx(
-        1 - p["auc"]
-    )
     assert "not among" in wauc("evaluate", "f", *JUDGE.split(), "--low-is-positive", "age").err
     assert "required: FILE" in wauc("evaluate", *JUDGE.split()).err
 
@@ -120,11 +159,13 @@ def test_a_report_warns_of_wrong_probabilities_and_of_a_losing_cut_off(wauc, sco
     assert not figures(wauc, f"evaluate f {JUDGE} --probability")["warnings"]
     scored.assign(p=scored.p / 1.5).to_csv("f", index=False)
     run(wauc, f"evaluate f {JUDGE} --probability --cut 0.5 --report r.html")
-    assert re.search("understates the risk.*costs more on these rows", Path("r.html").read_text())
+    assert re.search(
+        "understates the risk.*costs more on these rows", Path("r.html").read_text(), re.S
+    )
 
 
 def test_the_terminal_shows_one_cost_and_few_stretches(wauc, scored):
-    noise = np.random.default_rng(0).normal(size=len(scored))
+    noise = np.random.default_rng(1).normal(size=len(scored))  # 0 drew the incomes
     scored.assign(q=scored.p + noise).to_csv("f", index=False)
     lines = run(wauc, "compare f --label bad --score p q --costs ratio:1,200").out.splitlines()
     assert sum("cost" in line.lower() for line in lines[4:12]) == 1

@@ -2,7 +2,6 @@
 
 import html
 import io
-import json
 import re
 from pathlib import Path
 
@@ -12,21 +11,11 @@ import pytest
 from scipy.special import expit
 
 import wauc_ref
+from tests.cli.running import JUDGE, figures, run
 from tests.tables import COSTS, loans
 from wauc_fast import CostSpaceClassifier, realised_cost
 
 TRAIN = "--label bad --costs ratio:5,20 --model linear -o m"
-JUDGE = "--label bad --score p --costs ratio:5,20"
-
-
-def run(wauc, line):
-    outcome = wauc(*line.split())
-    assert outcome.status == 0, outcome.err
-    return outcome
-
-
-def figures(wauc, line):
-    return json.loads(run(wauc, f"{line} --json").out)
 
 
 @pytest.fixture
@@ -38,30 +27,19 @@ def panel(wauc):
     pd.DataFrame(columns | {"bad": (rng.random(90) < 0.3)[customer]}).to_csv("f", index=False)
 
 
-@pytest.fixture
-def scored(wauc):
-    X, y, logits = loans(1500, 0)
-    table = X.assign(bad=y, p=expit(logits), times=np.arange(1500) % 3, amount=X.age / 4)
-    table.to_csv("f", index=False)
-    return table
-
-
 @pytest.mark.slow
-def test_groups_are_warned_of_and_kept_together(wauc, panel):
-    fooled = figures(wauc, f"train f {TRAIN} --drop customer --report r.html")
-    assert fooled["auc"] > 0.95 and "--group" in Path("r.html").read_text()
-    assert all(sign in str(fooled["warnings"]) for sign in ("'customer'", "very features"))
-    told = figures(wauc, f"train f {TRAIN} --group customer")
-    assert (
-        told["auc_interval"][0] <= 0.5 <= told["auc_interval"][1]
-        and told["winner"] != "probability"
-    )
+@pytest.mark.parametrize("flags", ["", "--drop customer", "--group customer"])
+def test_groups_are_found_and_kept_together(wauc, panel, flags):
+    found = figures(wauc, f"train f {TRAIN} {flags} --report r.html")
+    assert found["auc_interval"][0] <= 0.5 <= found["auc_interval"][1]
+    assert found["winner"] != "probability" and "is on both sides" in found["split"]
+    assert ("--group" in Path("r.html").read_text()) == ("--group" not in flags)
     assert "customer" not in CostSpaceClassifier.load("m").feature_names_in_
 
 
 @pytest.mark.slow
 def test_time_holds_out_the_latest_rows(wauc, panel):
-    found = figures(wauc, f"train f {TRAIN} --time month --drop customer")
+    found = figures(wauc, f"train f {TRAIN} --time month --category customer street")
     assert found["rows"] == 2 * 90 and "latest" in found["split"]
     assert (
         "on neither side"
@@ -116,8 +94,8 @@ def test_deployed_cut_offs(wauc, scored):
     assert right["cross_fitted_cost"] == shrunk["cross_fitted_cost"]
     assert shrunk["saving_interval"][0] > 0 and shrunk["observed_over_expected"] > 15
     low = "evaluate g --label bad --score points --costs ratio:5,20"
-    assert "--low-is-positive" in figures(wauc, f"{low} --report r.html")["warnings"][0]
-    assert "the wrong way" in Path("r.html").read_text()
+    refused = wauc(*low.split())
+    assert refused.status == 2 and "use --low-is-positive 'points'" in refused.err
     found = figures(wauc, f"{low} --low-is-positive --cut 650 --capacity 10%")
     assert (found["deployed_cost"], found["auc"]) == pytest.approx((at_half, right["auc"]))
     for point in [*found["operating_points"], found["capacity"]]:
@@ -212,14 +190,30 @@ def test_bad_input_is_named(wauc, scored, line, message):
 
 
 @pytest.mark.parametrize("street", ["s{}", "{}"])
-def test_an_id_that_is_learned_from_is_warned_of(wauc, street):
+def test_a_column_that_names_customers_groups_the_rows(wauc, street):
     rng, customer = np.random.default_rng(0), np.arange(90).repeat(8)
     columns = {"street": [street.format(k) for k in customer], "x": rng.normal(size=720)}
     bad = (rng.random(90) < 0.4)[customer]
     columns["age"] = np.round(30 + 15 * bad + 5 * rng.normal(size=720))  # a real, strong measure
     pd.DataFrame(columns | {"bad": bad}).to_csv("f", index=False)
-    said = [text for text in figures(wauc, f"train f {TRAIN}")["warnings"] if "--group" in text]
-    assert len(said) == 1 and "'street'" in said[0]
+    found = figures(wauc, f"train f {TRAIN}")
+    said = [text for text in found["warnings"] if "--group" in text]
+    assert len(said) == 1 and "'street'" in said[0] and found["groups"] == 23
+
+
+def test_ids_and_segments_are_not_learnt_from(wauc, scored):
+    table = scored[["age", "region", "bad"]].sort_values("bad").assign(loan_id=np.arange(1500))
+    table.to_csv("f", index=False)
+    assert "'loan_id' is an id" in run(wauc, f"train f {TRAIN} --by region").err
+    assert CostSpaceClassifier.load("m").terms_ == ["age"]
+
+
+def test_copies_of_training_rows_do_not_judge_a_model(wauc, scored):
+    table = scored[["age", "income", "bad"]].dropna()
+    table[:400].to_csv("f", index=False)
+    table[300:700].to_csv("test", index=False)
+    assert figures(wauc, f"train f {TRAIN} --test test")["rows"] == 300
+    assert "cannot judge" in wauc(*f"train f {TRAIN} --test f".split()).err
 
 
 def test_too_few_groups_to_hold_out(wauc, scored):
@@ -257,12 +251,14 @@ def test_prices_that_the_features_do_not_show(wauc):
     bad = rng.random(3000) < expit(np.where(large, 2 * b - 1, 2 * a - 3))
     fn = np.where(large, 5000, 200) * np.exp(0.5 * rng.normal(size=3000))
     fp = np.where(large, 600, 25)
-    pd.DataFrame({"a": a, "b": b, "fn": fn, "fp": fp, "bad": bad}).to_csv("f", index=False)
+    table = pd.DataFrame({"a": a, "b": b, "fn": fn, "fp": fp, "bad": bad})
+    table.to_csv("f", index=False)
+    table.assign(a=a + 1e-6).to_csv("near", index=False)
     prices = "--cost-fn fn --cost-fp fp"
     found = figures(
-        wauc, f"train f --label bad {prices} --model linear -o m --test f --capacity 9%"
+        wauc, f"train near --label bad {prices} --model linear -o m --test f --capacity 9%"
     )
-    assert any("probabilities average" in text for text in found["warnings"])
+    assert found["observed_over_expected"] == pytest.approx(1, abs=0.05)
 
     def predicted(flags):
         outcome = run(wauc, f"predict m f {flags}")
@@ -271,8 +267,13 @@ def test_prices_that_the_features_do_not_show(wauc):
 
     lost, said = predicted(prices)
     assert lost == pytest.approx(found["deployed_cost"]) and "Warning" not in said
-    lost, said = predicted("")
-    assert lost == pytest.approx(found["default_cutoff_cost"]) and "own prices" in said
+    assert predicted("")[0] == lost
+    default = CostSpaceClassifier.load("m").default_cost_
+    assert predicted(f"--cost {default!r}")[0] == pytest.approx(found["default_cutoff_cost"])
+    table.drop(columns="fn").to_csv("unpriced", index=False)
+    assert (
+        "give --cost" in (outcome := wauc("predict", "m", "unpriced")).err and outcome.status == 2
+    )
     lost, said = predicted(f"{prices} --capacity 9%")
     assert lost == pytest.approx(found["capacity"]["cost"])
     positives = float(re.search(r"of the ([\d.]+) positives", said)[1])

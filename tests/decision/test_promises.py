@@ -27,7 +27,6 @@ def fewest_successes(trials, chance):
     return stats.binom.ppf(0.001, trials, chance)
 
 
-@pytest.mark.filterwarnings("ignore:The promise is of")
 @given(
     st.integers(0, 2**32),
     st.sampled_from(["recall", "false_positive_rate", "precision"]),
@@ -139,11 +138,12 @@ def test_a_new_rate_is_not_taken_for_moved_features(population):
 
 def test_stored_rules():
     z = np.linspace(-2, 2, 50)
-    old, new = (DecisionRule.load(STORED / f"rule_{version}.json") for version in (1, 2))
+    old, *newer = (DecisionRule.load(STORED / f"rule_{version}.json") for version in (1, 2, 3))
     with pytest.warns(UserWarning, match="cannot test"):
         assert getattr(old, "rules_", [old])[0].estimate_prior(z).rows_changed is None
-    with pytest.warns(UserWarning, match="have changed"):
-        assert new.estimate_prior(z + 9).rows_changed
+    for rule in newer:
+        with pytest.warns(UserWarning, match="have changed"):
+            assert rule.estimate_prior(z + 9).rows_changed
 
 
 def test_a_rule_file_is_checked_by_its_values(population, tmp_path):
@@ -205,10 +205,44 @@ def test_a_prior_next_to_one_keeps_the_other_classs_digits():
     assert abs(expected_cost(*sample, sample_weight=weights) / 5e-13 - 1) < 1e-11
 
 
-def test_a_promise_about_groups_warns_if_their_rows_fall_short():
+@BOTH
+def test_the_given_rows_never_refute_a_promise_about_groups(find):
     groups = np.append(np.zeros(99, int), np.arange(201))
-    with pytest.warns(UserWarning, match="Counted in rows, these give 48.5%"):  # 97 of 200
-        guaranteed_threshold(np.arange(300) < 200, groups, recall=0.9, groups=groups)
+    y = np.arange(300) < 200
+    assert find(y, groups, recall=0.9, groups=groups).recall >= 0.9
+    assert find(~y, -groups, false_positive_rate=0.1, groups=groups).false_positive_rate <= 0.1
+    with pytest.raises(ValueError, match="rows"):
+        find(groups > 0, -groups, precision=0.8, groups=groups)
+
+
+@BOTH
+def test_a_perfect_yes_or_no_score_gets_a_precision(find):
+    y = np.arange(500) < 400
+    assert 0 <= find(y, 1.0 * y, precision=0.95).threshold < 1
+
+
+@pytest.mark.parametrize("lowest", [0, 600, 2**30])
+def test_the_cut_off_separates_a_tensor_of_integers(lowest):
+    y = torch.arange(400) % 2
+    for scores in y + lowest, y.bool():
+        for promise in {"recall": 0.9}, {"false_positive_rate": 0.1}, {"precision": 0.9}:
+            assert ((scores > guaranteed_threshold(y, scores, **promise).threshold) == y).all()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("setting", coverage.PRIORS, ids=str)
+def test_the_interval_of_a_new_rate_covers(setting):
+    found = coverage.prior_trials(*setting, range(40))
+    assert sum(each["covers"] for each in found) >= fewest_successes(40, 0.95)
+
+
+@pytest.mark.filterwarnings("ignore:The rows have changed")
+def test_where_both_readings_fit_the_interval_holds_both():
+    rng = np.random.default_rng(0)
+    old = rng.normal(-2.5, 1.2, 8000)
+    new = rng.normal(-1.8, 1.2, 4000)
+    found = DecisionRule().fit(rng.random(8000) < expit(old), old).estimate_prior(new)
+    assert found.interval[0] < expit(new).mean() < found.rate_interval[0] < found.interval[1]
 
 
 def test_an_unseen_miss_may_be_a_dear_one():

@@ -54,10 +54,13 @@ def test_thresholds_fall_as_misses_grow_dearer():
     assert (thresholds[1:] <= thresholds[:-1]).all()
 
 
-@pytest.mark.parametrize("sign", [0, -1], ids=["constant", "inverted"])
-def test_useless_scores_get_the_trivial_rule(sign):
+def test_useless_scores_get_the_trivial_rule_and_reversed_ones_are_refused():
     y, z = binormal(2000)
-    assert DecisionRule().fit(y, 5 + sign * z).threshold([0.3, 0.95]).tolist() == [np.inf, -np.inf]
+    assert DecisionRule().fit(y, 5 + 0 * z).threshold([0.3, 0.95]).tolist() == [np.inf, -np.inf]
+    with pytest.raises(ValueError, match="negate the scores"):
+        DecisionRule().fit(y, -z)
+    one_bad_label = DecisionRule().fit(np.c_[y, y, y], np.c_[z, z, -z])
+    assert one_bad_label.threshold([0.3, 0.95])[2].tolist() == [np.inf, -np.inf]
 
 
 def test_separated_classes_are_separated():

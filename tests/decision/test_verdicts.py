@@ -16,7 +16,6 @@ from tests.samples import binormal, tied_scores, weights_for
 from tests.tolerances import assert_close
 from wauc_fast import Costs, DecisionRule, compare, expected_cost, realised_cost
 from wauc_fast.decision.bootstrap import interval, skewed_interval
-from wauc_fast.decision.splits import group_folds, held_out_groups, split_by_time
 
 COSTS = Costs.from_ratio_range(5, 20)
 Y, Z = binormal(4000, 0.1, gap=1.8)
@@ -65,21 +64,6 @@ def test_equal_models_seldom_have_a_winner_among_groups():
     assert stats.binomtest(sum(t["no difference"] for t in trials), 60, 0.95).pvalue > 0.001
 
 
-@given(st.lists(st.tuples(st.integers(0, 12), st.booleans(), st.integers(0, 5)), max_size=60))
-def test_no_split_cuts_through_a_group(rows):
-    rows += [(0, True, 0), (1, True, 5), (2, False, 0), (3, False, 5)]
-    (group, y, time), rng = map(np.array, zip(*rows, strict=True)), np.random.default_rng(0)
-    fold = group_folds(group, y, 10, rng)
-    assert all(len(set(fold[group == each])) == 1 for each in group)
-    assert set(y[fold == 0]) == set(y[fold == 1]) == {False, True}
-    held, (early, late) = (
-        held_out_groups(group, y, 0.3, rng),
-        split_by_time(time, y, 0.3, group, rng),
-    )
-    assert not set(group[held]) & set(group[~held]) and not set(group[early]) & set(group[late])
-    assert time[early].max(initial=-1) < time[late].min(initial=6)
-
-
 def test_deployed_cut_offs_cost_what_the_oracle_says():
     each = np.linspace(0.3, 0.02, len(COSTS))
     found = compare(
@@ -122,7 +106,7 @@ def test_money_is_the_headline():
     assert_close(found.models["m"].deployed.cost, bayes)
     assert found.models["m"].cost == pytest.approx(bayes, rel=0.05)
     assert_close(found.trivial, realised_cost(Y, Y.mean() > 1 / (1 + AMOUNTS), AMOUNTS, 1))
-    with pytest.warns(UserWarning, match="cost_fn="):
+    with pytest.raises(ValueError, match="cost_fn and cost_fp"):
         compare(Y, {"m": P}, Costs.from_amounts(AMOUNTS, 10))
 
 

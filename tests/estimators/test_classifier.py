@@ -91,7 +91,7 @@ def test_probabilities_are_calibrated_also_at_a_new_prior(unseen, auto):
 
 def test_each_cost_and_prior_gets_its_own_decision(unseen, auto):
     X, y = unseen.X[:4000], unseen.y[:4000]
-    assert not auto.predict(X, cost=0).any() and auto.predict(X, cost=1).all()
+    assert not auto.predict(X, cost=0).any() and auto.predict(X, cost=Costs(1)).all()
     assert (auto.predict(X) == auto.predict(X, cost=12.5 / 13.5)).all()
     assert (auto.predict(X) == (auto.decision_function(X) > 0)).all()
     same = expit(logit(0.9) + logit(0.05) - logit(auto.rule_.prior_))

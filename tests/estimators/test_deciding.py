@@ -61,8 +61,6 @@ def test_a_promise_needs_rows_to_hold_out_and_to_train_on():
     fitted = LogisticRegression().fit(NEW_X, NEW_Y)
     wrapped = CostThresholdClassifier(fitted, COSTS, cv="prefit", recall=0.95)
     assert wrapped.fit(X, y).guarantee_.recall > 0.98
-    with pytest.warns(UserWarning, match="counts rows"):
-        wrapped.fit(X, y, 1 + np.arange(300) % 2)
 
 
 def test_a_promise_is_saved(tmp_path):
@@ -71,8 +69,9 @@ def test_a_promise_is_saved(tmp_path):
     loaded = CostSpaceClassifier.load(tmp_path / "m")
     assert loaded.guarantee_ == model.guarantee_ and loaded.precision == 0.7
     assert (loaded.rule_.quantiles_ == model.rule_.quantiles_).all()
-    with pytest.warns(UserWarning, match="training's positive rate"):
+    with pytest.raises(ValueError, match="does not hold at 0.01"):
         loaded.predict(NEW_X, prior=0.01)
+    assert NEW_Y[loaded.predict(NEW_X, prior=0.6)].mean() > 0.7 and loaded.rule_.promised_
     with pytest.warns(UserWarning, match="one cut-off for all rows"):
         assert (loaded.predict(NEW_X, expit(NEW_X[:, 1])) == loaded.predict(NEW_X)).all()
 

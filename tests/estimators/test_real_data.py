@@ -48,8 +48,7 @@ def test_a_scorecard_spends_its_capacity_where_the_money_is():
         two_kinds_of_loan(6000, 0),
         two_kinds_of_loan(50_000, 1),
     )
-    with pytest.warns(UserWarning, match="probabilities average"):  # no line suits both kinds
-        model = scorecard(None).fit(x, y, cost_fn=fn, cost_fp=fp)
+    model = scorecard(None).fit(x, y, cost_fn=fn, cost_fp=fp)
     peer = LogisticRegression().fit(x, y, sample_weight=(fn + fp) / (fn + fp).mean())
     ours = realised_cost(y_test, model.predict(x_test, cost=5 / 6), *prices)
     assert ours <= 1.03 * realised_cost(y_test, peer.predict_proba(x_test)[:, 1] > 1 / 6, *prices)
@@ -62,6 +61,7 @@ def test_a_scorecard_spends_its_capacity_where_the_money_is():
 def test_groups_stop_a_model_from_recognising_its_rows(make):
     rng, group = np.random.default_rng(0), np.random.default_rng(1).permutation(600) % 60
     x, y = rng.normal(size=(60, 80))[group], (np.arange(60) % 3 == 0)[group]
+    x += 0.01 * rng.normal(size=x.shape)  # or they would be found as copies
     fooled, told = ((make or scorecard)().fit(x, y, groups=each) for each in (None, group))
     assert np.ptp(fooled.rule_.curve().log_odds[1:-1]) > 2 * np.ptp(
         told.rule_.curve().log_odds[1:-1]
@@ -87,10 +87,9 @@ def test_the_parts_add_up_to_the_logit(model):
 def test_the_scorer_takes_the_models_own_positive_class():
     words = np.where(Y, "fraud", "ok")
     model = make_pipeline(CostThresholdClassifier(LogisticRegression(), COSTS, pos_label="fraud"))
-    expected = expected_cost(Y, model.fit(X, words)[0].logits(X), COSTS)
+    own = model.fit(X, words)[0]
+    expected = expected_cost(Y, own.logits(X), COSTS, thresholds=own.rule_.threshold(COSTS))
     assert_close(-cost_scorer(COSTS)(model, X, words), expected)
-    with pytest.warns(UserWarning, match="'ok' is taken as the positive.*pos_label='fraud'"):
-        CostThresholdClassifier(LogisticRegression(), COSTS).fit(X, words)
 
 
 def test_probabilities_that_round_to_one_lose_nothing():
@@ -146,27 +145,29 @@ def test_a_wide_table_needs_no_square_array(monkeypatch):
     )
 
 
-def test_a_splitter_that_cuts_through_groups_is_warned_of():
+def test_a_splitter_that_cuts_through_groups_is_refused():
     x, y, *_ = two_kinds_of_loan(300, 0)
     model = CostThresholdClassifier(LogisticRegression(), COSTS, cv=[(np.r_[:200], np.r_[200:300])])
-    with pytest.warns(UserWarning, match="both sides"):
+    with pytest.raises(ValueError, match="both sides"):
         model.fit(x, y, groups=np.arange(300) % 30)
 
 
-def test_the_scorer_says_when_it_takes_the_majority_as_positive():
+def test_the_scorer_does_not_guess_the_positive_class():
     x, y, *_ = two_kinds_of_loan(300, 0)
     names = np.where(y, "fraud", "ok")
-    with pytest.warns(UserWarning, match="pos_label='fraud'"):
+    with pytest.raises(ValueError, match="pos_label"):
         cost_scorer(COSTS)(LogisticRegression().fit(x, names), x, names)
 
 
-def test_hidden_stakes_do_not_mislead_the_estimate_of_the_prior(tmp_path):
+def test_hidden_stakes_mislead_neither_the_probabilities_nor_the_prior(tmp_path):
     rng = np.random.default_rng(0)
     x, large = rng.normal(size=(4000, 1)), rng.random(4000) < 0.1
     y, stake = rng.random(4000) < expit(2 * x[:, 0] - 3 + 2 * large), np.where(large, 100, 1)
     model = CostThresholdClassifier(LogisticRegression())
-    with pytest.warns(UserWarning, match="probabilities average"):
-        model.fit(x, y, cost_fn=5 * stake, cost_fp=stake)
+    model.fit(x, y, cost_fn=5 * stake, cost_fp=stake)
+    assert model.predict_proba(x)[:, 1].mean() == pytest.approx(y.mean(), rel=0.05)
+    with pytest.warns(UserWarning, match="each row's own prices"):
+        assert model.predict(x).mean() > 1.5 * (model.predict_proba(x)[:, 1] > 1 / 6).mean()
     model.rule_.save(tmp_path / "rule")
     for rule in model.rule_, type(model.rule_).load(tmp_path / "rule"):
         assert rule.estimate_prior(model.logits(x)).prior == pytest.approx(y.mean(), rel=0.05)

@@ -16,7 +16,13 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from tests.tables import COSTS
-from wauc_fast import CostSpaceClassifier, CostThresholdClassifier, cost_scorer, expected_cost
+from wauc_fast import (
+    CostSpaceClassifier,
+    CostThresholdClassifier,
+    compare,
+    cost_scorer,
+    expected_cost,
+)
 
 # scikit-learn declares these for its own TunedThresholdClassifierCV.
 EXPECTED_FAILURES = {
@@ -90,7 +96,7 @@ def test_a_search_finds_the_model_that_costs_less():
         LogisticRegression(solver="liblinear", l1_ratio=1), grid, scoring=cost_scorer(COSTS)
     )
     assert search.fit(X, np.where(y, "yes", "no")).best_params_ == {"C": 1.0}
-    expected = -expected_cost(y, search.decision_function(X), COSTS)
+    expected = -compare(y, {"m": search.decision_function(X)}, COSTS).models["m"].cost
     assert search.score(X, np.where(y, "yes", "no")) == pytest.approx(expected)
 
 
@@ -145,11 +151,6 @@ def test_groups_reach_the_splitter():
 
 
 def test_the_scorer_in_a_dict_of_scorers_with_weights():
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.model_selection import GridSearchCV
-
-    from wauc_fast import cost_scorer
-
     X = np.random.default_rng(0).normal(size=(90, 2))
     y, scoring = (
         X.sum(1) + np.sin(np.arange(90)) > 0.5,

@@ -18,17 +18,6 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See {self.prog} --help.")
 
-    def parse_known_args(self, *given: Any, **options: Any) -> Any:
-        found, rest = super().parse_known_args(*given, **options)
-        if getattr(found, "file", []) is None and self.get_default("module") == "evaluate":
-            if not found.low_is_positive:
-                self.error("the following arguments are required: FILE")
-            found.file, found.low_is_positive = (
-                found.low_is_positive,
-                [],
-            )  # it took them for columns
-        return found, rest
-
 
 def _checked(read: Callable[[str], Any], fine: Callable[[Any], bool], what: str) -> Any:
     def convert(text: str) -> Any:
@@ -65,14 +54,13 @@ SEPARATOR = _checked(
 
 
 def _reading(command: argparse.ArgumentParser, *, several: bool = True) -> None:
-    files = command.add_argument(
+    command.add_argument(
         "file",
         nargs="+" if several else 1,
         metavar="FILE",
         help="CSV, TSV, Parquet or a workbook, gzipped or not; - is standard input"
-        + "; or a folder, or several files" * several,
+        + ("; or a folder, or several files" if several else ""),
     )
-    files.required = command.get_default("module") != "evaluate"  # `_Parser` sees to that one
     add = command.add_argument_group("reading the file, where that cannot be detected").add_argument
     add("--sep", type=SEPARATOR, help="the separator")
     add("--decimal", choices=[".", ","], metavar="MARK", help="the decimal mark: . or ,")
@@ -152,8 +140,8 @@ def parser() -> argparse.ArgumentParser:
     add("--model", choices=["auto", "linear", "network"], default="auto", help="(auto)")
     add("--loss", choices=["cost_space", "wauc"], default="cost_space", help="(cost_space)")
     inners = ["penalized", "convex", "softplus", "sigmoid"]
-    add("--inner", choices=inners, help="the inner problem of wauc (penalized)")
-    add("--bandwidth", type=POSITIVE, metavar="M", help="the kernel's width in wauc (0.2)")
+    add("--inner", choices=inners, help="the inner problem of wauc (convex)")
+    add("--bandwidth", type=POSITIVE, metavar="M", help="the kernel's width in wauc (0.45)")
     add("--device", default="cpu", help="where torch trains, such as cuda (cpu)")
     add(
         "--drop",
@@ -169,7 +157,7 @@ def parser() -> argparse.ArgumentParser:
         nargs="+",
         default=[],
         metavar="COL",
-        help="columns to read as text",
+        help="columns to read as text, and to learn from even if they look like ids",
     )
     add(
         "--holdout",
@@ -178,7 +166,7 @@ def parser() -> argparse.ArgumentParser:
         metavar="SHARE",
         help="of rows, to judge it on (0.25)",
     )
-    add("--time", metavar="COL", help="hold out the latest rows, by this date or number")
+    add("--time", metavar="COL", help="judge only on later rows, by this date or number")
     add("--test", metavar="FILE", help="judge it on this file, and hold out nothing")
     train.set_defaults(prior=None, intervals=True, cut=None, probability=True, low_is_positive=None)
 
@@ -186,7 +174,7 @@ def parser() -> argparse.ArgumentParser:
     predict.add_argument("model_file", metavar="MODEL", help="from wauc train")
     _reading(predict)
     add = predict.add_argument
-    add("--cost", metavar="SPEC", help="c, such as 0.9, or ratio:10 (the mean costs of training)")
+    add("--cost", metavar="SPEC", help="c, such as 0.9, or ratio:10 (the prices of training)")
     add("--prior", type=RATE, help="the positive rate now, if it is not that of training")
     add("--capacity", type=RATE, metavar="SHARE", help="flag, or review, this share of the rows")
     add(

@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import cycle
 from typing import Any, NamedTuple
 
@@ -15,12 +15,14 @@ from wauc_fast.cli.cost_spec import Law
 from wauc_fast.cli.messages import BadInput, Warnings, quoted
 from wauc_fast.cli.policies import Decider
 from wauc_fast.cli.segments import segments_of
+from wauc_fast.common.arguments import labelled_scores
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.comparison import compare
 from wauc_fast.decision.judging import operating_point
 from wauc_fast.decision.pricing import Prices, RowPrices, law_prices
 from wauc_fast.decision.promise import ONE_CUT_OFF, read_promise
 from wauc_fast.decision.results import Comparison, OperatingPoint
+from wauc_fast.decision.rule import REVERSED_AUC, auc_if_reversed
 from wauc_fast.metrics.core import rank
 
 OWN_PRICES = "Each row has its own price for a miss and for a false alarm."
@@ -60,6 +62,8 @@ class Assessment:
     #: For the `flipped` names, a cut-off on `scores` is `offset - cutoff` on the user's.
     flipped: Sequence[str] = ()
     offset: float = 0.0
+    #: The scores as the user gave them.
+    given: dict[str, Floats] = field(default_factory=dict)
     #: For `train`: the ratio at which `predict` decides unless it is told another; and the model.
     default_ratio: float | None = None
     model: Any = None
@@ -77,7 +81,15 @@ class Assessment:
         return self.money or self.comparison
 
     def users_cutoff(self, name: str, cutoff: float) -> float:
-        return float(f"{self.offset - cutoff:.15g}") if name in self.flipped else cutoff
+        """On the user's scale, where it flags the very rows that `cutoff` does on `scores`."""
+        if name not in self.flipped:
+            return cutoff
+        given = self.given[name]
+        flagged = self.scores[name] > cutoff
+        rounded = float(f"{self.offset - cutoff:.15g}")
+        if ((given < rounded) == flagged).all():
+            return rounded
+        return float(given[~flagged].min(initial=np.inf))
 
     def prices(self) -> Prices:
         return (
@@ -104,14 +116,16 @@ def assess(
     weighted = y if weight is None else y[weight > 0]
     if not 0 < weighted.sum() < len(weighted):
         raise BadInput("Only one class has any weight. Check --weight.")
+    for name, values in scores.items() if model is None else ():
+        if (area := auc_if_reversed(*labelled_scores(y, values, weight, None))) is not None:
+            raise BadInput(_wrong_way(name, area, flipped))
     rate = prior or float(np.average(y, weights=weight))
     shown = law or Law(RowPrices(**cases.prices).law(weight), OWN_PRICES)
     assessed = Assessment(source, shown, cases, scores, rate, options.fpr_range, warnings)
-    assessed.flipped, assessed.offset, assessed.settings = (
-        flipped,
-        offset,
-        _settings(options, list(given), flipped),
-    )
+    assessed.flipped = flipped
+    assessed.offset = offset
+    assessed.given = given
+    assessed.settings = _settings(options, list(given), flipped)
     assessed.model = model
     for name, cut in zip(given, cycle(options.cut or [])):
         assessed.given_cuts[name] = offset - cut if name in flipped else cut
@@ -133,14 +147,21 @@ def assess(
         if model is not None:
             _as_the_model_decides(assessed, name, model)
         _warn_of_poor_decisions(assessed, name)
-        if figures["auc"] >= 0.45:
+        if figures["auc"] >= REVERSED_AUC:
             continue
-        if options.command != "train":
-            hint = "leave out --low-is-positive" if name in flipped else "or use --low-is-positive"
-            warnings.add(f"{name} ranks positives the wrong way. Check --positive, {hint}.")
+        if model is None:  # with so few rows, it may be luck
+            warnings.add(_wrong_way(name, figures["auc"], flipped))
         elif figures.get("auc_interval", (0, 1))[1] < 0.5:
             warnings.add("The model ranks the held-out rows worse than chance would.")
     return assessed
+
+
+def _wrong_way(name: str, area: float, flipped: Sequence[str]) -> str:
+    remedy = "leave out" if name in flipped else "use"
+    return (
+        f"{quoted(name)} ranks positives the wrong way, with an AUC of {area:.2f}. Check "
+        f"--positive, or {remedy} --low-is-positive {quoted(name)}."
+    )
 
 
 def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespace) -> None:
@@ -177,15 +198,25 @@ def _compare(assessed: Assessment, law: Law | None, options: Namespace) -> None:
     cases = assessed.cases
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
-    promised = {n: each.policy for n, each in assessed.deciders.items() if each.policy.guarantee}
-    common["cuts"] = assessed.given_cuts or promised or None
+    deployed = {
+        name: each.policy
+        for name, each in assessed.deciders.items()
+        if each.policy.guarantee or each.chance_by_stake
+    }
+    common["cuts"] = assessed.given_cuts or deployed or None
     extras: dict[str, Any] = {"capacity": options.capacity if cases.review_cost is None else None}
     if cases.by is not None:
-        extras["segments"], assessed.segment_order = segments_of(cases.by)
+        extras["segments"], assessed.segment_order = segments_of(cases.by, cases.group)
     if cases.prices:
         assessed.money = compare(
             cases.positive, assessed.scores, **cases.prices, **common, **extras
         )
+        for name, decider in assessed.deciders.items():
+            if decider.chance_by_stake and extras["capacity"]:  # `predict` ranks its rows by these
+                own = {name: decider.chance_by_stake(decider.policy.scores)}
+                ranked = compare(cases.positive, own, **cases.prices, **common, **extras)
+                models = assessed.money.models
+                models[name] = replace(models[name], at_capacity=ranked.models[name].at_capacity)
     if options.intervals and law is None:
         assessed.comparison = assessed.money
     elif options.intervals and law is not None:
@@ -255,18 +286,13 @@ def _policy_figures(assessed: Assessment, name: str, options: Namespace) -> dict
         figures["promise"] = policies.promise_figures(policy, cases.positive, shares, prices)
         cut = policies.safely_rounded(decider, in_chances=assessed.model is not None)
         figures["promise"]["cutoff"] = assessed.users_cutoff(name, cut)
-        given = assessed.given_cuts.get(name)
-        doubts = {
-            "The promise counts rows, and not their weights.": cases.weight is not None
-            and np.ptp(cases.weight[cases.weight > 0]),
-            "The precision is promised at the file's positive rate, not at --prior.": options.prior
-            and options.precision,
-            ONE_CUT_OFF: cases.prices and options.precision,
-            f"The cut-off in use for {quoted(name)} breaks the promise.": given is not None
-            and kept.is_broken_by(policy.scores, policy.scores > given),
-        }
-        for text in filter(doubts.get, doubts):
-            assessed.warnings.add(text)
+        if cases.prices and options.precision:
+            assessed.warnings.add(ONE_CUT_OFF)
+        for way, flagged in _other_decisions(assessed, name).items():
+            if not kept.keeps(policy.scores, flagged):
+                assessed.warnings.add(
+                    f"{way} for {quoted(name)} breaks the promise, or is not shown to keep it."
+                )
         if assessed.model is None and name in assessed.points:
             ranking = rank(cases.positive, policy.scores, cases.weight, None, False)
             ratios, cuts = np.transpose([each[:2] for each in assessed.points[name]])
@@ -280,6 +306,21 @@ def _policy_figures(assessed: Assessment, name: str, options: Namespace) -> dict
             decider, cases, shares, prices, options.capacity
         )
     return figures
+
+
+def _other_decisions(assessed: Assessment, name: str) -> dict[str, np.ndarray]:
+    """The rows that --cut and --capacity flag. They are judged here, and not put to use."""
+    scores = assessed.scores[name]
+    found = {}
+    if name in assessed.given_cuts:
+        found["The cut-off in use"] = scores > assessed.given_cuts[name]
+    if assessed.headline and (top := assessed.headline.models[name].at_capacity):
+        if top.by_saving:
+            decider = assessed.deciders[name]
+            chance = (decider.chance_by_stake or decider.chance)(decider.policy.scores)
+            scores = RowPrices(**assessed.cases.prices).saving(chance)
+        found["Flagging at capacity"] = scores > top.cutoff
+    return found
 
 
 def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
@@ -307,11 +348,9 @@ def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
 
 def _as_the_model_decides(assessed: Assessment, name: str, model: Any) -> None:
     """Report the model's own cut-offs, and not ones that are fitted here."""
-    (policy, chance), cases, figures = (
-        assessed.deciders[name],
-        assessed.cases,
-        assessed.figures[name],
-    )
+    policy, chance, by_stake = assessed.deciders[name]
+    cases = assessed.cases
+    figures = assessed.figures[name]
     if assessed.law.words != OWN_PRICES:
         cuts = policy.cuts(model.costs_.values)
         figures["own_thresholds_cost"] = expected_cost(
@@ -321,14 +360,14 @@ def _as_the_model_decides(assessed: Assessment, name: str, model: Any) -> None:
         figures["realised_cost"] = figures["deployed_cost"]
         figures["realised_interval"] = figures["deployed_interval"]
     c, ranking = model.default_cost_, rank(cases.positive, policy.scores, cases.weight, None, False)
-    paid = assessed.prices().paid(cases.positive, policy.scores > policy.cuts(c))
+    paid = assessed.prices().paid(cases.positive, policy.scores > policy.cuts(np.array([c])))
     figures["default_cutoff_cost"] = float(np.average(paid, weights=cases.weight))
     assessed.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
 
     def point(ratio: float) -> OperatingPoint:
         own = np.array([ratio / (1 + ratio)])
         (cut,), (cheapest,) = policy.cuts(own), policy.cheapest(own)
-        shown = 1 / (1 + ratio) if cut == cheapest else float(chance(cut))
+        shown = 1 / (1 + ratio) if cut == cheapest and not by_stake else float(chance(cut))
         return operating_point(ranking, ratio, cut, assessed.prior)._replace(cutoff=shown)
 
     if assessed.points:

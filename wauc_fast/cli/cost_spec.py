@@ -83,9 +83,10 @@ def _named(kind: str, numbers: list[float]) -> Law:
             f"A missed positive costs as much as {numbers[0]:g} false alarms.",
         )
     if kind == "" and len(numbers) == 1:
-        if not 0 <= numbers[0] <= 1:
+        if not 0 <= numbers[0] < 1:
             raise ValueError(
-                f"c lies in [0, 1]. For a ratio FN:FP, write ratio:{abs(numbers[0]):g}."
+                f"c lies in [0, 1], and 1 would flag everybody. For a ratio FN:FP, "
+                f"write ratio:{abs(numbers[0]):g}."
             )
         return Law(Costs(numbers), f"{SHARE} is {numbers[0]:g}.")
     if kind not in ("ratio", "beta", "uniform", "normal") or len(numbers) != 2:

@@ -18,7 +18,6 @@ from wauc_fast.text.dates import ANY_DATE, FISCAL_YEAR, DateReader
 
 LEAKING_AUC = 0.99
 ROW_NUMBERS = re.compile(r"|unnamed: ?0|index|__index_level_\d+__|row ?names?|#", re.I)
-ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)($|[\W_]))|[a-z]I[Dd]$")
 
 
 def _category(table: Table, chunk: Chunk, k: int) -> pd.Series:
@@ -57,24 +56,26 @@ def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str
     )
 
 
-def _warnings(name: str, values: pd.Series, kind: str, positive: np.ndarray) -> list[str]:
-    values = values.rank() if kind == "date" else values
-    found, known = [], values.dropna()
-    if known.nunique() > max(0.95 * len(known), 10):
-        whole = kind == "number" and (known % 1 == 0).all()
-        counts = whole and (
-            known.is_monotonic_increasing or np.ptp(known.to_numpy()) < 2 * len(known)
-        )
-        if kind == "category" or counts or (whole and ID_NAME.search(name)):
-            found.append("looks like an id")
+def _auc_alone(values: pd.Series, positive: np.ndarray) -> float:
+    """How well one column ranks the rows: by its order, or by the rate at each of its values."""
+    values = values.rank() if values.dtype.kind == "M" else values
     codes = pd.factorize(values)[0] + 1
-    rankings = [] if kind == "category" else [values.fillna(values.median()).to_numpy()]
+    rankings = [] if values.dtype == "category" else [values.fillna(values.median()).to_numpy()]
     if codes.max() * 10 > len(codes):
         codes = np.sign(codes)  # too many values to rate each one, but a gap may still tell
     rankings.append((np.bincount(codes, positive) / np.bincount(codes).clip(1))[codes])
-    if (best := max(abs(auc(positive, each) - 0.5) + 0.5 for each in rankings)) >= LEAKING_AUC:
-        found.append(f"may leak the label: alone it has an AUC of {best:.3f}")
-    return found
+    return max(abs(auc(positive, each) - 0.5) + 0.5 for each in rankings)
+
+
+def leak_warnings(X: pd.DataFrame, positive: np.ndarray) -> list[str]:
+    """A column that tells the label may have been filled in afterwards, or may just be good."""
+    areas = {name: _auc_alone(values, positive) for name, values in X.items()}
+    return [
+        f"{quoted(name)} may leak the label: alone it has an AUC of {area:.3f}. To leave it out, "
+        f"use --drop {quoted(name)}."
+        for name, area in areas.items()
+        if area >= LEAKING_AUC
+    ]
 
 
 def _extent(values: pd.Series, kind: str) -> str:
@@ -94,11 +95,11 @@ def _form(table: Table, k: int, values: pd.Series) -> dict[str, Any]:
 def read_features(
     table: Table,
     chunk: Chunk,
-    positive: np.ndarray,
     left_out: dict[int, str],
     categories: list[str],
 ) -> pd.DataFrame:
-    as_text, features, warnings = table.find_all(categories, "--category"), {}, []
+    as_text = table.find_all(categories, "--category")
+    features = {}
     notice(f"{table.name}: {len(chunk.rows):,} rows. Its columns are read as:")
     width = min(max(map(len, table.names)), 40)
     for k, name in enumerate(table.names):
@@ -113,12 +114,11 @@ def read_features(
             if reason := _unusable(written, values, kind, is_index):
                 reading = f"not used: {reason}"
             else:
-                features[k], gaps = values, values.isna().sum()
-                reading = f"{kind} {_extent(values, kind)}" + f", {gaps:,} missing" * bool(gaps)
-                warnings += [(name, each) for each in _warnings(name, values, kind, positive)]
+                features[k] = values
+                reading = f"{kind} {_extent(values, kind)}"
+                if gaps := values.isna().sum():
+                    reading += f", {gaps:,} missing"
         notice(f"  {name:<{width}}  {reading}")
-    for name, warning in warnings:
-        notice(f"Warning: {quoted(name)} {warning}. To leave it out, use --drop {quoted(name)}.")
     keys = pd.Series({k: name_key(table.names[k]) for k in features}, dtype=object)
     if (twins := keys[keys.duplicated(keep=False)]).size:
         places = some([f"{k + 1} ({quoted(table.names[k])})" for k in twins.index])

@@ -17,7 +17,7 @@ from wauc_fast.decision.crossfit import Ranked
 from wauc_fast.decision.pricing import LawPrices, Policy, Prices, RowPrices
 from wauc_fast.decision.promise import guarantee, read_promise
 from wauc_fast.decision.rule import lighter_mean
-from wauc_fast.decision.splits import as_codes
+from wauc_fast.decision.splits import Layout, as_codes
 
 
 class Decider(NamedTuple):
@@ -26,23 +26,30 @@ class Decider(NamedTuple):
     policy: Policy
     #: From the policy's scores to probabilities.
     chance: Callable[[Floats], Floats]
+    #: The same with each row weighed by its stake, where a model decides by that.
+    chance_by_stake: Callable[[Floats], Floats] | None = None
 
 
 def of_model(model: Any, logits: Floats) -> Decider:
     rule = model.rule_
     return Decider(
         Policy(logits, rule.threshold, model.guarantee_, model.default_cost_),
-        lambda z: expit(np.interp(z, *rule.curve())),
+        lambda z: expit(np.interp(z, *rule.probability_curve())),
+        (lambda z: expit(np.interp(z, *rule.curve()))) if rule.row_curve_ else None,
     )
 
 
 def of_scores(cases: Cases, scores: Floats, prices: Prices, options: Namespace) -> Decider:
     """Probabilities are taken as they are. Other scores are calibrated on these rows."""
     weights = np.ones(len(scores)) if cases.weight is None else cases.weight
-    own, found = cases.of(kept := np.flatnonzero(weights)), None
+    kept = np.flatnonzero(weights)
+    own = cases.of(kept)
+    found = None
     if promise := read_promise(options):
         group = None if own.group is None else as_codes(own.group, "--group", len(kept))[0]
-        found = guarantee(promise, own.positive, scores[kept], group)
+        promise.require_prior(options.prior, float(np.average(cases.positive, weights=weights)))
+        layout = Layout(own.positive, group, group is not None)
+        found = guarantee(promise, layout, scores[kept], own.weight)
     own_prices = prices.mean if isinstance(prices, LawPrices) else prices.law(weights)
     mean = float(own_prices.shares) if isinstance(own_prices, RowPrices) else mean_cost(own_prices)
     if options.probability:
@@ -93,7 +100,8 @@ def review_figures(
     assert cases.review_cost is not None
     scores = decider.policy.scores
     flagged = scores > decider.policy.cuts(own.shares, by_row=own is prices)
-    saving = review.review_saving(decider.chance(scores), flagged, own, cases.review_cost)
+    chance = (decider.chance_by_stake or decider.chance)(scores)
+    saving = review.review_saving(chance, flagged, own, cases.review_cost)
     action, two_way = review.actions(saving, flagged, capacity, shares), own.paid(y, flagged)
     paid = np.where(action == review.REVIEW, cases.review_cost, two_way)
     sums = (np.bincount(action, shares * each, 3) for each in (1, y / (shares @ y), paid))
@@ -110,12 +118,22 @@ def review_figures(
 
 
 def safely_rounded(decider: Decider, *, in_chances: bool) -> float:
-    """The promise's cut-off lies at a score, so rounding must leave it on the safe side."""
+    """The promise's cut-off lies at a score, so rounding must leave it on the safe side.
+
+    It is given in full if rounding would change which of the scores it flags.
+    """
     kept = decider.policy.guarantee
     assert kept is not None
     if not np.isfinite(cut := kept.threshold):
         return cut
-    cut = float(decider.chance(np.array(cut))) if in_chances else cut
+    scores = decider.policy.scores
+    flagged = scores > cut
+    if in_chances:
+        scores = decider.chance(scores)
+        cut = float(decider.chance(np.array(cut)))
+    rounding = ROUND_CEILING
     if kept.promise.rate == "recall":
-        return float(Context(12, ROUND_FLOOR).create_decimal(repr(math.nextafter(cut, -math.inf))))
-    return float(Context(12, ROUND_CEILING).create_decimal(repr(cut)))
+        rounding = ROUND_FLOOR
+        cut = math.nextafter(cut, -math.inf) if in_chances else cut
+    rounded = float(Context(12, rounding).create_decimal(repr(cut)))
+    return rounded if ((scores > rounded) == flagged).all() else cut

@@ -11,7 +11,7 @@ import pandas as pd
 import pyarrow as pa
 from scipy.special import expit, logit
 
-from wauc_fast import CostSpaceClassifier, DecisionRule
+from wauc_fast import CostSpaceClassifier
 from wauc_fast.cli.cost_spec import read_costs
 from wauc_fast.cli.folders import files_in
 from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted, some
@@ -24,12 +24,17 @@ from wauc_fast.cli.tables.writing import format_of, write_table
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import single_cost
 from wauc_fast.decision import review
+from wauc_fast.decision.calibration import crossings
 from wauc_fast.decision.pricing import RowPrices, law_prices
-from wauc_fast.decision.promise import ONE_CUT_OFF
+from wauc_fast.decision.promise import ONE_CUT_OFF, BrokenPromise
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
 
 #: A rate is far from the one in use if its whole interval is off by this factor in the odds.
-DRIFT_FACTOR, DRIFT_ROWS = 1.5, 100
+DRIFT_FACTOR = 1.5
+#: Fewer rows are not checked for drift.
+DRIFT_ROWS = 100
+#: A --cut this close to a promise's own cut-off is that one, as `train` printed it.
+PRINTED = 1e-11
 
 
 class Scored(NamedTuple):
@@ -52,9 +57,43 @@ def _mean_prices(model: CostSpaceClassifier, spec: str | None) -> RowPrices:
 def _one_cost(model: CostSpaceClassifier, spec: str | None) -> float:
     c = model.default_cost_ if spec is None else single_cost(read_costs(spec, "--cost").costs)
     ratio = f" (FN:FP = {c / (1 - c):.4g}:1)" if c < 1 else ""
-    rule = f": a probability above {1 - c:.4g} is flagged" * (model.guarantee_ is None)
+    plain = model.guarantee_ is None and model.rule_.row_curve_ is None
+    rule = f": a probability above {1 - c:.4g} is flagged" if plain else ""
     notice(f"Deciding at c = {c:.4g}{ratio}{rule}.")
     return c
+
+
+def _with_stored_prices(model: CostSpaceClassifier, options: Namespace) -> Namespace:
+    """A model that was trained on each row's own prices decides by them, unless told otherwise."""
+    told = price_names(options) or options.cost is not None or options.cut is not None
+    if told or not model.priced_:
+        return options
+    if (names := model.price_columns_) is None:
+        raise BadInput(
+            "This model was trained on each row's own prices, but does not name their columns. "
+            "Give --cost-fn and --cost-fp; or --cost, for one cut-off that may lose far more."
+        )
+    notice(
+        f"Deciding as in training, by --cost-fn {quoted(names['cost_fn'])} and --cost-fp "
+        f"{quoted(names['cost_fp'])}. For one cut-off for all rows, give --cost."
+    )
+    return Namespace(**vars(options) | names)
+
+
+def _promised_cut(model: CostSpaceClassifier, options: Namespace) -> float:
+    """--cut on the scale of the logits, if it keeps the model's promise."""
+    assert model.guarantee_ is not None
+    curve = model.rule_.probability_curve(prior=options.prior)
+    asked = crossings(curve, logit([options.cut]))
+    (nearest,) = model.guarantee_.keeping(asked)
+    chance = float(expit(np.interp(nearest, *curve))) if np.isfinite(nearest) else 0.0
+    if nearest != asked[0] and abs(chance - options.cut) > PRINTED:
+        raise BrokenPromise(
+            f"--cut {options.cut:g} does not keep the model's promise of "
+            f"{model.guarantee_.promise}. The nearest that does is --cut {chance:.12g}. For any "
+            "other, train a model with no promise."
+        )
+    return float(nearest)
 
 
 def _free_name(table: Table, name: str) -> str:
@@ -80,22 +119,16 @@ class _Scorer:
 
     def __init__(self, model: CostSpaceClassifier, options: Namespace) -> None:
         self.model, self.options, self.inputs = model, options, ModelInputs(model)
-        #: Whether --cut or --capacity takes the place of the cheapest cut-off.
-        self.overruled = options.cut is not None or (options.capacity and not options.review_cost)
-        by_cost = not (price_names(options) or self.overruled)
+        # Whether --cut or --capacity takes the place of the cheapest cut-off.
+        overruled = options.cut is not None or (options.capacity and not options.review_cost)
+        by_cost = not (price_names(options) or overruled)
         self.cost = _one_cost(model, options.cost) if by_cost else model.default_cost_
         self.prices = _mean_prices(model, options.cost) if options.review_cost else None
-        if model.priced_ and by_cost and options.cost is None:
-            notice(
-                "Warning: this model was trained and judged on each row's own prices. One cut-off "
-                "for all rows may lose far more. Give --cost-fn and --cost-fp."
-            )
-        if model.guarantee_ and not self.overruled:
-            notice(f"The decisions keep {model.guarantee_.promise}.")
-            if options.prior and model.precision:
-                notice(
-                    "Warning: that was promised at training's positive rate, and not at --prior."
-                )
+        self.promised_cut = None
+        if kept := model.guarantee_:
+            kept.promise.require_prior(options.prior, model.rule_.prior_)
+            if options.cut is not None:
+                self.promised_cut = _promised_cut(model, options)
             if price_names(options) and model.precision:
                 notice(f"Warning: {ONE_CUT_OFF}")
         self.first: Table | None = None
@@ -130,12 +163,17 @@ class _Scorer:
         c = prices.shares if prices and not model.precision else np.array([self.cost])
         cuts = model.rule_.threshold(c, prior=prior)
         flagged = logits > (model.guarantee_.keeping(cuts) if model.guarantee_ else cuts)
-        if self.options.cut is not None:
+        if self.promised_cut is not None:
+            flagged = logits > self.promised_cut
+        elif self.options.cut is not None:
             flagged = chance > self.options.cut
-        urgency, actions = prices.saving(chance) if prices else logits, None
+        # What a row is expected to save is judged as its flag is, with rows weighed by stake.
+        by_stake = expit(np.interp(logits, *model.rule_.curve(prior=prior)))
+        urgency = prices.saving(by_stake) if prices and not model.precision else logits
+        actions = None
         if self.prices:
             urgency = review.review_saving(
-                chance, flagged, prices or self.prices, own["review_cost"]
+                by_stake, flagged, prices or self.prices, own["review_cost"]
             )
             actions = review.actions(urgency, flagged, None)
         return Scored(kept, logits, chance, flagged, urgency, reasons, actions)
@@ -147,7 +185,8 @@ class _Scorer:
         with Warnings().catching(UserWarning):  # they are worded for a command below
             found = rule.estimate_prior(sums / rows, sample_weight=rows)
         used = self.options.prior or rule.prior_
-        (low, high), odds = found.interval, used / (1 - used)
+        low, high = found.rate_interval or (found.prior, found.prior)
+        odds = used / (1 - used)
         near = low <= DRIFT_FACTOR * odds * (1 - low) and DRIFT_FACTOR * high >= odds * (1 - high)
         readings = f"The decisions assume that {used:.1%} are positive. {found.readings()}"
         if found.rows_changed:
@@ -182,27 +221,41 @@ def _order_like(first: Table, table: Table) -> list[int]:
     return [theirs.index(key) for key in ours]
 
 
-def _at_capacity(chunks: list[Scored], rule: DecisionRule, options: Namespace) -> list[Scored]:
+def _at_capacity(
+    chunks: list[Scored], model: CostSpaceClassifier, options: Namespace
+) -> list[Scored]:
     """Flag the most urgent rows. Tied rows fit together, or not at all."""
-    urgency, priced = np.concatenate([each.urgency for each in chunks]), price_names(options)
-    cut = max(review.first_left_out(urgency, options.capacity), 0 if priced else -np.inf)
-    flagged, chance = urgency > cut, np.concatenate([each.chance for each in chunks])
+    urgency = np.concatenate([each.urgency for each in chunks])
+    chance = np.concatenate([each.chance for each in chunks])
+    priced = price_names(options) and not model.precision
+    flagged = urgency > max(
+        review.first_left_out(urgency, options.capacity), 0 if priced else -np.inf
+    )
+    if kept := model.guarantee_:
+        logits = np.concatenate([each.logits for each in chunks])
+        if (allowed := kept.within(logits, flagged)) is None:
+            needed = np.mean(logits > max(kept.shown, default=kept.threshold))
+            raise BrokenPromise(
+                f"--capacity {100 * options.capacity:g}% does not keep the model's promise of "
+                f"{kept.promise}, which needs the riskiest {needed:.2%} of these rows flagged. "
+                "Leave --capacity out, or train a model with no promise."
+            )
+        flagged = allowed
     which = "whose flag is expected to save most" if priced else "most likely to be positive"
     notice(f"Flagging the {flagged.sum():,} of {len(flagged):,} rows {which}.")
     if flagged.any():
-        logits = np.concatenate([each.logits for each in chunks])
-        shift = logit(options.prior or rule.prior_) - logit(rule.prior_)
-        by_row = expit(np.interp(logits, *(rule.row_curve_ or rule.curve_)) + shift)
         notice(
             f"Their probabilities start at {chance[flagged].min():.4g}. They should hold "
-            f"{by_row[flagged].sum():,.1f} of the {by_row.sum():,.1f} positives."
+            f"{chance[flagged].sum():,.1f} of the {chance.sum():,.1f} positives."
         )
-    return [each._replace(flagged=each.urgency > cut) for each in chunks]
+    parts = np.split(flagged, np.cumsum([len(each.flagged) for each in chunks[:-1]], dtype=int))
+    return [each._replace(flagged=part) for each, part in zip(chunks, parts, strict=True)]
 
 
 def _reviewed_at_capacity(chunks: list[Scored], capacity: float) -> list[Scored]:
-    whole = (np.concatenate([getattr(b, name) for b in chunks]) for name in ("urgency", "flagged"))
-    actions = review.actions(next(whole), next(whole), capacity)
+    urgency = np.concatenate([each.urgency for each in chunks])
+    flagged = np.concatenate([each.flagged for each in chunks])
+    actions = review.actions(urgency, flagged, capacity)
     parts = np.split(actions, np.cumsum([len(each.flagged) for each in chunks[:-1]]))
     return [each._replace(actions=part) for each, part in zip(chunks, parts, strict=True)]
 
@@ -220,23 +273,22 @@ def _check(options: Namespace) -> None:
 def run(options: Namespace) -> None:
     _check(options)
     model = CostSpaceClassifier.load(options.model_file)
-    scorer, broken = _Scorer(model, options), False
+    options = _with_stored_prices(model, options)
+    scorer = _Scorer(model, options)
     chunks = scorer.chunks()
     if options.capacity and options.review_cost:  # these depend on every row
         chunks = iter(_reviewed_at_capacity(list(chunks), options.capacity))
     elif options.capacity:
-        chunks = iter(_at_capacity(list(chunks), model.rule_, options))
+        chunks = iter(_at_capacity(list(chunks), model, options))
     first = next(chunks)  # most faults show here, before anything is written
     table: Any = scorer.first
     names = table.layout.names if table.layout.has_header else table.names
-    new = ["probability", "decision", *["action"] * (first.actions is not None)]
+    new = ["probability", "decision"]
+    if first.actions is not None:
+        new.append("action")
     new += [f"reason_{k + 1}" for k in range(len(first.reasons))]
 
     def columns(each: Scored) -> list[Any]:
-        nonlocal broken
-        broken |= bool(
-            model.guarantee_ and model.guarantee_.is_broken_by(each.logits, each.flagged)
-        )
         added = [each.chance, model.labels_[each.flagged.astype(int)]]
         added += [] if each.actions is None else [review.ACTIONS[each.actions]]
         return [*each.kept, *map(pa.array, added), *each.reasons]
@@ -245,7 +297,7 @@ def run(options: Namespace) -> None:
     write_table(options.output, heads, map(columns, chain([first], chunks)))
     for text in scorer.inputs.warnings():
         notice(text)
-    if broken and model.guarantee_:
-        notice(f"Warning: these decisions break the model's promise of {model.guarantee_.promise}.")
+    if model.guarantee_:
+        notice(f"The decisions keep {model.guarantee_.promise}.")
     if drift := scorer.drift():
         notice(f"Warning: {drift}")

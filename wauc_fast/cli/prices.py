@@ -24,6 +24,14 @@ class Prices:
         self._sources = {name: self._source(name, v) for name, v in given.items() if v is not None}
         self.columns = [each for each in self._sources.values() if isinstance(each, int)]
 
+    def names(self) -> dict[str, str]:
+        """What gave `cost_fn` and `cost_fp`, so that another table's can be found."""
+        return {
+            name: self.table.names[each] if isinstance(each, int) else repr(each)
+            for name, each in self._sources.items()
+            if name != "review_cost"
+        }
+
     def _source(self, name: str, given: str) -> int | float:
         """Here a number is a price, so a column with no name is called "column 3"."""
         flag = "--" + name.replace("_", "-")

@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,10 +13,11 @@ import pandas as pd
 from wauc_fast import CostSpaceClassifier
 from wauc_fast.cli.assessment import OWN_PRICES, Source, assess
 from wauc_fast.cli.cases import CaseReader, Cases, law_of, role_names
+from wauc_fast.cli.cost_spec import Law
 from wauc_fast.cli.evaluate import present
-from wauc_fast.cli.features import read_features
-from wauc_fast.cli.holdout import Split, leak_warnings, split_rows
-from wauc_fast.cli.messages import BadInput, Warnings, notice, quoted
+from wauc_fast.cli.features import leak_warnings, read_features
+from wauc_fast.cli.holdout import Split, split_rows
+from wauc_fast.cli.messages import WARNING, BadInput, Warnings, notice, quoted
 from wauc_fast.cli.model_inputs import ModelInputs
 from wauc_fast.cli.policies import Decider, of_model, safely_rounded
 from wauc_fast.cli.segments import segments_of
@@ -25,15 +27,21 @@ from wauc_fast.cli.tables.labels import LabelReader, Labels
 from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.decision.comparison import MAX_SEGMENTS
+from wauc_fast.decision.copies import copy_sets
 from wauc_fast.decision.promise import RATES, TooFewRows, read_promise
-from wauc_fast.losses.inner_constants import INNER_SETTINGS
+from wauc_fast.decision.splits import Layout, as_codes, given_layout
+from wauc_fast.losses.problems import INNER_SETTINGS
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning
+from wauc_fast.tabular.screening import Screening, screen
+from wauc_fast.text.dates import ANY_DATE
 from wauc_fast.text.words import matches
 
 #: Dates that also read as numbers: 03.2024 and 15032024, against 20240315.
 YEAR_LAST = r"^(\d\d?\.(19|20)\d\d?|\d{1,4}(19|20)\d\d)$"
 YEAR_FIRST = r"^(19|20)\d\d[01]\d([0-3]\d)?$"
-USES = {"group": "the groups", "weight": "each row's weight"}
+USES = {"group": "the groups", "weight": "each row's weight", "by": "the segments"}
+#: How a user keeps a column as a feature, and how they group by it.
+REMEDIES = "use --category {!r}", "use --group {!r}"
 
 
 class Labelled(NamedTuple):
@@ -77,13 +85,13 @@ def _times(data: Labelled, k: int) -> np.ndarray:
     return table.numbers(chunk, k)
 
 
-def _split(data: Labelled, cases: Cases, options: Namespace) -> Split:
-    if not options.time:
-        return split_rows(cases, None, options.holdout, options)
-    time = _times(data, k := data.table.find(options.time, "--time"))
-    split = split_rows(cases, time, options.holdout, options)
+def _split(data: Labelled, found: Screening, options: Namespace) -> Split:
+    split = split_rows(found, options)
+    if (time := found.layout.time) is None:
+        return split
     ends = split.test[[time[split.test].argmin(), time[split.test].argmax()]]
-    first, last = data.table.text(data.chunk, k).take(ends).to_pylist()
+    written = data.table.text(data.chunk, data.table.find(options.time, "--time"))
+    first, last = written.take(ends).to_pylist()
     return split._replace(words=f"{split.words} Those run from {first} to {last}.")
 
 
@@ -98,22 +106,49 @@ def _features(data: Labelled, options: Namespace, warnings: Warnings) -> pd.Data
         f"the label: {quoted(labels.names[1])} is positive, in {labels.positive.mean():.1%} of rows"
     )
     with warnings.overhearing():
-        return read_features(table, data.chunk, labels.positive, left_out, options.category)
+        return read_features(table, data.chunk, left_out, options.category)
+
+
+def _text(data: Labelled, k: int) -> pd.Series:
+    return cells.tidy(data.table.text(data.chunk, k)).to_pandas()
 
 
 def _dropped(data: Labelled, options: Namespace) -> dict[str, pd.Series]:
+    """The columns of --drop that may name groups: as numbers, or as text that is no date."""
+    found = {}
+    for k in data.table.find_all(options.drop, "--drop"):
+        if cells.is_date(data.chunk.columns[k]):
+            continue
+        text = _text(data, k)
+        numbers = pd.to_numeric(text, errors="coerce")
+        if numbers.count() == text.count():
+            found[data.table.names[k]] = numbers
+        elif not matches(cells.tidy(data.table.text(data.chunk, k)), ANY_DATE).any():
+            found[data.table.names[k]] = text
+    return found
+
+
+def _screened(
+    data: Labelled, X: pd.DataFrame, cases: Cases, options: Namespace, warnings: Warnings
+) -> tuple[pd.DataFrame, Screening]:
+    """The features less any ids, and what the splits must respect."""
     table = data.table
-    places = (
-        k
-        for k in table.find_all(options.drop, "--drop")
-        if not cells.is_date(data.chunk.columns[k])
-    )
-    return {table.names[k]: cells.tidy(table.text(data.chunk, k)).to_pandas() for k in places}
+    time = _times(data, table.find(options.time, "--time")) if options.time else None
+    trusted = [table.names[k] for k in table.find_all(options.category, "--category")]
+    given = given_layout(cases.positive, cases.group, time)
+    found = screen(X, given, _dropped(data, options), trusted)
+    kept = X.drop(columns=X.columns[found.ids])
+    for text in [*found.warnings(X, *REMEDIES), *leak_warnings(kept, cases.positive)]:
+        warnings.add(text)
+    return kept, found
 
 
-def _fit(model: CostSpaceClassifier, X: pd.DataFrame, cases: Cases, names: tuple[str, str]) -> None:
-    y = np.array(names)[cases.positive.astype(int)]
-    model.fit(X, y, cases.weight, groups=cases.group, **cases.prices)
+def _fit(
+    model: CostSpaceClassifier, X: pd.DataFrame, cases: Cases, layout: Layout, labels: Labels
+) -> None:
+    y = np.array(labels.names)[cases.positive.astype(int)]
+    screened: Any = layout  # in place of groups, so that `fit` does not screen the rows again
+    model.fit(X, y, cases.weight, groups=screened, **cases.prices)
 
 
 def _decider(model: CostSpaceClassifier, X: Any, warnings: Warnings) -> Decider:
@@ -122,8 +157,8 @@ def _decider(model: CostSpaceClassifier, X: Any, warnings: Warnings) -> Decider:
 
 
 def _test_file(
-    data: Labelled, X: pd.DataFrame, cases: Cases, options: Namespace, warnings: Warnings
-) -> tuple[Labelled, Cases]:
+    data: Labelled, X: pd.DataFrame, found: Screening, options: Namespace, warnings: Warnings
+) -> Labelled:
     """Read before training, so that a fault in it wastes no time."""
     test = _open(options.test, list(X), data.labels.names[1], options)
     if absent := [name for name in X if not test.table.named(name)]:
@@ -131,10 +166,51 @@ def _test_file(
     if cells.level_key(test.labels.names[0]) != cells.level_key(data.labels.names[0]):
         ours, theirs = (quoted(each.labels.names[0]) for each in (data, test))
         raise BadInput(f"The negative label is {ours} in training, but {theirs} in {options.test}.")
-    judged = test.cases()
-    if cases.group is not None and (share := pd.Series(judged.group).isin(cases.group).mean()):
+    # Known customers may well come back, so only the user can say whether this is a leak.
+    if options.group:
+        shares = [pd.Series(test.cases().group).isin(data.cases().group).mean()]
+    else:
+        shares = [
+            _text(test, places[0]).isin(_text(data, data.table.named(name)[0]).dropna()).mean()
+            for name in found.grouping
+            if (places := test.table.named(name))
+        ]
+    if share := max(shares, default=0):
         warnings.add(f"{share:.0%} of the test rows have a group that is also in training.")
-    return test, judged
+    return test
+
+
+def _new_rows(
+    model: CostSpaceClassifier, data: Labelled, test: Labelled, warnings: Warnings
+) -> tuple[pd.DataFrame, Cases]:
+    """The rows of the test file that are no copies of training rows."""
+    inputs = ModelInputs(model)
+    held = inputs.read(test.table, test.chunk)
+    for text in inputs.warnings():
+        warnings.add(text.removeprefix(WARNING))
+    trained = ModelInputs(model).read(data.table, data.chunk)
+    y = np.append(data.labels.positive, test.labels.positive)
+    both = Layout(y, copy_sets(pd.concat([trained, held], ignore_index=True), y))
+    rows = np.arange(len(y))
+    new = both.unseen_by(rows[len(trained) :], rows[: len(trained)])
+    if len(new) < len(held):
+        copies = f"{len(held) - len(new):,} of the {len(held):,} test rows copy a training row"
+        if not both.has_both_classes(new):
+            raise BadInput(f"{copies}, so they cannot judge the model. Give --test other rows.")
+        warnings.add(f"{copies}, and are left out.")
+    return held.iloc[new - len(trained)], test.cases().of(new - len(trained))
+
+
+def _require_promise(decider: Decider, judged: Cases) -> None:
+    """No model is saved with a promise that its own held-out rows refute."""
+    if (kept := decider.policy.guarantee) is None:
+        return
+    rows = (
+        np.arange(len(judged.positive)) if judged.weight is None else np.flatnonzero(judged.weight)
+    )
+    own = judged.of(rows)
+    unit = None if own.group is None else as_codes(own.group, "--group", len(rows))[0]
+    kept.require_borne_out(Layout(own.positive, unit), decider.policy.scores[rows], own.weight)
 
 
 def _check(options: Namespace) -> None:
@@ -143,107 +219,109 @@ def _check(options: Namespace) -> None:
             raise BadInput(f"--{flag} is a setting of the paper's loss. It needs --loss wauc.")
     if options.test and options.time:
         raise BadInput("--test and --time each say which rows to judge on. Give one of them.")
-    for flag in "report", "json", "time", "by", "capacity", "review_cost":
+    for flag in "report", "json", "by", "capacity", "review_cost":
         if getattr(options, flag) and not (options.holdout or options.test):
             raise BadInput(
                 f"--{flag.replace('_', '-')} needs held-out results, so --holdout cannot be 0."
             )
 
 
-def run(options: Namespace) -> None:
-    _check(options)
-    law, warnings = law_of(options), Warnings()
-    wanted = [*options.drop, *[options.time] * bool(options.time)]
-    data = _open(options.file[0], wanted, options.positive, options)
-    X, cases, names = _features(data, options, warnings), data.cases(), data.labels.names
-    count = 0 if cases.by is None or options.test else len(set(segments_of(cases.by).names))
-    if count > MAX_SEGMENTS:
-        raise BadInput(f"--by: {quoted(options.by)} has {count:,} values, and {MAX_SEGMENTS} fit.")
-    model = CostSpaceClassifier(
+def _classifier(law: Law | None, positive: str, options: Namespace) -> CostSpaceClassifier:
+    return CostSpaceClassifier(
         law and law.costs,
         model=options.model,
         loss=options.loss,
         inner=options.inner and INNER_SETTINGS[options.inner](),
         bandwidth=options.bandwidth,
         device=options.device,
-        pos_label=names[1],
+        pos_label=positive,
         progress=sys.stderr.isatty(),
         random_state=options.seed,
         **{name: getattr(options, name) for name in (*RATES, "confidence")},
     )
-    split, origin, promised = None, Path(data.table.name).name, bool(read_promise(options))
-    if options.test:
-        test, judged = _test_file(data, X, cases, options, warnings)
-    elif options.holdout:
-        split = _split(data, cases, options)
-        if cases.group is None:
-            for text in leak_warnings(X, _dropped(data, options), cases.positive, *split[:2]):
-                warnings.add(text)
-        notice(
-            f"Training on {len(split.train):,} rows, to be judged on the other {len(split.test):,}."
-        )
-        try:
-            # The saved model's warnings are the ones to report.
-            with warnings.catching() if promised else Warnings().catching(UserWarning):
-                _fit(model, X.iloc[split.train], cases.of(split.train), names)
-        except TooFewRows as error:
-            raise BadInput(f"{error} With --holdout 0, the held-out rows count too.") from None
-        judged, decider = cases.of(split.test), _decider(model, X.iloc[split.test], warnings)
 
-    whole = f"all {len(X):,} rows" + ", less those for its promise" * promised
-    if not (promised and split):  # a new model would have another cut-off than the one reported
-        notice(f"Training on {whole}.")
-        with warnings.catching():
-            _fit(model, X, cases, names)
-    if options.test:
-        inputs = ModelInputs(model)
-        held = inputs.read(test.table, test.chunk)
-        decider = _decider(model, held, warnings)
-        for text in [*inputs.warnings(), *_across_files(model, data, test, held, options)]:
-            warnings.add(text)
-    model.save(options.output)
-    blend = ", ".join(f"{name} {share:.0%}" for name, share in model.blend_.items())
+
+def _describe(model: CostSpaceClassifier) -> None:
+    dates = {column.name for column in model.columns_ if column.dated}
     for term, (low, high) in getattr(model, "caps_", {}).items():
-        ends = [f"at least {low:g}"] * (low > -np.inf) + [f"at most {high:g}"] * (high < np.inf)
-        notice(f"{quoted(term)} has outliers, so it counts as {' and '.join(ends)}.")
+        ends = [f"at least {low:g}"] if low > -np.inf else []
+        ends += [f"at most {high:g}"] if high < np.inf else []
+        if term not in dates:  # those are always held to training's range
+            notice(f"{quoted(term)} has outliers, so it counts as {' and '.join(ends)}.")
     if kept := model.guarantee_:
         cut = safely_rounded(of_model(model, np.empty(0)), in_chances=True)
         notice(f"The model promises {kept.promise}. A probability above {cut} keeps that.")
-    notice(
-        f"Saved {options.output} ({blend})." + " Held-out results:" * bool(split or options.test)
-    )
-    if split and promised:
-        words = (
-            f"{split.words} Of the former, some were kept for its promise. It is the saved model."
-        )
-    elif split:
-        words = f"{split.words} The saved model was then trained on {whole}."
-    elif options.test:
+
+
+def run(options: Namespace) -> None:
+    _check(options)
+    law = law_of(options)
+    warnings = Warnings()
+    wanted = [*options.drop, options.time] if options.time else options.drop
+    data = _open(options.file[0], wanted, options.positive, options)
+    X = _features(data, options, warnings)
+    cases = data.cases()
+    if cases.by is not None and not options.test:
+        count = len(set(segments_of(cases.by, cases.group).names))
+        if count > MAX_SEGMENTS:
+            raise BadInput(
+                f"--by: {quoted(options.by)} has {count:,} values, and {MAX_SEGMENTS} fit."
+            )
+    X, found = _screened(data, X, cases, options, warnings)
+    layout = found.layout
+    model = _classifier(law, data.labels.names[1], options)
+    promised = bool(read_promise(options))
+    whole = f"all {len(X):,} rows" + (", less those for its promise" if promised else "")
+
+    def train_on_all() -> None:
+        notice(f"Training on {whole}.")
+        with warnings.catching():
+            _fit(model, X, cases, layout, data.labels)
+
+    decider = None
+    if options.test:
+        test = _test_file(data, X, found, options, warnings)
+        test.cases()  # a fault in its prices or weights shows now
+        train_on_all()
+        held, judged = _new_rows(model, data, test, warnings)
+        decider = _decider(model, held, warnings)
         words = f"It trained on {whole}, and was judged on {Path(test.table.name).name}."
+    elif options.holdout:
+        train, held_out, words = _split(data, found, options)
+        notice(f"Training on {len(train):,} rows, to be judged on the other {len(held_out):,}.")
+        try:
+            # The saved model's warnings are the ones to report.
+            with warnings.catching() if promised else Warnings().catching(UserWarning):
+                _fit(model, X.iloc[train], cases.of(train), layout.of(train), data.labels)
+        except TooFewRows as error:
+            raise BadInput(f"{error} With --holdout 0, the held-out rows count too.") from None
+        judged = replace(cases, group=layout.unit).of(held_out)
+        decider = _decider(model, X.iloc[held_out], warnings)
+        if promised:  # a new model would have another cut-off than the one reported
+            words += " Of the former, some were kept for its promise. It is the saved model."
+        else:
+            train_on_all()
+            words += f" The saved model was then trained on {whole}."
     else:
+        train_on_all()
+
+    if decider:
+        _require_promise(decider, judged)
+    if model.priced_:
+        model.price_columns_ = data.reader.prices.names()
+    model.save(options.output)
+    _describe(model)
+    blend = ", ".join(f"{name} {share:.0%}" for name, share in model.blend_.items())
+    notice(f"Saved {options.output} ({blend}).{' Held-out results:' if decider else ''}")
+    if decider is None:
         print(law.words if law else OWN_PRICES)
         return
-    kind = f"{Path(options.output).name} ({blend})"
-    source = Source(origin, data.table.names[data.label_column], names[1], kind, words)
+    source = Source(
+        data=Path(data.table.name).name,
+        label=data.table.names[data.label_column],
+        positive=data.labels.names[1],
+        model=f"{Path(options.output).name} ({blend})",
+        split=words,
+    )
     scores = {"probability": decider.chance(decider.policy.scores)}
     present(assess(judged, scores, law, source, warnings, options, (), decider, model), options)
-
-
-def _across_files(
-    model: CostSpaceClassifier,
-    data: Labelled,
-    test: Labelled,
-    held: pd.DataFrame,
-    options: Namespace,
-) -> list[str]:
-    """`leak_warnings`, with the test file as the held-out rows."""
-    if options.group:
-        return []
-    dropped = {
-        name: pd.concat([text, cells.tidy(test.table.text(test.chunk, found[0])).to_pandas()])
-        for name, text in _dropped(data, options).items()
-        if (found := test.table.named(name))
-    }
-    both = pd.concat([ModelInputs(model).read(data.table, data.chunk), held], ignore_index=True)
-    y, rows = np.append(data.labels.positive, test.labels.positive), np.arange(len(both))
-    return leak_warnings(both, dropped, y, *np.split(rows, [len(data.labels.positive)]))

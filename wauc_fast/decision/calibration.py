@@ -46,6 +46,17 @@ def checked_curve(logits: ArrayLike, log_odds: ArrayLike) -> Curve:
     return curve
 
 
+def crossings(curve: Curve, needed: Floats) -> Floats:
+    """The logits above which the curve exceeds each of the `needed` log-odds."""
+    logits, log_odds = curve
+    after = np.searchsorted(log_odds, needed, "right")
+    right = after.clip(1, len(logits) - 1)
+    rise = np.maximum(log_odds[right] - log_odds[right - 1], 1e-300)
+    along = (needed.clip(log_odds[0], log_odds[-1]) - log_odds[right - 1]) / rise
+    inside = logits[right - 1] + along * (logits[right] - logits[right - 1])
+    return np.select([after == 0, after == len(logits)], [-np.inf, np.inf], inside)
+
+
 def _nodes(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:
     """Dense where either class is, and never far apart."""
     levels = np.linspace(0, 1, 129)

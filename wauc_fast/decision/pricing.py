@@ -1,6 +1,5 @@
 """What each row's mistakes cost: the same law for every row, or the row's own prices."""
 
-import warnings
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -9,15 +8,11 @@ from scipy.special import logit
 
 from wauc_fast.common.arguments import as_amounts
 from wauc_fast.common.arrays import Floats, on_host
-from wauc_fast.costs import Costs, costs_or_law, single_cost
+from wauc_fast.costs import Costs, costs_or_law, refuse_row_amounts, single_cost
 from wauc_fast.decision.promise import Guarantee
 
 #: A continuous law, or the prices of many rows, is stood for by this many quantiles.
 LAW_NODES = 2000
-#: With fewer rows than this, a law of the same length is likely a coincidence.
-MANY_ROWS = 20
-#: Probabilities are off if their mean is this far from the positive rate, as a factor in the odds.
-OFF_FACTOR = 1.25
 
 
 class RowPrices(NamedTuple):
@@ -45,14 +40,18 @@ class RowPrices(NamedTuple):
         """When each row is decided by its own prices."""
         return self.paid(positive, log_odds > -logit(self.shares))
 
-    def law(self, weights: Floats | None = None) -> Costs:
-        """The prices as a distribution: the mean prices of at most `LAW_NODES` runs of rising c."""
+    def law(self, weights: Floats | None = None, least_rows: int = 1) -> Costs:
+        """The prices as a distribution: the mean prices of at most `LAW_NODES` runs of rising c.
+
+        Each run has `least_rows` rows or more, so that a stored law need hold nobody's own prices.
+        """
         mass = np.ones(len(self.cost_fn)) if weights is None else weights
         rows = np.flatnonzero((self.cost_fn + self.cost_fp > 0) & (mass > 0))
         if not len(rows):
             raise ValueError("cost_fn and cost_fp are zero in every row, so nothing is at stake.")
         rows = rows[np.argsort(self.shares[rows], kind="stable")]
-        starts = np.unique(np.arange(LAW_NODES) * len(rows) // LAW_NODES)
+        nodes = min(LAW_NODES, max(1, len(rows) // least_rows))
+        starts = np.arange(nodes) * len(rows) // nodes
         total, fn, fp = (np.add.reduceat((mass * each)[rows], starts) for each in (1, *self))
         return Costs.from_amounts(fn / total, fp / total, weights=total)
 
@@ -64,19 +63,6 @@ def row_prices(cost_fn: Any, cost_fp: Any, rows: int) -> RowPrices | None:
         raise ValueError("cost_fn and cost_fp go together. Each is a number, or one for each row.")
     named = (cost_fn, "cost_fn"), (cost_fp, "cost_fp")
     return RowPrices(*(as_amounts(on_host(price), name, rows) for price, name in named))
-
-
-def warn_of_hidden_stakes(chance: Floats, weights: Floats, prior: float) -> None:
-    """Weighting by stake keeps probabilities true only if the model can tell each row's stake."""
-    mean = float(np.average(chance, weights=weights))
-    if abs(logit(mean) - logit(prior)) > np.log(OFF_FACTOR):
-        warnings.warn(
-            f"The probabilities average {mean:.1%}, but {prior:.1%} of the rows are positive. They "
-            "are fitted to the rows with most at stake, and do not suit the others. Use them for "
-            "decisions only. Adding the amount as a feature may mend it.",
-            UserWarning,
-            stacklevel=3,
-        )
 
 
 class LawPrices(NamedTuple):
@@ -133,11 +119,5 @@ def law_prices(costs: Any, rows: int) -> LawPrices:
     if not isinstance(law, Costs):
         c = np.array(single_cost(costs))
         return LawPrices(Costs.from_distribution(costs, size=LAW_NODES), RowPrices(c, 1 - c))
-    if len(law) == rows >= MANY_ROWS and law.unit == "money":
-        warnings.warn(
-            f"costs has one amount for each of the {rows:,} rows, but a law of costs is not paired "
-            "with the rows. If these are the rows' own prices, pass them as cost_fn= and cost_fp=.",
-            UserWarning,
-            stacklevel=3,
-        )
+    refuse_row_amounts(law, rows)
     return LawPrices(law, RowPrices(law.weights @ law.cost_fn, law.weights @ law.cost_fp))

@@ -6,7 +6,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import expit, logit
@@ -20,41 +20,30 @@ from wauc_fast.common.arguments import (
     as_weights,
     labelled_scores,
     require_finite,
+    warn_of_unaligned,
 )
 from wauc_fast.common.arrays import Array, ArrayLike, Floats, beside, float64, on_host, returned
 from wauc_fast.common.atomic import FilePath, atomic_write
+from wauc_fast.common.shapes import as_array, broadcast, columns_of, label_axis_of, unknown_labels
 from wauc_fast.costs import Costs, CostsLike, as_costs
 from wauc_fast.costs.labels import is_list_of_laws, laws_by_label, rates_by_label
 from wauc_fast.decision import drift
-from wauc_fast.decision.calibration import Curve, checked_curve, fit_curve
-from wauc_fast.decision.drift import PriorEstimate
+from wauc_fast.decision.calibration import Curve, checked_curve, crossings, fit_curve
+from wauc_fast.decision.drift import Fitted, PriorEstimate
 from wauc_fast.decision.pricing import RowPrices
-from wauc_fast.decision.shapes import (
-    as_array,
-    broadcast,
-    columns_of,
-    label_axis_of,
-    require_fitting_shape,
-    unknown_labels,
-)
+from wauc_fast.decision.shapes import require_fitting_shape
 from wauc_fast.metrics.core import working_copy
+from wauc_fast.metrics.ranking import auc
 
-FORMAT = 2
+FORMAT = 3
+#: Scores are surely reversed if their AUC is under this, and so many standard errors under 1/2.
+REVERSED_AUC, SURELY = 0.45, 4.0
 #: One positive rate, one for each label, or None for those of the fitted rows.
 Priors = ArrayLike | None
 NO_LAW = (
     "cost must be one c, or one per row: a distribution of costs does not say which applies. "
     "From prices, c = cost_fn / (cost_fn + cost_fp)."
 )
-
-
-class _Label(NamedTuple):
-    """What a rule knows of one label."""
-
-    curve: Curve
-    prior: float
-    rows: float
-    quantiles: Floats | None = None
 
 
 class DecisionRule:
@@ -83,12 +72,15 @@ class DecisionRule:
     #: How many axes those logits had, where that is known.
     logit_axes_: int | None = None
     rules_: list["DecisionRule"]
-    #: How many rows it was fitted on. Where that is not known, their luck is not counted.
+    #: How many independent rows of equal weight its fitted rows are worth. Where that is not known,
+    #: their luck is not counted.
     rows_: float = math.inf
     #: Where `curve_` was fitted with rows weighted by their stakes: the curve without that.
     row_curve_: Curve | None = None
     #: Each class's quantiles of the fitted logits, where they are known: negatives, then positives.
     quantiles_: Floats | None = None
+    #: Whether it is part of a classifier with a promise, of which it knows nothing itself.
+    promised_: bool = False
 
     def fit(
         self,
@@ -100,15 +92,25 @@ class DecisionRule:
         label_dim: int | Literal["auto"] | None = "auto",
         ignore_index: int = -100,
     ) -> Self:
-        """A weight counts as that many repeats, once neither class's mean weight is under 1.
+        """Fit the curve. Logits on which the positives surely rank lower are refused.
 
-        Axis `label_dim` holds the labels; with None, every element is a row of one label. "auto"
-        reads a matrix as (rows, labels), and any other shape as one label. Weights broadcast
-        against the logits. A label that is NaN or `ignore_index` is left out.
+        Args:
+            y_true: The labels, in the shape of the logits.
+            logits: The model's scores. Higher is more likely positive.
+            sample_weight: Weights that broadcast against the logits. One counts as that many
+                repeats, once neither class's mean weight is under 1.
+            pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+            label_dim: The axis that holds the labels. With None, every element is a row of one
+                label. "auto" reads a matrix as (rows, labels), and any other shape as one label.
+            ignore_index: A label that marks a row to leave out, as NaN does.
         """
-        y, z = as_array(y_true, "y_true"), as_array(logits, "logits")
+        warn_of_unaligned(y_true=y_true, logits=logits, sample_weight=sample_weight)
+        y = as_array(y_true, "y_true")
+        z = as_array(logits, "logits")
         axis = label_axis_of(z, label_dim)
-        fitted, lacking = [], []
+        fitted = []
+        lacking = []
+        reversed_aucs = []
         for label, (own_y, own_z, weight) in enumerate(columns_of(y, z, sample_weight, axis)):
             kept = ~unknown_labels(own_y, ignore_index, pos_label) & (weight != 0)
             sample = own_y[kept], own_z[kept], weight[kept]
@@ -119,11 +121,20 @@ class DecisionRule:
                     continue
                 if not kept.any():
                     raise ValueError("No row has a known label and any weight.")
-                fitted.append(_fitted(*labelled_scores(*sample, pos_label, "logits")))
+                checked = labelled_scores(*sample, pos_label, "logits")
+                fitted.append(_fitted(*checked))
+                if (area := auc_if_reversed(*checked)) is not None:
+                    reversed_aucs.append(area)
             except ValueError as error:
                 raise (error if axis is None else ValueError(f"Label {label}: {error}")) from None
         if len(lacking) == len(fitted):
             raise ValueError("Only one class is present, or none, in every label.")
+        # A wrong sign would reverse most labels. One alone is badly learnt, and its rule is flat.
+        if 2 * len(reversed_aucs) > len(fitted) - len(lacking):
+            raise ValueError(
+                f"The logits rank the positives lowest, with an AUC of {max(reversed_aucs):.2f}. "
+                "If a low score means a positive, negate the scores. Otherwise check pos_label."
+            )
         if lacking:
             warnings.warn(
                 f"Only one class is present, or none, in label {', '.join(map(str, lacking[:10]))}"
@@ -133,7 +144,7 @@ class DecisionRule:
         self.logit_axes_ = z.ndim
         return self._holding(fitted, axis, elementwise=z.shape[1:] not in ((), (1,)))
 
-    def _holding(self, fitted: list[_Label], axis: int | None, elementwise: bool) -> Self:
+    def _holding(self, fitted: list[Fitted], axis: int | None, elementwise: bool) -> Self:
         vars(self).pop("rules_" if axis is None else "curve_", None)
         vars(self).pop("row_curve_", None)
         self.label_dim_, self.elementwise_ = axis, elementwise
@@ -145,9 +156,12 @@ class DecisionRule:
         return self
 
     def threshold(self, cost: CostsLike | Sequence[CostsLike], *, prior: Priors = None) -> Any:
-        """A number for one c, or an array for several. +inf flags nobody, -inf everybody.
+        """The logit above which to flag: +inf flags nobody, and -inf everybody.
 
-        Several labels add a leading axis, and then `cost` may list a `Costs` for each.
+        Args:
+            cost: One c, which gives a number; or several, which give an array. Several labels add
+                a leading axis, and then it may list a `Costs` for each.
+            prior: The positive rate in use, if it is not that of the fitted rows.
         """
         if self.label_dim_ is not None:
             own = zip(
@@ -155,22 +169,20 @@ class DecisionRule:
             )
             cuts = [rule.threshold(on_host(law), prior=rate) for rule, law, rate in own]
             return returned(np.array(cuts), cost) if len(set(map(np.size, cuts))) == 1 else cuts
-        (logits, log_odds), needed = self.curve(prior=prior), -logit(as_costs(cost).values)
-        after = np.searchsorted(log_odds, needed, "right")
-        right = after.clip(1, len(logits) - 1)
-        rise = np.maximum(log_odds[right] - log_odds[right - 1], 1e-300)
-        along = (needed.clip(log_odds[0], log_odds[-1]) - log_odds[right - 1]) / rise
-        inside = logits[right - 1] + along * (logits[right] - logits[right - 1])
-        found = np.select([after == 0, after == len(logits)], [-np.inf, np.inf], inside)
+        found = crossings(self.curve(prior=prior), -logit(as_costs(cost).values))
         single = np.isscalar(cost) or getattr(cost, "shape", None) == ()
         return returned(found[0] if single else found, cost)
 
     def predict(
         self, logits: ArrayLike, cost: ArrayLike | Costs | Sequence[Costs], *, prior: Priors = None
     ) -> Array:
-        """Which rows to flag. `cost` is one c, or broadcasts against the logits as weights do.
+        """Which rows to flag.
 
-        With several labels it may also list a `Costs` for each, of one cost.
+        Args:
+            logits: The model's scores, shaped as in `fit`.
+            cost: One c, or values that broadcast against the logits. With several labels it may
+                also list a `Costs` for each, of one cost.
+            prior: The positive rate in use, if it is not that of the fitted rows.
         """
         z = self._logits(logits)
         if self.label_dim_ is not None and is_list_of_laws(cost):
@@ -205,8 +217,14 @@ class DecisionRule:
     ) -> tuple[Any, Any]:
         """(low, high): clear a logit up to low, flag one above high, and review those between.
 
-        A review costs `review_cost`, and finds the truth. Each price is a number, or one for each
-        row. Where a review never pays, low and high are both the two-way threshold.
+        Each price is a number, or one for each row. Where a review never pays, low and high are
+        both the two-way threshold.
+
+        Args:
+            cost_fn: The price of a missed positive.
+            cost_fp: The price of a false alarm.
+            review_cost: The price of a review, which finds the truth.
+            prior: The positive rate in use, if it is not that of the fitted rows.
 
         >>> rule = DecisionRule().fit([0, 0, 1, 1], [-2.0, -1.0, 1.0, 2.0])
         >>> [round(float(end), 2) for end in rule.band(10, 10, 1)]  # chances of 0.1 and 0.9
@@ -220,19 +238,30 @@ class DecisionRule:
         pays = review < c * alarm  # c times cost_fp is the most that a two-way decision can lose
         with np.errstate(divide="ignore", invalid="ignore"):
             costs = np.where(pays, [1 - review / miss, review / alarm], c)
-        low, high = costs if any(map(np.ndim, given.values())) else costs[:, 0].tolist()
-        return self.threshold(low, prior=prior), self.threshold(high, prior=prior)
+        low, high = (self.threshold(each, prior=prior) for each in costs)
+        if any(map(np.ndim, given.values())):
+            return low, high
+        return returned(low[..., 0]), returned(high[..., 0])
 
     def probability(self, logits: ArrayLike, *, prior: Priors = None) -> Array:
-        """The calibrated chance that each row is positive."""
+        """The calibrated chance that each row is positive.
+
+        Args:
+            logits: The model's scores, shaped as in `fit`.
+            prior: The positive rate in use, if it is not that of the fitted rows.
+        """
 
         def chance(rule: DecisionRule, z: Floats, rate: float | None) -> Floats:
-            return expit(np.interp(z, *rule.curve(prior=rate)))
+            return expit(np.interp(z, *rule.probability_curve(prior=rate)))
 
         return returned(self._by_label(on_host(self._logits(logits)), prior, chance), logits)
 
     def curve(self, *, prior: Priors = None) -> Curve:
-        """The knots of the map from logits to log-odds. A change of prior only adds a constant."""
+        """The knots of the map from logits to log-odds. A change of prior only adds a constant.
+
+        Args:
+            prior: The positive rate in use, if it is not that of the fitted rows.
+        """
         if self.label_dim_ is not None:
             raise ValueError("This DecisionRule has several labels. Ask each of its rules_.")
         if not hasattr(self, "curve_"):
@@ -240,8 +269,24 @@ class DecisionRule:
         shift = 0 if prior is None else logit(as_rate(prior, "prior")) - logit(self.prior_)
         return Curve(self.curve_.logits, self.curve_.log_odds + shift)
 
+    def probability_curve(self, *, prior: Priors = None) -> Curve:
+        """The curve of `probability`. It is `curve`, unless that one weighs rows by their prices.
+
+        Args:
+            prior: The positive rate in use, if it is not that of the fitted rows.
+        """
+        deciding = self.curve(prior=prior)
+        if self.row_curve_ is None:
+            return deciding
+        shift = deciding.log_odds[0] - self.curve_.log_odds[0]
+        return Curve(self.row_curve_.logits, self.row_curve_.log_odds + shift)
+
     def curves(self, *, prior: Priors = None) -> list[Curve]:
-        """`curve` for each label."""
+        """`curve` for each label.
+
+        Args:
+            prior: The positive rate in use, or one for each label.
+        """
         if self.label_dim_ is None:
             return [self.curve(prior=prior)]
         pairs = zip(self.rules_, self._priors(prior), strict=True)
@@ -252,28 +297,32 @@ class DecisionRule:
     ) -> PriorEstimate:
         """The positive rate among unlabelled rows, as `.prior` and `.interval`.
 
-        It assumes that only the rate has changed. Where the logits speak against that, it warns and
-        sets `.rows_changed`; `.mean_probability` is the rate if only the features have moved. A
-        weight counts as that many rows. With several labels, ask each of `rules_`.
+        `.prior` assumes that only the rate has changed, and `.mean_probability` that only the
+        features have moved. Where the logits fit both, `.interval` holds both. Where they fit no
+        new rate, it also warns and sets `.rows_changed`. With several labels, ask each of `rules_`.
+
+        Args:
+            logits: The model's scores on the new rows.
+            sample_weight: How many rows each logit stands for.
+            level: The share of all samples in which the interval holds the rate.
         """
-        curve = self.row_curve_ or self.curve()
+        fitted = Fitted(self.probability_curve(), self.prior_, self.rows_, self.quantiles_)
         z = np.asarray(on_host(self._logits(logits))).ravel()
         weights = as_weights(1.0 if sample_weight is None else on_host(sample_weight), len(z))
-        log_odds, level = np.interp(z, *curve), as_rate(level, "level")
-        found = drift.estimated_prior(log_odds, weights, self.prior_, self.rows_, level)
-        found.mean_probability = float(np.average(expit(log_odds), weights=weights))
-        if self.quantiles_ is None:
+        found = drift.estimate(fitted, z, weights, as_rate(level, "level"))
+        if found.rows_changed is None:
             warnings.warn(drift.CANNOT_TEST, stacklevel=2)
-            return found
-        fitted = self.rows_ * np.array([1 - self.prior_, self.prior_])
-        found.rows_changed = drift.fits_no_mixture(z, weights, self.quantiles_, fitted)
-        if found.rows_changed:
+        elif found.rows_changed:
             message = "The rows have changed: no positive rate explains these logits."
             warnings.warn(f"{message} {found.readings()}", stacklevel=2)
         return found
 
     def save(self, path: FilePath) -> None:
-        """As JSON, to the last bit. docs/files.md describes the format."""
+        """As JSON, to the last bit. docs/files.md describes the format.
+
+        Args:
+            path: The file to write, whole or not at all.
+        """
         labels = [
             {name: values.tolist() for name, values in rule.curve()._asdict().items()}
             | {"prior": rule.prior_, "rows": rule.rows_ if rule.rows_ < math.inf else None}
@@ -288,7 +337,11 @@ class DecisionRule:
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Read what `save` wrote. A file that makes no sense as a rule is refused."""
+        """Read what `save` wrote. A file that makes no sense as a rule is refused.
+
+        Args:
+            path: The file to read.
+        """
         try:
             saved = json.loads(Path(path).read_bytes())
             version = saved["wauc_decision_rule"]
@@ -299,7 +352,7 @@ class DecisionRule:
             if (version > 1 or "sha256" in saved) and saved.pop("sha256") != _checksum(saved):
                 raise ValueError("its checksum is wrong, so it has been changed since it was saved")
             fitted = [
-                _Label(
+                Fitted(
                     checked_curve(each["logits"], each["log_odds"]),
                     as_rate(each["prior"], "prior"),
                     as_positive_number(each["rows"], "rows") if each.get("rows") else math.inf,
@@ -351,40 +404,78 @@ def checked_quantiles(stored: Any) -> Floats | None:
     if stored is None:
         return None
     quantiles = np.array(stored, np.float64)
-    if quantiles.shape != (2, drift.QUANTILES) or not (np.diff(quantiles) >= 0).all():
+    shapes = (2, drift.QUANTILES), (2, drift.EQUAL_QUANTILES)
+    if quantiles.shape not in shapes or not (np.diff(quantiles) >= 0).all():
         raise ValueError("the quantiles of its rule are not two rising lists")
     return quantiles
 
 
+def auc_if_reversed(positive: np.ndarray, scores: Floats, weights: Floats) -> float | None:
+    """The AUC of scores that surely rank the positives lowest. None for any others."""
+    area = float(auc(positive, scores, sample_weight=weights))
+    error = np.sqrt(np.sum(1 / _effective_rows(positive, weights)) / 12)  # if the AUC were 1/2
+    return area if area < min(REVERSED_AUC, 0.5 - SURELY * error) else None
+
+
+def _effective_rows(
+    positive: np.ndarray, weights: Floats, unit: np.ndarray | None = None
+) -> Floats:
+    """How many independent rows of equal weight each class is worth (Kish's formula)."""
+    found = []
+    for side in ~positive, positive:
+        own = weights[side] / weights[side].max()
+        own = own if unit is None else np.bincount(unit[side], own)
+        found.append(own.sum() ** 2 / (own @ own))
+    return np.array(found)
+
+
 def _fitted(
-    positive: np.ndarray, z: Floats, weights: Floats, times: np.ndarray | float = 1.0
-) -> _Label:
+    positive: np.ndarray,
+    z: Floats,
+    weights: Floats,
+    times: np.ndarray | float = 1.0,
+    unit: np.ndarray | None = None,
+) -> Fitted:
     counts = weights / min(lighter_mean(positive, weights), 1) / times
     prior = float(counts[positive].sum() / counts.sum())
-    rows, quantiles = np.sum(np.ones(len(z)) / times), drift.class_quantiles(positive, z, counts)
-    return _Label(fit_curve(positive, z, counts), prior, float(rows), quantiles)
+    # One number stands for both classes, so it is that of the class which is worth less.
+    rows = np.min(_effective_rows(positive, counts, unit) / [1 - prior, prior])
+    quantiles = drift.class_quantiles(positive, z, counts)
+    return Fitted(fit_curve(positive, z, counts), prior, float(f"{rows:.12g}"), quantiles)
 
 
-def _at_face_value(y: np.ndarray, pos_label: object) -> _Label:
+def _at_face_value(y: np.ndarray, pos_label: object) -> Fitted:
     """For a label that lacks a class. Its prior adds half a row to each."""
     positives = as_positive(y, pos_label).sum() if len(y) else 0
     ends = np.array([-50.0, 50.0])
-    return _Label(Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0)
+    return Fitted(Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0)
 
 
 def rule_of_repeats(
-    positive: np.ndarray, z: Floats, weights: Floats, times: np.ndarray
+    positive: np.ndarray,
+    z: Floats,
+    weights: Floats,
+    times: np.ndarray | None = None,
+    unit: np.ndarray | None = None,
 ) -> DecisionRule:
-    """For rows that were each scored several `times`, and must still count once."""
+    """A rule for out-of-fold logits, which is flat if they are reversed.
+
+    A row that was scored several `times` still counts once. Rows of one `unit` vary together.
+    """
     kept = weights > 0
     sample = labelled_scores(positive, z, weights, None, "logits")
-    return DecisionRule()._holding([_fitted(*sample, times[kept])], None, False)
+    own_times = 1.0 if times is None else times[kept]
+    fitted = _fitted(*sample, own_times, None if unit is None else unit[kept])
+    rule = DecisionRule()._holding([fitted], None, False)
+    rule.logit_axes_ = 1
+    return rule
 
 
 def among_rows(by_stake: DecisionRule, by_row: DecisionRule) -> DecisionRule:
-    """Decide as `by_stake` does. A prior, given or estimated, is still a rate among rows."""
+    """Decide as `by_stake` does. Probabilities and priors are still those among rows."""
     by_stake.prior_, by_stake.row_curve_ = by_row.prior_, by_row.curve_
     by_stake.quantiles_ = by_row.quantiles_
+    by_stake.rows_ = by_row.rows_
     return by_stake
 
 

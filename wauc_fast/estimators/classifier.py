@@ -1,6 +1,7 @@
 """A classifier for tables, trained for a distribution of costs."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -10,20 +11,27 @@ from scipy.sparse import issparse
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from wauc_fast.common import legacy
-from wauc_fast.common.arguments import as_choice, as_positive_number, as_weights, refuse_one_class
+from wauc_fast.common.arguments import (
+    as_choice,
+    as_positive_number,
+    as_weights,
+    refuse_one_class,
+    warn_of_unaligned,
+)
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.costs import CostsLike
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.promise import held_for, read_promise
-from wauc_fast.decision.splits import as_codes
+from wauc_fast.decision.splits import Layout, given_layout
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
-from wauc_fast.losses.inner_constants import InnerSettings, own_settings
+from wauc_fast.losses.problems import INNER_SETTINGS, InnerSettings, own_settings
 from wauc_fast.tabular import model_file
 from wauc_fast.tabular.encoding import Column, encode, fit_columns, offsets, typical_row
 from wauc_fast.tabular.members import Blend, Scorecard
 from wauc_fast.tabular.reasons import parts_of
+from wauc_fast.tabular.screening import PYTHON_REMEDIES, screen
 from wauc_fast.tabular.unlike import warn_of_unlike
 
 if TYPE_CHECKING:
@@ -39,18 +47,25 @@ DENSE_CELLS = 2**29
 class CostSpaceClassifier(DecidesByCost):
     """Takes numbers, categories and missing values, and decides for any cost and any prior.
 
-    `model` is "linear", a scorecard with `coef_`; "network"; or "auto", which blends those two and
-    boosted trees by their out-of-fold cost, as `blend_` shows. `loss` is "cost_space", or the
-    paper's "wauc" with the `inner` and `bandwidth` of `WAUCLoss`. `device` is where torch trains;
-    predictions need only NumPy. `progress=None` shows a bar from 100,000 rows. `costs` may be left
-    out if `fit` is given each row's own prices.
+    It does not learn from ids, and keeps copies of a row on one side of every split.
 
-    `X` is a (rows, columns) array or data frame, and `y` is (rows,). `pos_label` names the class
-    whose miss costs `cost_fn`; by default it is the one that sorts last. `random_state` makes a fit
-    repeat.
-
-    `recall`, `false_positive_rate` or `precision` is a promise, as in `guaranteed_threshold`. It is
-    made on a quarter of the rows or more, which the model then does not train on. See `guarantee_`.
+    Args:
+        costs: The distribution of costs. It may be left out if `fit` gets each row's own prices.
+        model: "linear", a scorecard with `coef_`; "network"; or "auto", which blends those two and
+            boosted trees by their out-of-fold cost, as `blend_` shows.
+        loss: "cost_space", or the paper's "wauc".
+        inner: For "wauc": the inner problem, if it is not the default of `WAUCLoss`.
+        bandwidth: For "wauc": the kernel's width, if it is not the default of `WAUCLoss`.
+        device: Where torch trains. Predictions need only NumPy.
+        pos_label: The class whose miss costs `cost_fn`. It is needed unless the labels are 0/1,
+            -1/+1, bool, or yes/no.
+        progress: Whether to show a bar. None shows one from 100,000 rows.
+        random_state: A seed or a generator, which makes a fit repeat.
+        recall: A recall to promise, as in `guaranteed_threshold`. A promise is made on a quarter
+            of the rows or more, which the model then does not train on. See `guarantee_`.
+        false_positive_rate: A false-positive rate to promise instead.
+        precision: A precision to promise instead.
+        confidence: The share of all samples in which the promise must hold.
 
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
     >>> y = X[:, 0] > 1
@@ -60,6 +75,8 @@ class CostSpaceClassifier(DecidesByCost):
     """
 
     columns_: list[Column]
+    #: For `wauc predict`: the column, or the number, that gave `cost_fn` and `cost_fp` in training.
+    price_columns_: dict[str, str] | None = None
     _blend: Blend
 
     def __init__(
@@ -92,15 +109,24 @@ class CostSpaceClassifier(DecidesByCost):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
         cost_fn: ArrayLike | None = None,
         cost_fp: ArrayLike | None = None,
     ) -> Self:
-        """Train on the (rows, columns) `X` and the (rows,) `y`. Only the ratios between weights
-        matter.
+        """Train the model and its rule, and make any promise.
 
-        The rows of each of `groups` stay together in the inner folds. `cost_fn` and `cost_fp` are
-        each row's own prices. Rows are then weighted by their sum, raised to the power
-        `stake_power_` that loses least money out of fold. That takes three fits.
+        Args:
+            X: A (rows, columns) array or data frame.
+            y: The labels, (rows,).
+            sample_weight: Each row's weight. Only the ratios between them matter.
+            groups: Each row's customer, patient or the like, whose rows stay on one side of every
+                split. Without it, a column that evidently names such groups is used.
+            time: Each row's date, or a number. Rows are then judged, and a promise is made, only
+                by models that trained on earlier ones.
+            cost_fn: Each row's own price of a miss. Rows are then weighted by the sum of their two
+                prices, raised to the power `stake_power_` that loses least money out of fold. That
+                takes three fits.
+            cost_fp: Each row's own price of a false alarm.
         """
         from tqdm.auto import tqdm
 
@@ -110,8 +136,13 @@ class CostSpaceClassifier(DecidesByCost):
         from wauc_fast.tabular.task import TRAINED_ROWS, Task, thinned
 
         as_choice(self.model, "model", ("auto", "linear", "network"))
-        paper, promise = self._paper_settings(), read_promise(self)
-        device, y, seed = as_device(self.device), as_labels(y), self.random_state
+        paper = self._paper_settings()
+        promise = read_promise(self)
+        device = as_device(self.device)
+        by_row = {"groups": groups, "time": time, "cost_fn": cost_fn, "cost_fp": cost_fp}
+        warn_of_unaligned(X=X, y=y, sample_weight=sample_weight, **by_row)
+        y = as_labels(y)
+        seed = self.random_state
         rng = np.random.default_rng(
             seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
         )
@@ -125,15 +156,15 @@ class CostSpaceClassifier(DecidesByCost):
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
         prices = row_prices(cost_fn, cost_fp, len(y))
         costs = self._read_costs(prices, weights)
-        group = None if groups is None else as_codes(groups, "groups", len(y))[0]
-        held = np.zeros(len(y), bool)
-        if promise:
-            held = held_for(promise, positive, weights, group, rng)
-        rows, given = np.flatnonzero(weights * ~held), weights
+        layout, ids = _screened(table, positive, groups, time)
+        trained, held = held_for(promise, layout, weights, rng)
+        rows = np.flatnonzero(weights * trained)
         if positive[rows].all() or not positive[rows].any():
             refuse_one_class(bool(positive[rows].any()))
-        rows, weights = thinned(rows, positive, weights / weights[rows].mean(), TRAINED_ROWS, rng)
-        self.columns_ = fit_columns(table, rows, group)
+        rows, scaled = thinned(rows, positive, weights / weights[rows].mean(), TRAINED_ROWS, rng)
+        self.columns_ = fit_columns(table, rows, layout.unit)
+        for k in ids:
+            self.columns_[k] = Column(self.columns_[k].name, levels=[])
         matrix = encode(self.columns_, table, rows, np.float32)
         if not matrix.size:
             raise ValueError(
@@ -144,16 +175,18 @@ class CostSpaceClassifier(DecidesByCost):
         shown = len(y) >= MANY_ROWS if self.progress is None else self.progress
         with tqdm(desc="Training", unit=" steps", disable=not shown, leave=False) as bar:
             settings = costs, self.loss, paper, device, rng, bar.update
-            own = None if group is None else group[rows]
-            task = Task(matrix, positive[rows], weights, *settings, own, own, self.columns_)
-            names, prices = member_names(self.model), prices and prices.of(rows)
+            task = Task(matrix, positive[rows], scaled, *settings, layout.of(rows), self.columns_)
+            names = member_names(self.model)
+            prices = prices and prices.of(rows)
             bar.reset(total_steps(task, names) * len(powers_for(prices)))
             fitted = fit_for_money(task, prices, lambda each: fit_blend(each, names))
         self._blend, rule, self.stake_power_ = fitted
         self.guarantee_ = None
+        self.__dict__.pop("price_columns_", None)
         if promise:
-            unseen = positive[held], given[held], None if group is None else group[held]
-            self.guarantee_ = self._make_promise(promise, self._scored(table[held]), *unseen)
+            logits = self._scored(table[held])
+            self.guarantee_ = self._make_promise(promise, layout.of(held), logits, weights[held])
+        rule.promised_ = promise is not None
         self.rule_ = rule
         self.__dict__.pop("feature_importances_", None)
         if self.model == "linear":
@@ -169,6 +202,9 @@ class CostSpaceClassifier(DecidesByCost):
         are measured from a typical row, in which each number is its median and each category its
         commonest level. The columns take their values one at a time, in their order and in reverse,
         and the two steps are averaged.
+
+        Args:
+            X: The rows, with the columns of `fit`.
         """
         check_is_fitted(self, "rule_")
         table = self._table(X, reset=False)
@@ -190,7 +226,10 @@ class CostSpaceClassifier(DecidesByCost):
 
     @property
     def terms_(self) -> list[str]:
-        """What each of `coef_` multiplies: a column, "column=level" or "column=(missing)"."""
+        """What each of `coef_` multiplies: a column, "column=level" or "column=(missing)".
+
+        In a column of numbers, "column=999" is a code, at which the number counts as its median.
+        """
         check_is_fitted(self, "rule_")
         return [term for column in self.columns_ for term in column.outputs]
 
@@ -214,14 +253,24 @@ class CostSpaceClassifier(DecidesByCost):
         return {term: (low, high) for term, low, high in ends if np.isfinite([low, high]).any()}
 
     def save(self, path: FilePath) -> None:
-        """One file, written atomically, with no pickle in it."""
+        """One file, written atomically, with no pickle in it.
+
+        Args:
+            path: The file to write.
+        """
         check_is_fitted(self, "rule_")
         model_file.save(self, path)
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
-        """Loading runs no code from the file. A damaged or newer one raises ValueError."""
-        return model_file.load(cls, path)
+        """Loading runs no code from the file. A damaged or newer one raises ValueError.
+
+        Args:
+            path: A file that `save` or `wauc train` wrote.
+        """
+        model = model_file.load(cls, path)
+        model.rule_.promised_ = model.guarantee_ is not None
+        return model
 
     def _paper_settings(self) -> dict[str, Any]:
         """The arguments for `WAUCLoss` that were given, checked before any training."""
@@ -288,7 +337,12 @@ class CostSpaceClassifier(DecidesByCost):
         return parts_of(self._blend, matrix, typical_row(self.columns_), edges)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(legacy.classifier_state(state))
+        state = legacy.classifier_state(state)
+        # A rule from before version 0.3 lacks `promised_`, and `WAUCLoss` had other defaults then.
+        if state["loss"] == "wauc" and "rule_" in state and "promised_" not in vars(state["rule_"]):
+            state["inner"] = state["inner"] or INNER_SETTINGS["penalized"]()
+            state["bandwidth"] = state["bandwidth"] or 0.2
+        super().__setstate__(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
@@ -297,3 +351,15 @@ class CostSpaceClassifier(DecidesByCost):
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags
+
+
+def _screened(
+    table: pd.DataFrame, positive: np.ndarray, groups: Any, time: Any
+) -> tuple[Layout, list[int]]:
+    """What the splits must respect, and the positions of the columns that are ids."""
+    if isinstance(groups, Layout):  # `wauc train` has screened its whole file already
+        return groups, []
+    found = screen(table, given_layout(positive, groups, time))
+    for text in found.warnings(table, *PYTHON_REMEDIES):
+        warnings.warn(text, stacklevel=3)
+    return found.layout, found.ids

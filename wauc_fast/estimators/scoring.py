@@ -4,28 +4,40 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.metrics import make_scorer
+from sklearn.pipeline import Pipeline
 
-from wauc_fast.costs import CostsLike, costs_or_law
+from wauc_fast.costs import CostsLike, as_costs, costs_or_law
 from wauc_fast.costs.laws import faithful_copy, is_distribution
-from wauc_fast.estimators.labels import warn_if_majority
-from wauc_fast.metrics.cost import expected_cost
+from wauc_fast.decision.comparison import compare
+from wauc_fast.estimators.deciding import DecidesByCost
+from wauc_fast.estimators.labels import as_labels, binary_classes
 
 
 def _cost_of_scores(
     y_true: Any,
     y_score: Any,
     *,
+    costs: Any,
+    prior: float | None = None,
     pos_label: object = None,
     sample_weight: Any = None,
-    **options: Any,
 ) -> float:
-    if pos_label is None:
-        classes = np.unique(y_true)
-        pos_label = classes[-1]
-        warn_if_majority(classes, np.asarray(y_true) == pos_label)
-    return float(
-        expected_cost(y_true, y_score, pos_label=pos_label, sample_weight=sample_weight, **options)
-    )
+    """Cross-fitted: each row is decided by cut-offs that were chosen without it."""
+    _, positive = binary_classes(as_labels(y_true), pos_label)
+    scores = {"model": np.asarray(y_score)}
+    found = compare(positive, scores, costs, prior=prior, sample_weight=sample_weight, resamples=20)
+    return found.models["model"].cost
+
+
+def _own_classifier(model: Any) -> tuple[DecidesByCost | None, list[Any]]:
+    """A classifier of ours inside any pipelines and searches, and the steps that lead to it."""
+    if hasattr(model, "best_estimator_"):
+        return _own_classifier(model.best_estimator_)
+    if isinstance(model, Pipeline):
+        own, steps = _own_classifier(model[-1])
+        # A sampler changes the rows of training, and has no part in predictions.
+        return own, [step for _, step in model.steps[:-1] if hasattr(step, "transform")] + steps
+    return (model if isinstance(model, DecidesByCost) else None), []
 
 
 def _own_positive_class(model: Any) -> object:
@@ -55,6 +67,12 @@ class CostScorer:
 
     def __call__(self, estimator: Any, X: Any, y_true: Any, sample_weight: Any = None) -> float:
         positive = _own_positive_class(estimator) if self.pos_label is None else self.pos_label
+        own, steps = _own_classifier(estimator)
+        if own is not None and positive in (None, own.labels_[1]):
+            for step in steps:
+                X = step.transform(X)
+            costs = faithful_copy(self.costs) if is_distribution(self.costs) else self.costs
+            return -own._expected_cost(X, y_true, as_costs(costs), self.prior, sample_weight)
         return self._scorer(positive)(estimator, X, y_true, sample_weight=sample_weight)
 
     def _accept_sample_weight(self) -> bool:
@@ -73,12 +91,15 @@ class CostScorer:
 
 
 def cost_scorer(costs: CostsLike, *, prior: float | None = None, pos_label: object = None) -> Any:
-    """Minus the expected cost, for `scoring=`. `pos_label` defaults to the scored model's own.
+    """Minus the expected cost, for `scoring=`. No row is decided by a cut-off chosen on it.
 
-    Its thresholds are the best on the rows being scored. That is fair between models, but it is an
-    optimistic figure: report the one from `compare`.
+    Our classifiers are scored at their own cut-offs. Any other has none for these costs, so its
+    cost is cross-fitted within the scored rows, as in `compare`.
 
-    `costs` and `prior` are as in `expected_cost`.
+    Args:
+        costs: The distribution of costs.
+        prior: The positive rate in use, if it is not that of the scored rows.
+        pos_label: The positive class. By default it is the scored model's own.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> from sklearn.model_selection import cross_val_score

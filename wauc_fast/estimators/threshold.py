@@ -1,34 +1,41 @@
 """Decisions by cost around anybody's classifier."""
 
 import warnings
+from copy import deepcopy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
+import pandas as pd
 from scipy.sparse import issparse
 from sklearn import get_config
 from sklearn.base import MetaEstimatorMixin, clone
-from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold, check_cv
+from sklearn.model_selection import TimeSeriesSplit, check_cv
+from sklearn.pipeline import Pipeline
 from sklearn.utils import get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wauc_fast.common import legacy
-from wauc_fast.common.arguments import as_weights
+from wauc_fast.common.arguments import as_weights, labelled_scores, warn_of_unaligned
 from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.sklearn_internals import safe_indexing
 from wauc_fast.costs import CostsLike
-from wauc_fast.decision.pricing import row_prices, warn_of_hidden_stakes
+from wauc_fast.decision.copies import copy_sets
+from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.promise import held_for, read_promise
-from wauc_fast.decision.rule import among_rows, rule_of_repeats
-from wauc_fast.decision.splits import as_codes, groups_by_class
+from wauc_fast.decision.rule import among_rows, auc_if_reversed, rule_of_repeats
+from wauc_fast.decision.splits import Layout, given_layout
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
 
-# Programs import these from here, and pickled searches name the first.
+# Searches that version 0.1 pickled name this function here.
 from wauc_fast.estimators.scoring import _cost_of_scores as _cost_of_scores
-from wauc_fast.estimators.scoring import cost_scorer as cost_scorer
+from wauc_fast.tabular.screening import PYTHON_REMEDIES, screen
 
+#: The rows to train on, and those to score.
+Split = tuple[np.ndarray, np.ndarray]
 #: Arguments of `fit` that add to each row's score, which a prediction from X alone would leave out.
 OFFSETS = {"init_score", "base_margin", "baseline", "offset"}
 
@@ -58,15 +65,58 @@ def _rows_of(values: Any, rows: np.ndarray) -> Any:
     return values.tocsr()[rows] if issparse(values) else safe_indexing(values, rows)
 
 
+def _settled(fitted: Any) -> Any:
+    """An unfitted copy in which every search is replaced by what it chose.
+
+    Folds that searched on their own could choose differently, and their scores would then be on
+    different scales from one another and from the final model's.
+    """
+    if hasattr(fitted, "best_estimator_"):
+        return _settled(fitted.best_estimator_)
+    settled = clone(fitted)
+    if isinstance(fitted, Pipeline):
+        *first, (name, last) = fitted.steps
+        settled.steps[len(first)] = name, _settled(last)
+    for tried, chosen in ("Cs", "C_"), ("alphas", "alpha_"):  # of the models that tune themselves
+        if hasattr(fitted, tried) and hasattr(fitted, chosen):
+            settled.set_params(**{tried: np.ravel(getattr(fitted, chosen))[:1].tolist()})
+    return settled
+
+
+def _screened(X: Any, given: Layout) -> Layout:
+    """The estimator chooses its own columns, so an id can only be pointed out."""
+    if not isinstance(X, pd.DataFrame):
+        return given.joined(copy_sets(X, given.positive))
+    found = screen(X, given)
+    for k in found.ids:
+        warnings.warn(
+            f"Column {X.columns[k]!r} is an id. Make sure that the estimator leaves it out.",
+            stacklevel=3,
+        )
+    for text in replace(found, ids=[]).warnings(X, *PYTHON_REMEDIES):
+        warnings.warn(text, stacklevel=3)
+    return found.layout
+
+
 class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     """Gives any classifier a `predict` for every cost and prior.
 
-    The rule is fitted on the out-of-fold scores of `cv`, and `estimator_` on all the rows. If `cv`
-    has a single split, that split's model is kept, so that the thresholds are its own. With
-    `cv="prefit"` the estimator is used as it is, and `fit` must get rows that it has not seen.
+    The rule is fitted on out-of-fold scores, and `estimator_` on all the rows. A search is run
+    once, and the folds use what it chose. Copies of a row stay on one side of every split.
 
-    `costs`, `pos_label` and the promises are as in `CostSpaceClassifier`. Under "prefit" a promise
-    is made on all the rows.
+    Args:
+        estimator: A classifier with `decision_function` or `predict_proba`.
+        costs: The distribution of costs. It may be left out if `fit` gets each row's own prices.
+        cv: A number of folds, or a splitter. If that has a single split, its model is kept, so
+            that the thresholds are its own. With "prefit", a copy of the fitted estimator is used
+            as it is, and `fit` must get rows that it has not seen.
+        pos_label: The class whose miss costs `cost_fn`. It is needed unless the labels are 0/1,
+            -1/+1, bool, or yes/no.
+        recall: A recall to promise, as in `CostSpaceClassifier`. Under "prefit" a promise is made
+            on all the rows.
+        false_positive_rate: A false-positive rate to promise instead.
+        precision: A precision to promise instead.
+        confidence: The share of all samples in which the promise must hold.
 
     >>> from sklearn.linear_model import LogisticRegression
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
@@ -99,15 +149,25 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         sample_weight: ArrayLike | None = None,
         *,
         groups: ArrayLike | None = None,
+        time: ArrayLike | None = None,
         cost_fn: ArrayLike | None = None,
         cost_fp: ArrayLike | None = None,
         **params: Any,
     ) -> Self:
-        """`params` go to the estimator's `fit`.
+        """Fit the estimator and its rule, and make any promise.
 
-        `groups` go to the splitter; if `cv` is a number, its folds keep each group together.
-        `cost_fn` and `cost_fp` are each row's own prices. The rule is then calibrated with each row
-        weighted by their sum. The estimator is trained as it would be without them.
+        Args:
+            X: The rows, in any form that the estimator takes.
+            y: The labels, (rows,).
+            sample_weight: Each row's weight, for the estimator, the rule and a promise.
+            groups: Each row's customer, patient or the like, whose rows stay on one side of every
+                split. A splitter gets them too.
+            time: Each row's date, or a number. Rows are then judged, and a promise is made, only
+                by models that trained on earlier ones. It needs `cv` to be a number.
+            cost_fn: Each row's own price of a miss. The cut-offs then weigh each row by the sum of
+                its two prices. The estimator and `predict_proba` are as they would be without.
+            cost_fp: Each row's own price of a false alarm.
+            **params: For the estimator's `fit`.
         """
         for name, value in params.items():
             if name.rpartition("__")[2] in OFFSETS and value is not None:
@@ -115,54 +175,70 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
                     f"{name} adds to each row's score, but predictions would leave it out. Make it "
                     "a column of X, or fit a DecisionRule on the whole scores."
                 )
-        y, promise = as_labels(y), read_promise(self)
+        by_row = {"groups": groups, "time": time, "cost_fn": cost_fn, "cost_fp": cost_fp}
+        warn_of_unaligned(X=X, y=y, sample_weight=sample_weight, **by_row)
+        y = as_labels(y)
+        promise = read_promise(self)
         self.__dict__.pop("rule_", None)  # a failed refit must not leave half of each model
         X, _ = indexable(X, y)
         self.classes_, positive = binary_classes(y, self.pos_label)
         weights = as_weights(1.0 if sample_weight is None else sample_weight, len(y))
         prices = row_prices(cost_fn, cost_fp, len(y))
         self._read_costs(prices, weights)
-        group = None if groups is None else as_codes(groups, "groups", len(y))[0]
-        if group is not None:
-            groups_by_class(group, positive)
-            params["groups"] = groups
         prefit = isinstance(self.cv, str) and self.cv == "prefit"
-        held = np.full(len(y), prefit)
-        if promise and not prefit:
-            if get_tags(self).input_tags.pairwise:
-                raise ValueError("A promise around a precomputed kernel needs cv='prefit'.")
-            held = held_for(promise, positive, weights, group, np.random.default_rng(0))
+        if time is not None and not (prefit or self._splits_itself()):
+            raise ValueError("time makes its own splits, so cv must be a number.")
+        if isinstance(self.cv, TimeSeriesSplit):
+            time = np.arange(len(y))
+        layout = _screened(X, given_layout(positive, groups, time))
+        if groups is not None:
+            params["groups"] = groups
         if prefit:
-            check_is_fitted(self.estimator)
-            if list(getattr(self.estimator, "classes_", self.classes_)) != list(self.classes_):
-                raise ValueError(f"The estimator's classes are not those of y, {self.classes_}.")
-            self.estimator_, rows, raw = (
-                self.estimator,
-                np.arange(len(y)),
-                _raw_logits(self.estimator, X),
-            )
+            held = np.ones(len(y), bool)
+            rows = np.arange(len(y))
+            raw = self._adopt(X, positive, weights)
         else:
+            if promise and get_tags(self).input_tags.pairwise:
+                raise ValueError("A promise around a precomputed kernel needs cv='prefit'.")
+            trained, held = held_for(promise, layout, weights, np.random.default_rng(0))
             given = params if sample_weight is None else params | {"sample_weight": weights}
-            rows, raw = self._cross_validate(X, y, group, held, *self._routed(given))
+            for_fit, for_split = self._routed(given)
+            splits = self._splits(X, y, layout, trained, for_split)
+            rows, raw = self._cross_validate(X, y, splits, trained, for_fit)
         finite = raw[np.isfinite(raw)]
         self.limits_ = finite.min(initial=0) - 1, finite.max(initial=0) + 1
+        logits = self._finite(raw)
         self.guarantee_ = None
         if promise:
-            seen = self._finite(raw) if prefit else self._logits(_rows_of(X, np.flatnonzero(held)))
-            own = positive[held], weights[held], None if group is None else group[held]
-            self.guarantee_ = self._make_promise(promise, seen, *own)
-        times, logits, weights = np.bincount(rows)[rows], self._finite(raw), weights[rows]
-        self.rule_ = rule_of_repeats(positive[rows], logits, weights, times)
+            seen = logits if prefit else self._logits(_rows_of(X, np.flatnonzero(held)))
+            self.guarantee_ = self._make_promise(promise, layout.of(held), seen, weights[held])
+        repeats = np.bincount(rows)[rows], layout.units[rows]
+        self.rule_ = rule_of_repeats(positive[rows], logits, weights[rows], *repeats)
         if prices is not None:
-            stakes = weights * (stake := prices.cost_fn + prices.cost_fp)[rows] / stake.mean()
-            by_stake = rule_of_repeats(positive[rows], logits, stakes, times)
+            stake = prices.cost_fn + prices.cost_fp
+            stakes = (weights * stake / stake.mean())[rows]
+            by_stake = rule_of_repeats(positive[rows], logits, stakes, *repeats)
             self.rule_ = among_rows(by_stake, self.rule_)
-            chance = self.rule_.probability(logits)
-            warn_of_hidden_stakes(chance, weights / times, self.rule_.prior_)
+        self.rule_.promised_ = promise is not None
         for name in "n_features_in_", "feature_names_in_":
             if hasattr(self.estimator_, name):
                 setattr(self, name, getattr(self.estimator_, name))
         return self
+
+    def _adopt(self, X: Any, positive: np.ndarray, weights: Floats) -> Floats:
+        """Keep a copy of the fitted estimator, which its owner may train again, and score `X`."""
+        check_is_fitted(self.estimator)
+        if list(getattr(self.estimator, "classes_", self.classes_)) != list(self.classes_):
+            raise ValueError(f"The estimator's classes are not those of y, {self.classes_}.")
+        self.estimator_ = deepcopy(self.estimator)
+        raw = _raw_logits(self.estimator_, X)
+        checked = labelled_scores(positive, self._order * raw.clip(-1e300, 1e300), weights, None)
+        if (area := auc_if_reversed(*checked)) is not None:
+            raise ValueError(
+                f"The estimator ranks the positives lowest, with an AUC of {area:.2f}. Check that "
+                "it was trained on labels that mean the same as these."
+            )
+        return raw
 
     def _routed(self, params: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
         if get_config()["enable_metadata_routing"]:
@@ -183,59 +259,72 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
     def _splits_itself(self) -> bool:
         return self.cv is None or isinstance(self.cv, Integral)
 
+    def _splits(
+        self, X: Any, y: np.ndarray, layout: Layout, trained: np.ndarray, for_split: dict[str, Any]
+    ) -> list[Split]:
+        """Of the `trained` rows."""
+        splitter = check_cv(self.cv, y, classifier=True)
+        if self._splits_itself():
+            rows = np.flatnonzero(trained)
+            folds = layout.of(rows).folds(splitter.get_n_splits(), np.random.default_rng(0))
+            splits = [(rows[own], rows[folds.fold == k]) for k, own in enumerate(folds.trained)]
+            if np.intersect1d(*splits[0]).size:
+                raise ValueError("One class has a single row, so none can be held out.")
+            return splits
+        splits = []
+        for sides in splitter.split(X, y, **for_split):
+            train, test = (np.arange(len(y))[side][trained[side]] for side in sides)
+            unseen = layout.unseen_by(train, test)
+            if layout.grouped and 2 * len(unseen) < len(train):
+                raise ValueError(
+                    "cv puts rows of one group on both sides of a split, so the cut-offs would be "
+                    "far too confident. Give cv a number, with time= if the order matters; or a "
+                    "splitter such as StratifiedGroupKFold."
+                )
+            if len(test):
+                splits.append((unseen, test))
+        return splits
+
     def _cross_validate(
         self,
         X: Any,
         y: np.ndarray,
-        group: np.ndarray | None,
-        unseen: np.ndarray,
+        splits: list[Split],
+        trained: np.ndarray,
         for_fit: dict[str, Any],
-        for_split: dict[str, Any],
     ) -> tuple[np.ndarray, Floats]:
-        def fitted(rows: np.ndarray) -> Any:
+        """Fit `estimator_`. Return the rows that were held out, and their scores."""
+        pairwise = get_tags(self).input_tags.pairwise
+
+        def part(rows: np.ndarray, columns: np.ndarray) -> Any:
+            """The columns of a precomputed kernel are rows too."""
+            own = _rows_of(X, rows)
+            return safe_indexing(own, columns, axis=1) if pairwise else own
+
+        def fitted(model: Any, rows: np.ndarray, params: dict[str, Any]) -> Any:
             if len(np.unique(y[rows])) < 2:
                 raise ValueError(
-                    "One fold trains on only one class. Use fewer folds, or more rows."
+                    "One fold trains on only one class. Give cv a number, or use more rows."
                 )
             own = {
                 name: _rows_of(value, rows) if _has_rows(value, len(y)) else value
-                for name, value in for_fit.items()
+                for name, value in params.items()
             }
-            return clone(self.estimator).fit(part(rows, rows), y[rows], **own)
+            return clone(model).fit(part(rows, rows), y[rows], **own)
 
-        def part(rows: np.ndarray, trained: np.ndarray) -> Any:
-            """The columns of a precomputed kernel are rows too."""
-            own = _rows_of(X, rows)
-            return (
-                safe_indexing(own, trained, axis=1) if get_tags(self).input_tags.pairwise else own
-            )
-
-        held, raw, splitter = [], [], check_cv(self.cv, y, classifier=True)
-        if self._splits_itself():  # shuffled, since the rows may be sorted
-            kind = StratifiedKFold if for_split.get("groups") is None else StratifiedGroupKFold
-            splitter = kind(splitter.get_n_splits(), shuffle=True, random_state=0)
-        everything = np.arange(len(y))
-        splits = [
-            [everything[side][~unseen[side]] for side in split]
-            for split in splitter.split(X, y, **for_split)
-        ]
-        splits = [split for split in splits if len(split[1])]
-        if group is not None and any(np.isin(group[b], group[a]).any() for a, b in splits):
-            warnings.warn(
-                "cv puts rows of one group on both sides of a split, so the cut-offs may be far "
-                "too confident. Give cv a number, or a splitter such as StratifiedGroupKFold.",
-                UserWarning,
-                stacklevel=3,
-            )
-        for train, test in splits:
-            self.estimator_ = fitted(train)
-            held.append(test)
-            raw.append(_raw_logits(self.estimator_, part(test, train)))
-        if len(held) > 1 and unseen.any():
-            self.estimator_ = fitted(everything[~unseen])
-        elif len(held) > 1 or get_tags(self).input_tags.pairwise:
+        if len(splits) == 1 and not (pairwise or self._splits_itself()):
+            ((train, test),) = splits
+            self.estimator_ = fitted(self.estimator, train, for_fit)
+            return test, _raw_logits(self.estimator_, part(test, train))
+        if trained.all():
             self.estimator_ = clone(self.estimator).fit(X, y, **for_fit)
-        return np.concatenate(held), np.concatenate(raw)
+        else:
+            self.estimator_ = fitted(self.estimator, np.flatnonzero(trained), for_fit)
+        settled = _settled(self.estimator_)
+        if hasattr(self.estimator_, "best_estimator_"):  # the groups were for the search's folds
+            for_fit = {name: value for name, value in for_fit.items() if name != "groups"}
+        raw = [_raw_logits(fitted(settled, a, for_fit), part(b, a)) for a, b in splits]
+        return np.concatenate([test for _, test in splits]), np.concatenate(raw)
 
     def _finite(self, raw: Floats) -> Floats:
         low, high = self.limits_

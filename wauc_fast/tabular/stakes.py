@@ -13,7 +13,7 @@ import numpy as np
 from scipy.special import expit, logit
 
 from wauc_fast.common.arrays import Floats
-from wauc_fast.decision.pricing import RowPrices, warn_of_hidden_stakes
+from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.rule import DecisionRule, among_rows
 from wauc_fast.tabular.members import Blend
 from wauc_fast.tabular.task import Task
@@ -38,28 +38,27 @@ def fit_for_money(
     stake = prices.cost_fn + prices.cost_fp
     least = LEAST_STAKE * stake.mean()
     stake = stake.clip(least, max(least, np.quantile(stake, TOP_QUANTILE)))
-    fitted, lost, plain = [], [], task
+    fitted = []
+    lost = []
+    plain = task
     for power in POWERS:
         weights = task.weights * stake**power
         # With the same generator, every power has the same folds and judges the same rows.
         own = replace(task, weights=weights / weights.mean(), rng=deepcopy(task.rng))
-        own.fold, own.judged  # noqa: B018 (drawn first, before training can shift the generator)
+        own.draw()
         blend, held_out = fit(own)
         rule = own.rule(held_out)
         if power:
             rule = among_rows(rule, plain.rule(held_out))
         else:
             plain = own
-        fitted.append((blend, rule, power, held_out))
+        fitted.append((blend, rule, power))
         lost.append(_money(plain, prices, np.interp(held_out, *rule.curve())))
     # A weighting must save more than its standard error, so that luck seldom picks one.
     excess = np.array(lost) - lost[0]
     errors = excess.std(axis=1) * np.sqrt(excess.shape[1])
     best = np.argmin(np.where(excess.sum(axis=1) < -errors, excess.sum(axis=1), 0))
-    blend, rule, power, held_out = fitted[best]
-    if power:
-        warn_of_hidden_stakes(rule.probability(held_out), plain.judged[1], task.prior)
-    return blend, rule, power
+    return fitted[best]
 
 
 def _money(task: Task, prices: RowPrices, log_odds: Floats) -> Floats:

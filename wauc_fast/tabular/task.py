@@ -11,8 +11,8 @@ from scipy.special import logit
 
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import Costs, at_most
-from wauc_fast.decision.rule import DecisionRule
-from wauc_fast.decision.splits import group_folds, groups_by_class
+from wauc_fast.decision.rule import DecisionRule, rule_of_repeats
+from wauc_fast.decision.splits import Folds, Layout
 from wauc_fast.losses.cost_space import CostSpaceLoss
 from wauc_fast.losses.wauc import WAUCLoss
 from wauc_fast.tabular.encoding import Column
@@ -50,10 +50,8 @@ class Task:
     rng: np.random.Generator
     #: Told of each step of training, or of a number of them.
     tick: Callable[..., object]
-    #: Each row's group, whose rows stay in one fold.
-    group: np.ndarray | None = None
-    #: Each row's person, where one has several rows. A model stores nothing that few people share.
-    people: np.ndarray | None = None
+    #: The groups, copies and times that the folds respect. None if there are none.
+    layout: Layout | None = None
     #: What `X` encodes.
     columns: Sequence[Column] = ()
 
@@ -65,35 +63,43 @@ class Task:
     def rarer(self) -> int:
         return int(min(self.positive.sum(), (~self.positive).sum()))
 
-    @cached_property
-    def folds(self) -> int:
-        if self.group is None:
-            return min(FOLDS, self.rarer)
-        return int(min(FOLDS, *(groups_by_class(self.group, self.positive) > 0).sum(axis=0)))
+    @property
+    def people(self) -> np.ndarray | None:
+        """Each row's group or set of copies. A model stores nothing that few of them share."""
+        return None if self.layout is None else self.layout.unit
 
     @cached_property
+    def _split(self) -> Folds:
+        return (self.layout or Layout(self.positive)).folds(FOLDS, self.rng)
+
+    @property
+    def folds(self) -> int:
+        return len(self._split.trained)
+
+    @property
     def fold(self) -> np.ndarray:
-        if self.group is not None:
-            return group_folds(self.group, self.positive, self.folds, self.rng)
-        order = np.lexsort([self.rng.random(len(self.X)), self.positive])
-        return np.argsort(order) % self.folds
+        """The fold that judges each row, or -1 for none."""
+        return self._split.fold
+
+    def draw(self) -> None:
+        """Draw the folds and the judged rows now, before training can shift the generator."""
+        vars(self).update(_split=self._split, judged=self.judged)
 
     def with_inputs(self, X: np.ndarray) -> "Task":
         """The same folds and the same judged rows."""
         other = replace(self, X=X)
-        vars(other).update(fold=self.fold, judged=self.judged)
+        vars(other).update(_split=self._split, judged=self.judged)
         return other
 
     def training_rows(self, fold: int) -> np.ndarray:
-        """With a single row of a class there is nothing to hold out."""
-        return np.flatnonzero((self.fold != fold) | (self.folds == 1))
+        return self._split.trained[fold]
 
     def thinned(self, rows: np.ndarray) -> tuple[np.ndarray, Floats]:
         return thinned(rows, self.positive, self.weights, JUDGED_ROWS, self.rng)
 
     @cached_property
     def judged(self) -> tuple[np.ndarray, Floats]:
-        return self.thinned(np.arange(len(self.X)))
+        return self.thinned(np.flatnonzero(self.fold >= 0))
 
     def out_of_fold(self, score: Callable[[int, np.ndarray], Floats]) -> Floats:
         """The judged rows' logits, each from the model that did not train on it."""
@@ -105,7 +111,11 @@ class Task:
 
     def rule(self, logits: Floats) -> DecisionRule:
         rows, weights = self.judged
-        return DecisionRule().fit(self.positive[rows], logits, sample_weight=weights)
+        # A rule is stored, so none of its knots and quantiles may be one row's exact score.
+        step = 2.0 ** np.floor(np.log2(np.clip(logits.std() / 100, 1e-12, 0.01)))
+        rounded = step * np.round(logits / step)
+        unit = None if self.people is None else self.people[rows]
+        return rule_of_repeats(self.positive[rows], rounded, weights, unit=unit)
 
     def row_costs(self, logits: Floats) -> Floats:
         """What each judged row costs. Decisions are smoothed, so few rows can tell models apart."""
@@ -126,9 +136,9 @@ class Task:
 
     def by_group(self, values: Floats) -> Floats:
         """The judged rows' values as independent ones: a group's rows vary together."""
-        if self.group is None:
+        if self.people is None:
             return values
-        group = np.unique(self.group[self.judged[0]], return_inverse=True)[1]
+        group = np.unique(self.people[self.judged[0]], return_inverse=True)[1]
         return np.asarray(np.bincount(group, values), float)
 
     def batches(self, size: int, positives: int) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:

@@ -39,28 +39,34 @@ def _most_mistakes(units: int, share: Fraction, risk: Fraction) -> int:
     return units - 1
 
 
-def _precise_cut(
+def _passing_cuts(
     tops: list[Any], negative_tops: list[Any], fewest: int, share: Fraction, risk: Fraction
-) -> Any:
+) -> list[Any]:
     """Learn then Test (Angelopoulos et al.), by the fallback procedure of Wiens (2003)."""
-    counts, starts = [fewest], [fewest]
+    counts = [fewest]
+    starts = [fewest]
     while counts[-1] < len(tops):
         counts.append(min(counts[-1] + 1 + counts[-1] // 100, len(tops)))
         if 2 * counts[-1] >= 3 * starts[-1]:
             starts.append(counts[-1])
-    starts, falling = starts[1:] or counts[-1:], [*sorted(tops, reverse=True), -np.inf]
-    allowed, lowest = Fraction(0), None
-    for count in counts:
-        allowed += risk / len(starts) * (count in starts)
-        cut = falling[count]
-        flagged, wrong = (int((np.array(each) > cut).sum()) for each in (tops, negative_tops))
+    starts = starts[1:] or counts[-1:]
+    falling = sorted(tops, reverse=True)
+    parts: dict[Any, Fraction] = {}
+    for count in counts:  # each flags that many units, and any that tie with the last
+        cut = next((top for top in falling[count:] if top < falling[count - 1]), -np.inf)
+        part = risk / len(starts) if count in starts else Fraction(0)
+        parts[cut] = parts.get(cut, Fraction(0)) + part
+    allowed = Fraction(0)
+    passing = []
+    for cut, part in parts.items():
+        allowed += part
+        flagged = int((np.array(tops) > cut).sum())
+        wrong = int((np.array(negative_tops) > cut).sum())
         if allowed and wrong <= _most_mistakes(flagged, share, allowed):
-            lowest = cut
+            passing.append(cut)
         else:
             allowed = Fraction(0)
-    if lowest is None:
-        raise ValueError("No cut-off shows that precision on these rows. More rows are needed.")
-    return lowest
+    return passing
 
 
 def guaranteed_threshold(
@@ -78,8 +84,19 @@ def guaranteed_threshold(
 
     Let k be the largest number with P(Binomial(n, allowed share of mistakes) < k) <= 1 - confidence
     (Tong, Feng and Li 2018). A recall flags from the k-th lowest of the n positives, and a
-    false-positive rate above the k-th highest of the n negatives. With `groups`, the group is the
-    unit, and it counts as a mistake if any of its rows is one.
+    false-positive rate above the k-th highest of the n negatives. A cut-off at which the given
+    rows, counted one by one, break the promise is never returned.
+
+    Args:
+        y_true: The labels, (rows,).
+        y_score: The scores, (rows,). Higher is more likely positive.
+        recall: The least share of the positives to flag. Give this or one of the next two.
+        false_positive_rate: The greatest share of the negatives to flag.
+        precision: The least share of the flagged rows to be positive.
+        confidence: The share of all samples in which the promise must hold.
+        groups: Each row's group. The group is then the unit, and it counts as a mistake if any of
+            its rows is one.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
 
     >>> found = guaranteed_threshold([0, 1] * 100, range(200), false_positive_rate=0.1)
     >>> found.threshold, found.false_positive_rate
@@ -112,12 +129,25 @@ def guaranteed_threshold(
         kind = "positive" if false_positive_rate is None else "negative"
         raise ValueError(f"This promise needs {fewest} {kind} units, but there are {len(units)}.")
     if recall is not None:
-        edge = sorted(positives)[_most_mistakes(len(units), share, risk)]
-        threshold = np.nextafter(edge, scores.dtype.type(-np.inf))
+        by_units = sorted(positives)[_most_mistakes(len(units), share, risk)]
+        by_rows = sorted(scores[positive])[math.floor(share * int(positive.sum()))]
+        threshold = np.nextafter(min(by_units, by_rows), scores.dtype.type(-np.inf))
     elif false_positive_rate is not None:
-        threshold = sorted(negatives, reverse=True)[_most_mistakes(len(units), share, risk)]
+        by_units = sorted(negatives, reverse=True)[_most_mistakes(len(units), share, risk)]
+        by_rows = sorted(scores[~positive], reverse=True)[
+            math.floor(share * int((~positive).sum()))
+        ]
+        threshold = max(by_units, by_rows)
     else:
-        threshold = _precise_cut(by_unit(np.ones(len(unit)), max), negatives, fewest, share, risk)
+        passing = _passing_cuts(by_unit(np.ones(len(unit)), max), negatives, fewest, share, risk)
+        borne_out = [
+            cut
+            for cut in passing
+            if int(positive[scores > cut].sum()) >= target * int((scores > cut).sum())
+        ]
+        if not borne_out:
+            raise ValueError("No cut-off shows that precision on these rows. More rows are needed.")
+        threshold = min(borne_out)
     flagged = scores > threshold
     return Guarantee(
         float(threshold),
