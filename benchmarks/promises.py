@@ -1,20 +1,29 @@
-"""How often each promise holds under known laws, beside MAPIE where it is installed."""
+"""How often each promise holds under known laws, beside MAPIE where it is installed.
+
+The second table is of a classifier that recognises rows it has seen, on rows that depend on one
+another. Its promise is judged on new rows of the same population.
+"""
 
 import warnings
 from collections.abc import Callable
 from importlib.util import find_spec
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
+from sklearn.base import BaseEstimator, ClassifierMixin
 
 from benchmarks.experiment import Results, Row, parser, show
-from wauc_fast import guaranteed_threshold
+from wauc_fast import CostThresholdClassifier, guaranteed_threshold
 from wauc_fast.common.arrays import Floats
+from wauc_fast.decision.promise import TooFewRows
 
 #: The scores are this noise, plus `GAP` for a positive, and squashed into (0, 1) for MAPIE's sake.
 LAWS = {"normal": stats.norm(), "t": stats.t(3), "tied": stats.binom(12, 0.5, loc=-6)}
 PROMISES = {"recall": 0.9, "false_positive_rate": 0.05, "precision": 0.7}
-PRIOR, GAP = 0.2, 3
+PRIOR = 0.2
+GAP = 3
+DEPENDENCE = "copies", "groups", "time", "weights", "categories"
 
 
 def squashed(z: Floats) -> Floats:
@@ -70,6 +79,66 @@ def trials(
     return found
 
 
+class Memoriser(ClassifierMixin, BaseEstimator):
+    """Scores by the first column, and is sure of any row whose second column it has seen."""
+
+    def fit(self, X: Floats, y: np.ndarray, sample_weight: Floats | None = None) -> "Memoriser":
+        self.classes_ = np.unique(y)
+        self.positives_ = X[y, 1]
+        self.negatives_ = X[~y, 1]
+        return self
+
+    def decision_function(self, X: Floats) -> Floats:
+        return (
+            X[:, 0] + 5 * np.isin(X[:, 1], self.positives_) - 5 * np.isin(X[:, 1], self.negatives_)
+        )
+
+
+class Sample(NamedTuple):
+    X: Floats
+    y: np.ndarray
+    #: For `fit`.
+    options: dict[str, Any]
+
+
+def dependent_rows(kind: str, rng: np.random.Generator, rows: int = 2000) -> Sample:
+    """In the population, the first column is normal noise plus `GAP` for a positive."""
+    y = rng.random(rows) < PRIOR
+    X = np.column_stack([rng.normal(size=rows) + GAP * y, rng.random(rows)])
+    if kind == "categories":  # about a dozen distinct rows, none of which is a copy
+        return Sample(np.column_stack([X[:, 0].round(), np.zeros(rows)]), y, {})
+    if kind == "weights":  # the hard rows of each class were sampled less often
+        hard = np.where(y, X[:, 0] < GAP - 0.5, X[:, 0] > 0.5)
+        kept = ~hard | (rng.random(rows) < 1 / 3)
+        return Sample(X[kept], y[kept], {"sample_weight": np.where(hard, 3.0, 1.0)[kept]})
+    if kind == "time":  # a day's positives share a mark, which never comes back
+        day = rng.integers(50, size=rows)
+        X[y, 1] = day[y]
+        return Sample(X, y, {"time": day})
+    source = np.arange(rows).repeat(rng.integers(1, 6, rows))
+    if kind == "copies":
+        return Sample(X[source], y[source], {})
+    jittered = X[source] + rng.normal(size=(len(source), 2)) * [1e-6, 0]
+    return Sample(jittered, y[source], {"groups": source})
+
+
+def dependent_trials(kind: str, rate: str, seeds: int) -> list[Row]:
+    found = []
+    for rng in map(np.random.default_rng, range(seeds)):
+        X, y, options = dependent_rows(kind, rng)
+        model = CostThresholdClassifier(Memoriser(), 0.5, cv=2).set_params(**{rate: PROMISES[rate]})
+        try:
+            cut = model.fit(X, y, **options).guarantee_.threshold
+        except TooFewRows:
+            found.append({"answers": False, "holds": True})
+            continue
+        cut = np.floor(cut) + 0.5 if kind == "categories" else cut
+        true = true_rates("normal", float(squashed(cut)))[rate]
+        holds = true <= PROMISES[rate] if rate == "false_positive_rate" else true >= PROMISES[rate]
+        found.append({"answers": True, "holds": holds, "true rate": true})
+    return found
+
+
 def main(arguments: list[str] | None = None) -> None:
     options = parser(__doc__, seeds=1000).parse_args(arguments)
     results = Results("promises", options)
@@ -79,6 +148,13 @@ def main(arguments: list[str] | None = None) -> None:
             results.run(key, trials, law, rows, rate, options.seeds, find)
     means = results.frame().drop(columns="seeds").groupby(["rate", "law", "rows", "method"]).mean()
     show("Shares of the samples; and the mean rate of the mistake not promised", means.unstack())
+    results = Results("dependent_promises", options)
+    for kind in DEPENDENCE:
+        for rate in PROMISES:
+            key = {"rows": kind, "rate": rate, "seeds": options.seeds}
+            results.run(key, dependent_trials, kind, rate, options.seeds)
+    means = results.frame().drop(columns="seeds").groupby(["rate", "rows"]).mean()
+    show("A classifier's promise, on rows that depend on one another", means)
 
 
 if __name__ == "__main__":

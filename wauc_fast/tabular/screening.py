@@ -160,7 +160,7 @@ def _groups(found: Screening, values: pd.Series, rows: np.ndarray, unused: bool 
             return False
         rate = np.bincount(codes[rows], found.layout.positive[rows]) / size.clip(1)
         explained = _explained(rate[size > 0], size[size > 0], _is_measure(values))
-        if SUSPECT <= explained < TELLING:
+        if SUSPECT <= explained < TELLING and not _is_measure(values):
             found.suspects.append(name)
         if explained < TELLING:
             return False
