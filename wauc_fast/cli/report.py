@@ -156,7 +156,8 @@ def _scorecard(model: Any) -> Scorecard | None:
     for term, value in zip(model.terms_, sign * model.coef_[0], strict=True):
         figures = value, medians.get(term, np.nan), *caps.get(term, (np.nan, np.nan))
         terms.append([term, *(f"{each:.12g}" if np.isfinite(each) else "" for each in figures)])
-    knots = [[f"{z:.10g}", f"{odds:.10g}"] for z, odds in zip(*model.rule_.curve(), strict=True)]
+    curve = model.rule_.probability_curve()
+    knots = [[f"{z:.10g}", f"{odds:.10g}"] for z, odds in zip(*curve, strict=True)]
     return Scorecard(terms, knots)
 
 

@@ -81,7 +81,7 @@ def save(model: Any, path: FilePath) -> None:
         "ratio_range": model.costs_.ratio_range,
         "default_cost": model.default_cost_,
         "priced": model.priced_,
-        "price_columns": getattr(model, "price_columns_", None),
+        "price_columns": model.price_columns_,
         "prior": model.rule_.prior_,
         "calibration_rows": model.rule_.rows_ if np.isfinite(model.rule_.rows_) else None,
         "quantiles": None if (known := model.rule_.quantiles_) is None else known.tolist(),
