@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import train_test_split
 
 from benchmarks.experiment import Results, Row, parser, show
 from benchmarks.tables import Split, geometric_mean, split, tables
@@ -17,46 +16,29 @@ from wauc_fast import PartialAUCSVM, partial_auc
 
 Span = tuple[float, float]
 SPANS: list[Span] = [(0, 0.1), (0.02, 0.05)]
-# Each takes a C of `GRID`. The peers sum their loss over rows, and the SVM averages it over pairs.
-TUNED: dict[str, Callable[[Span, float], Any]] = {
-    "tight": lambda span, C: PartialAUCSVM(span, C, tol=1e-3),
-    "struct": lambda span, C: PartialAUCSVM(span, C, tol=1e-3, bound="struct"),
-    "logistic": lambda _, C: LogisticRegression(C=C / 10, max_iter=500),
-}
-GRID = [1, 10, 100]
-UNTUNED: dict[str, Callable[[Span], Any]] = {
-    "defaults": PartialAUCSVM,
-    "widen=False": lambda span: PartialAUCSVM(span, widen=False),
-    "logistic, defaults": lambda _: LogisticRegression(max_iter=500),
+METHODS: dict[str, Callable[[Span], Any]] = {
+    "tight": PartialAUCSVM,
+    "struct": lambda span: PartialAUCSVM(span, bound="struct"),
+    "tight, widen=False": lambda span: PartialAUCSVM(span, widen=False),
+    "logistic": lambda _: LogisticRegression(max_iter=500),
 }
 
 
-def dense(data: Split, span: Span, seed: int) -> list[Row]:
+def dense(data: Split, span: Span) -> list[Row]:
     X, X_test = data.standardised()
-    fit, held, y_fit, y_held = train_test_split(
-        X, data.y_train, test_size=0.3, stratify=data.y_train, random_state=seed
-    )
-
-    def judged(name: str, model: Any) -> Row:
+    rows = []
+    for name, make in METHODS.items():
         start = time.process_time()
-        model.fit(X, data.y_train)
-        return {
+        model = make(span).fit(X, data.y_train)
+        row = {
             "method": name,
             "seconds": time.process_time() - start,
+            "iterations": np.sum(model.n_iter_),
             "pAUC": partial_auc(data.y_test, model.decision_function(X_test), span),
             "constant": float(np.abs(model.coef_).max() < 1e-12),
             "widened": float(getattr(model, "fitted_range_", span) != span),
         }
-
-    rows = [judged(name, make(span)) for name, make in UNTUNED.items()]
-    for name, make in TUNED.items():
-        start = time.process_time()
-        models = [make(span, C).fit(fit, y_fit) for C in GRID]
-        searching = {"seconds": time.process_time() - start}
-        if isinstance(models[0], PartialAUCSVM):
-            searching["cuts"] = sum(each.n_iter_ for each in models)
-        areas = [partial_auc(y_held, each.decision_function(held), span) for each in models]
-        rows.append(judged(name, make(span, GRID[np.argmax(areas)])) | searching)
+        rows.append(row)
     return rows
 
 
@@ -73,30 +55,33 @@ def sparse(data: Split) -> list[Row]:
         area = partial_auc(data.y_test, model.decision_function(X_test), SPANS[0])
         kept = (model.coef_ != 0).mean()
         rows.append({"ball": ball, "kept": kept, "pAUC": area, "constant": float(kept == 0)})
+    plain = LogisticRegression(max_iter=500).fit(X, data.y_train)
+    area = partial_auc(data.y_test, plain.decision_function(X_test), SPANS[0])
+    rows.append({"ball": "logistic", "kept": 1.0, "pAUC": area, "constant": 0.0})
     return rows
 
 
 def differences(frame: pd.DataFrame) -> pd.DataFrame:
     areas = frame.pivot_table("pAUC", ["range", "table"], "method")
-    pairs = [("defaults", "logistic, defaults"), ("tight", "logistic"), ("tight", "struct")]
+    pairs = [("tight", "logistic"), ("tight", "struct")]
     gaps = pd.concat({f"{one} less {other}": areas[one] - areas[other] for one, other in pairs})
     return gaps.groupby(level=[0, 1]).agg(["mean", "sem", "min", "max"])
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__, seeds=1).parse_args(arguments)
+    options = parser(__doc__, seeds=2).parse_args(arguments)
     results = Results("svm_tables", options)
     balls = Results("svm_balls", options)
     with warnings.catch_warnings(action="ignore"):  # w = 0 is counted in the results
         for name, table in tables(options.data):
             for span, seed in product(SPANS, range(options.seeds)):
                 key = {"table": name, "range": str(span), "seed": seed}
-                results.run(key, dense, split(table, seed, 10_000), span, seed)
-            balls.run({"table": name}, sparse, split(table, 0, 10_000))
+                results.run(key, dense, split(table, seed, 10_000), span)
+            balls.run({"table": name}, sparse, split(table, 0, 2000))
     frame = results.frame()
     show("Test pAUC", frame.pivot_table("pAUC", "table", ["range", "method"], sort=False))
     how = dict.fromkeys(["pAUC", "constant", "widened"], "mean")
-    how |= dict.fromkeys(["cuts", "seconds"], geometric_mean)
+    how |= dict.fromkeys(["iterations", "seconds"], geometric_mean)
     summary = frame.groupby(["range", "method"], sort=False).agg(how)
     show("Mean pAUC, the shares of fits with w = 0 and with a wider range, and the work", summary)
     show("Differences in test pAUC, over the tables", differences(frame), digits=4)
