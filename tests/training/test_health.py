@@ -71,6 +71,14 @@ def test_weights_that_never_move_are_refused_unless_the_optimiser_has_converged(
     assert said(trainer, [(X, Y)], 20) == [] and torch.equal(model.weight, converged)
 
 
+def test_weights_that_are_held_outside_the_model_are_not_judged():
+    weights = torch.zeros(3, 1, dtype=X.dtype, requires_grad=True)
+    model = nn.Module()
+    model.placeholder = nn.Parameter(torch.empty(0))
+    model.forward = lambda x: x @ weights
+    assert said(SACCL(model, LOSSES["cost_space"](), optim.Adam([weights], 0.02)), epochs=2) == []
+
+
 @pytest.mark.parametrize("name", WITH_BASELINE)
 @pytest.mark.parametrize(
     "unlabelled", [lambda y: 0 * y - 100, lambda y: y * torch.nan, lambda y: (y, 0 * y)]

@@ -120,7 +120,9 @@ class Health:
                 "Nothing was learnt: all the training rows are of one class. Check the targets, "
                 "and any weights."
             )
-        unmoved = all(from_every_rank(self._fingerprint() == self._start, self.world))
+        # Where a wrapper holds the weights elsewhere, as ZeRO does, the model shows only zeros.
+        unmoved = any(self._start) and self._fingerprint() == self._start
+        unmoved = all(from_every_rank(unmoved, self.world))
         if unmoved and not (may_rest or always_zero):
             raise RuntimeError(
                 "Nothing was learnt: no weight moved. Check that the learning rate is not 0, and "
