@@ -104,7 +104,7 @@ def test_train_reads_warns_and_reports_on_held_out_rows(wauc):
 @pytest.mark.parametrize("flags", ["", "--cost ratio:3 --prior 0.05", "--cost-fn age --cost-fp 9"])
 def test_predict_is_the_librarys_predict(wauc, clean, tmp_path, flags):
     X = clean[["income", "age", "region"]]
-    model = CostSpaceClassifier(COSTS, model="linear", pos_label="a").fit(
+    model = CostSpaceClassifier(COSTS, model="linear", pos_label="a", random_state=0).fit(
         X, np.where(clean.bad, "a", "b")
     )
     model.save("m")
@@ -188,7 +188,7 @@ def test_a_model_from_python_scores_alike_on_every_kind_of_column(wauc, clean):
         {"tier": tier, "north": pd.Categorical(clean.region == "north"), "waited": waited}
     )
     X["day"] = (pd.Timestamp("2026-01-01") + waited).dt.date
-    model = CostSpaceClassifier(COSTS, model="linear").fit(X, clean.bad)
+    model = CostSpaceClassifier(COSTS, model="linear", random_state=0).fit(X, clean.bad)
     model.save("m")
     X.assign(note="a\rb").to_parquet("f")
     assert wauc("predict", "m", "f", "-o", "o.csv").status == 0

@@ -33,7 +33,7 @@ def drawn(logits, **columns):
 def test_evaluate_says_what_a_promise_costs(wauc, scored, low):
     scored.assign(p=1 - scored.p if low else scored.p).to_csv("f", index=False)
     line = "evaluate f --label bad --score p --costs ratio:2 --probability"
-    line += " --low-is-positive" * low
+    line += " --low-is-positive" if low else ""
     found = figures(wauc, f"{line} --recall 90% --report r.html")["promise"]
     kept = guaranteed_threshold(scored.bad, scored.p, recall=0.9)
     assert_close(found["recall"], kept.recall)

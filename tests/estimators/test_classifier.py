@@ -59,7 +59,9 @@ def test_the_papers_loss_takes_a_large_sample_of_costs_as_its_quantiles(table, m
     )
     values = np.linspace(0, 1, 1001)
     costs = Costs(values, weights=values)  # the density is 2c, so the quantile at p is sqrt(p)
-    CostSpaceClassifier(costs, model="linear", loss="wauc").fit(table.X[:200], table.y[:200])
+    CostSpaceClassifier(costs, model="linear", loss="wauc", random_state=0).fit(
+        table.X[:200], table.y[:200]
+    )
     assert made[0].costs.values == pytest.approx(np.sqrt(np.arange(0.01, 1, 0.02)), abs=1e-3)
 
 

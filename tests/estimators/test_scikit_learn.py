@@ -56,7 +56,7 @@ def test_the_estimator_checks(estimator, check):
 
 
 @pytest.mark.slow
-@with_checks([CostSpaceClassifier(0.6)])
+@with_checks([CostSpaceClassifier(0.6, random_state=0)])
 @pytest.mark.filterwarnings("ignore")
 def test_the_estimator_checks_on_the_blend(estimator, check):
     check(estimator)

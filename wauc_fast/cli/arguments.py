@@ -2,11 +2,12 @@
 
 import argparse
 from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn, TypeVar
 
 from wauc_fast import __version__
 from wauc_fast.cli.messages import BadInput
 
+Value = TypeVar("Value")
 COSTS = (
     "the cost of a missed positive (FN) against a false alarm (FP): ratio:10, or ratio:5,20 for "
     "any ratio in that range; or the law of c = FN / (FN + FP): 0.9, beta:2,4, uniform:0.5,1, "
@@ -19,8 +20,10 @@ class _Parser(argparse.ArgumentParser):
         raise BadInput(f"{message}. See {self.prog} --help.")
 
 
-def _checked(read: Callable[[str], Any], fine: Callable[[Any], bool], what: str) -> Any:
-    def convert(text: str) -> Any:
+def _checked(
+    read: Callable[[str], Value], fine: Callable[[Value], bool], what: str
+) -> Callable[[str], Value]:
+    def convert(text: str) -> Value:
         try:
             if fine(value := read(text)):
                 return value

@@ -18,11 +18,11 @@ from wauc_fast.cli.segments import segments_of
 from wauc_fast.common.arguments import labelled_scores
 from wauc_fast.common.arrays import Floats
 from wauc_fast.decision.comparison import compare
+from wauc_fast.decision.fitting import REVERSED_AUC, auc_if_reversed
 from wauc_fast.decision.judging import operating_point
 from wauc_fast.decision.pricing import Prices, RowPrices, law_prices
 from wauc_fast.decision.promise import ONE_CUT_OFF, read_promise
 from wauc_fast.decision.results import Comparison, OperatingPoint
-from wauc_fast.decision.rule import REVERSED_AUC, auc_if_reversed
 from wauc_fast.metrics.core import rank
 
 OWN_PRICES = "Each row has its own price for a miss and for a false alarm."

@@ -35,20 +35,16 @@ def _from_file(path: str) -> Law:
         table = Table(
             path, ["c", "cost", "ratio", "cost_fn", "cost_fp", "weight"], ReadOptions(), stack
         )
-        forms = (
-            ["cost_fn", "cost_fp"],
-            ["ratio"],
-            ["c"],
-            ["cost"],
-            table.names[:1] * (len(table.names) == 1),
-        )
-        form = next((each for each in forms if each and all(map(table.named, each))), None)
+        forms = [["cost_fn", "cost_fp"], ["ratio"], ["c"], ["cost"]]
+        if len(table.names) == 1:
+            forms.append(table.names)
+        form = next((each for each in forms if all(map(table.named, each))), None)
         if form is None:
             raise table.lacks(["c"], "--costs needs c, ratio, or cost_fn and cost_fp")
-        used, parts = (
-            [table.find(n, "--costs") for n in form + ["weight"] * bool(table.named("weight"))],
-            [],
-        )
+        used = [table.find(name, "--costs") for name in form]
+        if table.named("weight"):
+            used.append(table.find("weight", "--costs"))
+        parts = []
         if unused := [quoted(name) for k, name in enumerate(table.names) if k not in used]:
             notice(f"{path}: columns not used: {some(unused)}. Probabilities go in 'weight'.")
         for chunk in table.held(len(used)):
@@ -126,6 +122,6 @@ def read_costs(spec: str, flag: str = "--costs") -> Law:
     if not numbers and os.path.exists(spec):
         return _from_file(spec)
     try:
-        return _named(kind.strip().lower(), numbers * all(map(math.isfinite, numbers)))
+        return _named(kind.strip().lower(), numbers if all(map(math.isfinite, numbers)) else [])
     except ValueError as error:
         raise BadInput(f"{flag} {spec}: {error}") from None

@@ -64,8 +64,7 @@ def _read(
             cases, used = CaseReader(table, options), table.find_all(options.score, "--score")
             if options.command == "evaluate" and len(used) > 1:
                 raise BadInput("evaluate takes one --score. For several, use wauc compare.")
-            twins = (f" ({k + 1})" * (table.names.count(table.names[k]) > 1) for k in used)
-            names = names or [table.names[k] + twin for k, twin in zip(used, twins, strict=True)]
+            names = names or [_name(table, k) for k in used]
             low = table.find_all(options.low_is_positive or [], "--low-is-positive")
             if stray := [quoted(table.names[k]) for k in low if k not in used]:
                 raise BadInput(
@@ -81,7 +80,7 @@ def _read(
                 if options.skip_unscored:
                     read = [table.numbers(chunk, k, needed=False) for k in used]
                     missing = np.asarray(np.isnan(read).any(axis=0))
-                    where = f" of {table.name}" * (len(files) > 1)
+                    where = f" of {table.name}" if len(files) > 1 else ""
                     unscored += [f"{row}{where}" for row in chunk.rows[missing].tolist()]
                     chunk = chunk.where(~missing)
                 if not len(chunk.rows):
@@ -110,6 +109,12 @@ def _read(
         flipped,
         source,
     )
+
+
+def _name(table: Table, k: int) -> str:
+    """With its position, if another column has the same name."""
+    name = table.names[k]
+    return f"{name} ({k + 1})" if table.names.count(name) > 1 else name
 
 
 def _scores(table: Table, chunk: Any, k: int) -> Floats:

@@ -20,7 +20,9 @@ def quoted(text: object) -> str:
 
 
 def some(items: list[str], most: int = 12) -> str:
-    return ", ".join(items[:most]) + (f" and {len(items) - most:,} more" * (len(items) > most))
+    return ", ".join(items[:most]) + (
+        f" and {len(items) - most:,} more" if len(items) > most else ""
+    )
 
 
 #: Lists that keep a copy of each notice that starts as a warning does.
@@ -29,8 +31,9 @@ WARNING = "Warning: "
 
 
 def notice(text: str) -> None:
-    for listener in _listeners * text.startswith(WARNING):
-        listener.append(text.removeprefix(WARNING))
+    if text.startswith(WARNING):
+        for listener in _listeners:
+            listener.append(text.removeprefix(WARNING))
     print(printable(text), file=sys.stderr, flush=True)
 
 

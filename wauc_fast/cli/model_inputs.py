@@ -14,6 +14,7 @@ from wauc_fast.cli.tables.column_types import Typed
 from wauc_fast.cli.tables.sheet_writing import require_fit
 from wauc_fast.cli.tables.table import Table, Wanted
 from wauc_fast.cli.tables.writing import format_of
+from wauc_fast.common.arrays import Floats
 from wauc_fast.tabular.unlike import Tally
 from wauc_fast.text.numbers import with_points
 from wauc_fast.text.words import matches
@@ -34,7 +35,7 @@ def _places(model: CostSpaceClassifier, table: Table) -> list[int]:
     return [table.find(name, "the model needs it") for name in model.feature_names_in_]
 
 
-def _values(table: Table, chunk: Chunk, k: int, tally: Tally) -> Any:
+def _values(table: Table, chunk: Chunk, k: int, tally: Tally) -> Floats | pd.Series:
     """A category goes to the model as it is spelled, so that the model alone says what it means."""
     column = tally.column
     if column.levels is None and not column.dated:
@@ -84,7 +85,7 @@ class ModelInputs:
         self._table: Table | None = None
         self._places: list[int] = []
 
-    def read(self, table: Table, chunk: Chunk) -> Any:
+    def read(self, table: Table, chunk: Chunk) -> pd.DataFrame:
         """What the model's methods take as X."""
         if table is not self._table:
             self._table, self._places = table, _places(self.model, table)
@@ -92,7 +93,8 @@ class ModelInputs:
             table.usually_commas = {k for k, column in columns if column.decimal_comma}
         pairs = zip(self._places, self._tallies, strict=True)
         X = pd.DataFrame({each.column.name: _values(table, chunk, k, each) for k, each in pairs})
-        return X if self.wanted else X.to_numpy()
+        # Names would be a surprise to a model that was fitted with none.
+        return X if self.wanted else X.set_axis(range(X.shape[1]), axis=1)
 
     def warnings(self) -> list[str]:
         """After the last chunk: how the rows were unlike those of training, once a column."""

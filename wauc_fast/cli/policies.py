@@ -14,9 +14,9 @@ from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
 from wauc_fast.decision import review
 from wauc_fast.decision.crossfit import Ranked
+from wauc_fast.decision.fitting import lighter_mean
 from wauc_fast.decision.pricing import LawPrices, Policy, Prices, RowPrices
 from wauc_fast.decision.promise import guarantee, read_promise
-from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.decision.splits import Layout, as_codes
 
 

@@ -72,7 +72,7 @@ def figure_rows(assessed: Assessment, *, headline: bool = False) -> TextTable:
     keys = [key for key in TITLES if key not in repeats]
     if headline:
         given_cuts = "deployed_cost" in first and not assessed.model
-        cost = next(each for each in COSTS[given_cuts:] if each[0] in first)
+        cost = next(each for each in (COSTS[1:] if given_cuts else COSTS) if each[0] in first)
         trivial = "realised_cost_no_model" if assessed.money else "trivial_cost"
         keys = [*cost, trivial, *BESIDE_HEADLINE]
     for key in filter(first.__contains__, keys):
@@ -84,7 +84,9 @@ def figure_rows(assessed: Assessment, *, headline: bool = False) -> TextTable:
 def point_rows(assessed: Assessment, name: str) -> TextTable:
     rows = [["FN:FP", "cut-off", "flagged", "positives caught", "saving over no model"]]
     for point in assessed.points[name]:
-        ratio = f"{point.ratio:.4g}:1" + " (default)" * (point.ratio == assessed.default_ratio)
+        ratio = f"{point.ratio:.4g}:1" + (
+            " (default)" if point.ratio == assessed.default_ratio else ""
+        )
         rows.append(
             [ratio, _cutoff(assessed, name, point.cutoff), *(f"{x:.1%}" for x in point[2:])]
         )
@@ -203,7 +205,9 @@ def units(assessed: Assessment) -> str:
 def _aligned(title: str, rows: TextTable) -> list[str]:
     widths = [max(map(len, column)) + 2 for column in zip(*rows, strict=True)]
     lines = [row[0].ljust(widths[0]) + "".join(map(str.rjust, row[1:], widths[1:])) for row in rows]
-    return ["", *[title] * bool(title), *lines] if rows else []
+    if not rows:
+        return []
+    return ["", title, *lines] if title else ["", *lines]
 
 
 def as_text(assessed: Assessment) -> str:
@@ -229,9 +233,12 @@ def as_text(assessed: Assessment) -> str:
             lines += _aligned(f"{name}, by segment", segment_rows(assessed, name))
             lines += _aligned("Its rates, with 95% intervals", segment_rate_rows(assessed, name))
         verdict = whole.verdict()[: len(whole.differences) + 1]
-        refitted = any(model.deployed for model in whole.models.values())
-        lines += ["", *["With new cut-offs, and not the deployed ones:"] * refitted]
-        lines += [*["By money:"] * bool(assessed.money), *verdict]
+        lines.append("")
+        if any(model.deployed for model in whole.models.values()):
+            lines.append("With new cut-offs, and not the deployed ones:")
+        if assessed.money:
+            lines.append("By money:")
+        lines += verdict
         lines += _stretch_lines(assessed.comparison) if assessed.comparison else []
         lines += whole.other_differences()
     if assessed.model:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -13,7 +13,6 @@ from scipy.special import expit, logit
 
 from wauc_fast.common.arguments import (
     as_amounts,
-    as_positive,
     as_positive_number,
     as_rate,
     as_reals,
@@ -28,16 +27,15 @@ from wauc_fast.common.shapes import as_array, broadcast, columns_of, label_axis_
 from wauc_fast.costs import Costs, CostsLike, as_costs
 from wauc_fast.costs.labels import is_list_of_laws, laws_by_label, rates_by_label
 from wauc_fast.decision import drift
-from wauc_fast.decision.calibration import Curve, checked_curve, crossings, fit_curve
+from wauc_fast.decision.calibration import Curve, checked_curve, crossings
 from wauc_fast.decision.drift import Fitted, PriorEstimate
+from wauc_fast.decision.fitting import at_face_value, auc_if_reversed, fit_label
+from wauc_fast.decision.fitting import lighter_mean as lighter_mean
 from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.shapes import require_fitting_shape
 from wauc_fast.metrics.core import working_copy
-from wauc_fast.metrics.ranking import auc
 
 FORMAT = 3
-#: Scores are surely reversed if their AUC is under this, and so many standard errors under 1/2.
-REVERSED_AUC, SURELY = 0.45, 4.0
 #: One positive rate, one for each label, or None for those of the fitted rows.
 Priors = ArrayLike | None
 NO_LAW = (
@@ -117,12 +115,12 @@ class DecisionRule:
             try:
                 if axis is not None and (sample[0] == sample[0][:1]).all():
                     lacking.append(label)
-                    fitted.append(_at_face_value(sample[0], pos_label))
+                    fitted.append(at_face_value(sample[0], pos_label))
                     continue
                 if not kept.any():
                     raise ValueError("No row has a known label and any weight.")
                 checked = labelled_scores(*sample, pos_label, "logits")
-                fitted.append(_fitted(*checked))
+                fitted.append(fit_label(*checked))
                 if (area := auc_if_reversed(*checked)) is not None:
                     reversed_aucs.append(area)
             except ValueError as error:
@@ -136,9 +134,10 @@ class DecisionRule:
                 "If a low score means a positive, negate the scores. Otherwise check pos_label."
             )
         if lacking:
+            some = ", ".join(map(str, lacking[:10])) + (", ..." if len(lacking) > 10 else "")
             warnings.warn(
-                f"Only one class is present, or none, in label {', '.join(map(str, lacking[:10]))}"
-                f"{', ...' * (len(lacking) > 10)}. Its logits are taken as they are, uncalibrated.",
+                f"Only one class is present, or none, in label {some}. Its logits are taken as "
+                "they are, uncalibrated.",
                 stacklevel=2,
             )
         self.logit_axes_ = z.ndim
@@ -155,7 +154,7 @@ class DecisionRule:
             self.prior_ = [each.prior for each in fitted]
         return self
 
-    def threshold(self, cost: CostsLike | Sequence[CostsLike], *, prior: Priors = None) -> Any:
+    def threshold(self, cost: CostsLike | Sequence[CostsLike], *, prior: Priors = None) -> Array:
         """The logit above which to flag: +inf flags nobody, and -inf everybody.
 
         Args:
@@ -214,7 +213,7 @@ class DecisionRule:
         review_cost: ArrayLike,
         *,
         prior: Priors = None,
-    ) -> tuple[Any, Any]:
+    ) -> tuple[Array, Array]:
         """(low, high): clear a logit up to low, flag one above high, and review those between.
 
         Each price is a number, or one for each row. Where a review never pays, low and high are
@@ -376,7 +375,7 @@ class DecisionRule:
         count = len(self.rules_)
         return [None] * count if prior is None else rates_by_label(prior, "prior", count)
 
-    def _by_label(self, values: np.ndarray, prior: Any, work: Any) -> Floats:
+    def _by_label(self, values: np.ndarray, prior: Priors, work: Callable[..., Floats]) -> Floats:
         """`work(rule, flat values, prior)` for each label's part of `values`, in their shape."""
         if self.label_dim_ is None:
             return work(self, values.ravel(), prior).reshape(values.shape)
@@ -410,47 +409,6 @@ def checked_quantiles(stored: Any) -> Floats | None:
     return quantiles
 
 
-def auc_if_reversed(positive: np.ndarray, scores: Floats, weights: Floats) -> float | None:
-    """The AUC of scores that surely rank the positives lowest. None for any others."""
-    area = float(auc(positive, scores, sample_weight=weights))
-    error = np.sqrt(np.sum(1 / _effective_rows(positive, weights)) / 12)  # if the AUC were 1/2
-    return area if area < min(REVERSED_AUC, 0.5 - SURELY * error) else None
-
-
-def _effective_rows(
-    positive: np.ndarray, weights: Floats, unit: np.ndarray | None = None
-) -> Floats:
-    """How many independent rows of equal weight each class is worth (Kish's formula)."""
-    found = []
-    for side in ~positive, positive:
-        own = weights[side] / weights[side].max()
-        own = own if unit is None else np.bincount(unit[side], own)
-        found.append(own.sum() ** 2 / (own @ own))
-    return np.array(found)
-
-
-def _fitted(
-    positive: np.ndarray,
-    z: Floats,
-    weights: Floats,
-    times: np.ndarray | float = 1.0,
-    unit: np.ndarray | None = None,
-) -> Fitted:
-    counts = weights / min(lighter_mean(positive, weights), 1) / times
-    prior = float(counts[positive].sum() / counts.sum())
-    # One number stands for both classes, so it is that of the class which is worth less.
-    rows = np.min(_effective_rows(positive, counts, unit) / [1 - prior, prior])
-    quantiles = drift.class_quantiles(positive, z, counts)
-    return Fitted(fit_curve(positive, z, counts), prior, float(f"{rows:.12g}"), quantiles)
-
-
-def _at_face_value(y: np.ndarray, pos_label: object) -> Fitted:
-    """For a label that lacks a class. Its prior adds half a row to each."""
-    positives = as_positive(y, pos_label).sum() if len(y) else 0
-    ends = np.array([-50.0, 50.0])
-    return Fitted(Curve(ends, ends), float((positives + 0.5) / (len(y) + 1)), len(y) + 1.0)
-
-
 def rule_of_repeats(
     positive: np.ndarray,
     z: Floats,
@@ -465,7 +423,7 @@ def rule_of_repeats(
     kept = weights > 0
     sample = labelled_scores(positive, z, weights, None, "logits")
     own_times = 1.0 if times is None else times[kept]
-    fitted = _fitted(*sample, own_times, None if unit is None else unit[kept])
+    fitted = fit_label(*sample, own_times, None if unit is None else unit[kept])
     rule = DecisionRule()._holding([fitted], None, False)
     rule.logit_axes_ = 1
     return rule
@@ -477,11 +435,6 @@ def among_rows(by_stake: DecisionRule, by_row: DecisionRule) -> DecisionRule:
     by_stake.quantiles_ = by_row.quantiles_
     by_stake.rows_ = by_row.rows_
     return by_stake
-
-
-def lighter_mean(positive: np.ndarray, weights: Floats) -> float:
-    """Smoothing counts rows, so no class may weigh less than its number of them."""
-    return float(min(weights[positive].mean(), weights[~positive].mean()))
 
 
 def row_thresholds(rule: DecisionRule, cost: Any, prior: Priors, rows: int) -> Floats:

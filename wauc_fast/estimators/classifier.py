@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, Self
 import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from wauc_fast.common import legacy
@@ -347,7 +348,7 @@ class CostSpaceClassifier(DecidesByCost):
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "rule_")
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

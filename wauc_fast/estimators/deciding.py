@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 from sklearn.base import ClassifierMixin
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from wauc_fast.common.arguments import as_amounts, as_rate, as_weights
@@ -210,7 +211,7 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         chance = self.rule_.probability(self._logits(X), prior=prior)
         return np.column_stack([1 - chance, chance][:: self._order])
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_class = False
         return tags

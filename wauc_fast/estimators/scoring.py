@@ -5,6 +5,7 @@ from typing import Any, Self
 import numpy as np
 from sklearn.metrics import make_scorer
 from sklearn.pipeline import Pipeline
+from sklearn.utils.metadata_routing import MetadataRequest
 
 from wauc_fast.costs import CostsLike, as_costs, costs_or_law
 from wauc_fast.costs.laws import faithful_copy, is_distribution
@@ -83,14 +84,16 @@ class CostScorer:
         self._routing.set_score_request(**requests)
         return self
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> MetadataRequest:
         return self._routing.get_metadata_routing()
 
     def __repr__(self) -> str:
         return f"cost_scorer({self.costs!r}, prior={self.prior}, pos_label={self.pos_label!r})"
 
 
-def cost_scorer(costs: CostsLike, *, prior: float | None = None, pos_label: object = None) -> Any:
+def cost_scorer(
+    costs: CostsLike, *, prior: float | None = None, pos_label: object = None
+) -> CostScorer:
     """Minus the expected cost, for `scoring=`. No row is decided by a cut-off chosen on it.
 
     Our classifiers are scored at their own cut-offs. Any other has none for these costs, so its

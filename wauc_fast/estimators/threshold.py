@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import issparse
 from sklearn import get_config
-from sklearn.base import MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
@@ -23,9 +23,10 @@ from wauc_fast.common.arrays import ArrayLike, Floats, TableLike
 from wauc_fast.common.sklearn_internals import safe_indexing
 from wauc_fast.costs import CostsLike
 from wauc_fast.decision.copies import copy_sets
+from wauc_fast.decision.fitting import auc_if_reversed
 from wauc_fast.decision.pricing import row_prices
 from wauc_fast.decision.promise import held_for, read_promise
-from wauc_fast.decision.rule import among_rows, auc_if_reversed, rule_of_repeats
+from wauc_fast.decision.rule import among_rows, rule_of_repeats
 from wauc_fast.decision.splits import Layout, given_layout
 from wauc_fast.estimators.deciding import DecidesByCost
 from wauc_fast.estimators.labels import as_labels, binary_classes
@@ -61,11 +62,11 @@ def _takes_weights(model: Any) -> bool:
     return searched or has_fit_parameter(model, "sample_weight")
 
 
-def _rows_of(values: Any, rows: np.ndarray) -> Any:
+def _rows_of(values: Any, rows: np.ndarray) -> TableLike:
     return values.tocsr()[rows] if issparse(values) else safe_indexing(values, rows)
 
 
-def _settled(fitted: Any) -> Any:
+def _settled(fitted: Any) -> BaseEstimator:
     """An unfitted copy in which every search is replaced by what it chose.
 
     Folds that searched on their own could choose differently, and their scores would then be on
@@ -75,8 +76,8 @@ def _settled(fitted: Any) -> Any:
         return _settled(fitted.best_estimator_)
     settled = clone(fitted)
     if isinstance(fitted, Pipeline):
-        *first, (name, last) = fitted.steps
-        settled.steps[len(first)] = name, _settled(last)
+        name, last = fitted.steps[-1]
+        settled.steps[-1] = name, _settled(last)
     for tried, chosen in ("Cs", "C_"), ("alphas", "alpha_"):  # of the models that tune themselves
         if hasattr(fitted, tried) and hasattr(fitted, chosen):
             settled.set_params(**{tried: np.ravel(getattr(fitted, chosen))[:1].tolist()})
@@ -296,12 +297,12 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         """Fit `estimator_`. Return the rows that were held out, and their scores."""
         pairwise = get_tags(self).input_tags.pairwise
 
-        def part(rows: np.ndarray, columns: np.ndarray) -> Any:
+        def part(rows: np.ndarray, columns: np.ndarray) -> TableLike:
             """The columns of a precomputed kernel are rows too."""
             own = _rows_of(X, rows)
             return safe_indexing(own, columns, axis=1) if pairwise else own
 
-        def fitted(model: Any, rows: np.ndarray, params: dict[str, Any]) -> Any:
+        def fitted(model: Any, rows: np.ndarray, params: dict[str, Any]) -> BaseEstimator:
             if len(np.unique(y[rows])) < 2:
                 raise ValueError(
                     "One fold trains on only one class. Give cv a number, or use more rows."
@@ -348,7 +349,7 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
             splitter=self.cv, method_mapping=MethodMapping().add(caller="fit", callee="split")
         )
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
         tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
         tags.input_tags.pairwise = inner.pairwise
