@@ -38,7 +38,8 @@ ABLATION = {
 
 def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     """The test cost of each stage of `CostSpaceClassifier(costs, random_state=seed).fit`."""
-    rows, y = np.arange(len(data.train)), data.y_train == 1
+    rows = np.arange(len(data.train))
+    y = data.y_train == 1
     rng = np.random.default_rng(seed)
     screened = screen(data.train, Layout(y))
     columns = encoding.fit_columns(data.train, rows, screened.layout.unit)
@@ -49,7 +50,8 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     settings = costs, "cost_space", {}, torch.device("cpu"), rng, lambda *_: 0
     task = Task(X, y, np.ones(len(y)), *settings, screened.layout.of(rows), columns)
     capped, caps = linear.capped(task)
-    weights, networks = linear.linear_path(capped), network.network_path(task)
+    weights = linear.linear_path(capped)
+    networks = network.network_path(task)
 
     def scorecard(path: list[Floats]) -> tuple[Scorecard, Floats]:
         model, held_out = linear.shrunk(capped, path)
@@ -71,7 +73,8 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
     def paid(logits: Floats, thresholds: Floats) -> float:
         return expected_cost(data.y_test, logits, costs, thresholds=thresholds)
 
-    found, (judged, mass) = {}, task.judged
+    found = {}
+    judged, mass = task.judged
     for name, (model, held_out) in models.items():
         logits = model.logits(test)
         found[name] = paid(logits, task.rule(held_out).threshold(costs))
@@ -83,7 +86,9 @@ def stages(data: Split, costs: Costs, seed: int) -> dict[str, float]:
 
 
 def measure(data: Split, seed: int) -> list[Row]:
-    (train, test), y, rows = data.standardised(), data.y_train, []
+    train, test = data.standardised()
+    y = data.y_train
+    rows = []
     peers = {
         "logistic": rivals.logistic(train, y, test),
         "boosting": rivals.boosting(train, y, test),
@@ -97,7 +102,8 @@ def measure(data: Split, seed: int) -> list[Row]:
     # The stages above must be what a user gets, and this is how long that takes.
     started = time.perf_counter()
     model = CostSpaceClassifier(costs, random_state=seed).fit(data.train, y)
-    rows[-1]["seconds"], thresholds = time.perf_counter() - started, model.rule_.threshold(costs)
+    rows[-1]["seconds"] = time.perf_counter() - started
+    thresholds = model.rule_.threshold(costs)
     public = expected_cost(data.y_test, model.logits(data.test), costs, thresholds=thresholds)
     np.testing.assert_allclose(public, rows[-1]["auto"], rtol=1e-6)
     return rows

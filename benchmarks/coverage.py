@@ -18,7 +18,9 @@ SETTINGS = [(500, 0.1, 0), (2000, 0.1, 0), (10_000, 0.02, 0)]
 SETTINGS += [(2000, 0.1, 1), (10_000, 0.1, 10), (10_000, 0.1, "uneven")]
 #: Few events: rows, prior, and the gap between the classes' scores. Wide gaps miss next to none.
 SCARCE = [(800, 0.05, 3.7), (200, 0.06, 1.8), (200, 0.06, 3.7), (2000, 0.02, 4.5), (400, 0.3, 2.5)]
-DEAR, CAPACITY, LEAST_POSITIVES = Costs.from_ratio_range(20, 100), 0.1, 10
+DEAR = Costs.from_ratio_range(20, 100)
+CAPACITY = 0.1
+LEAST_POSITIVES = 10
 SAVED_TOGETHER = 250
 #: For `estimate_prior`: the kind of logits, the fitted rows, the new rate, and the new rows.
 PRIORS = [
@@ -40,7 +42,9 @@ def best_thresholds(gap: float, prior: float) -> Floats:
 
 
 def least_cost(gap: float, prior: float) -> float:
-    a, b, best = COSTS.cost_fn * prior, 1 - prior, best_thresholds(gap, prior)
+    a = COSTS.cost_fn * prior
+    b = 1 - prior
+    best = best_thresholds(gap, prior)
     return float(np.mean(a * norm.cdf(best - gap) + b * norm.sf(best)))
 
 
@@ -65,7 +69,8 @@ def grouped(rows: int, prior: float, size: Any, rng: np.random.Generator) -> tup
 
 def trial(rows: int, prior: float, seed: int, group_size: Any = 0) -> Row:
     """Three models with correlated errors: a good one, its equal, and a worse one."""
-    rng, group = np.random.default_rng(seed), None
+    rng = np.random.default_rng(seed)
+    group = None
     if group_size:
         y, noise, group = grouped(rows, prior, group_size, rng)
     else:
@@ -77,7 +82,8 @@ def trial(rows: int, prior: float, seed: int, group_size: Any = 0) -> Row:
         "worse": noise[2] + 1.4 * y,
     }
     found = compare(y, scores, COSTS, random_state=seed, groups=group)
-    good, (equal, worse, _) = found.models["good"], found.differences
+    good = found.models["good"]
+    equal, worse, _ = found.differences
     truth = least_cost(1.8, prior)
     return {
         "cost": good.interval[0] <= truth <= good.interval[1],
@@ -93,7 +99,9 @@ def trial(rows: int, prior: float, seed: int, group_size: Any = 0) -> Row:
 
 def scarce_trial(rows: int, prior: float, gap: float, seed: int) -> Row:
     """Two models at fixed cut-offs, in two segments. Each entry says if its interval covers."""
-    rng, gaps, cut = np.random.default_rng(seed), {"good": gap, "worse": gap - 0.6}, 0.46 * gap
+    rng = np.random.default_rng(seed)
+    gaps = {"good": gap, "worse": gap - 0.6}
+    cut = 0.46 * gap
     while (y := rng.random(rows) < prior).sum() < LEAST_POSITIVES:
         pass
     noise = 0.8 * rng.normal(size=rows) + 0.6 * rng.normal(size=(2, rows))
@@ -110,7 +118,8 @@ def scarce_trial(rows: int, prior: float, gap: float, seed: int) -> Row:
 
     best = {k: g / 2 + np.log((1 - prior) / (DEAR.cost_fn * prior)) / g for k, g in gaps.items()}
     top = {k: brentq(lambda at, k=k: flagged(k, at) - CAPACITY, -9, 19) for k in gaps}
-    caught, recall = {k: norm.sf(top[k] - gaps[k]) for k in gaps}, norm.sf(cut - gap)
+    caught = {k: norm.sf(top[k] - gaps[k]) for k in gaps}
+    recall = norm.sf(cut - gap)
     good: Any = found.models["good"]
     part = good.segments[-1]
     pairs = {

@@ -13,7 +13,9 @@ def trial(rows: int, seed: int) -> Row:
     rng = np.random.default_rng(seed)
     z = rng.normal(size=5 * rows) - 3
     y = rng.random(len(z)) < expit(z)
-    rule, z, y = DecisionRule().fit(y[:rows], z[:rows]), z[rows:], y[rows:]
+    rule = DecisionRule().fit(y[:rows], z[:rows])
+    z = z[rows:]
+    y = y[rows:]
     positives = rng.binomial(rows, 0.2)
     new = {
         "nothing": z[:rows],

@@ -29,7 +29,8 @@ OURS = {
 
 
 def measure(data: Split, costs: Costs, own: dict[str, Any], seed: int) -> list[Row]:
-    (train, test), (fn, fp) = data.standardised(), data.prices.to_numpy().T
+    train, test = data.standardised()
+    fn, fp = data.prices.to_numpy().T
     c = fn / np.where(fn > 0, fn + fp, 1)
     boosted = rivals.boosting(train, data.y_train, test)
     flags = {

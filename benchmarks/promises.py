@@ -35,7 +35,8 @@ def true_rates(law: str, threshold: float) -> Row:
     if law == "tied":  # exactly, since a threshold may lie next to a score
         support = np.arange(-6, 7 + GAP)
         z = support[squashed(support) <= threshold].max(initial=-7)
-    recall, alarms = LAWS[law].sf(z - GAP), LAWS[law].sf(z)
+    recall = LAWS[law].sf(z - GAP)
+    alarms = LAWS[law].sf(z)
     flagged = PRIOR * recall + (1 - PRIOR) * alarms
     precision = PRIOR * recall / flagged if flagged else 1.0
     return {"recall": recall, "false_positive_rate": alarms, "precision": precision}
@@ -72,7 +73,8 @@ def trials(
         if threshold is None:
             found.append({"answers": False, "holds": True})
             continue
-        true, target = true_rates(law, threshold), PROMISES[rate]
+        true = true_rates(law, threshold)
+        target = PROMISES[rate]
         holds = true[rate] <= target if rate == "false_positive_rate" else true[rate] >= target
         needless = true["false_positive_rate"] if rate == "recall" else 1 - true["recall"]
         found.append({"answers": True, "holds": holds, "other mistakes": needless})

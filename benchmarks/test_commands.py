@@ -38,7 +38,8 @@ def peak_gigabytes(*command):
 
 
 def scores_file(folder, rows):
-    rng, path = np.random.default_rng(0), folder / f"{rows}.csv"
+    rng = np.random.default_rng(0)
+    path = folder / f"{rows}.csv"
     y = (rng.random(rows) < 0.05).astype(int)
     score = 1 / (1 + np.exp(3 - 1.5 * y - rng.normal(size=rows)))
     pyarrow.csv.write_csv(pa.table({"label": y, "score": score}), path)
@@ -73,7 +74,8 @@ def test_evaluate_ten_million_rows_with_intervals(benchmark, note, tmp_path):
 
 
 def test_predict_ten_times_the_rows(benchmark, note, tmp_path):
-    model, options = tmp_path / "model", ["--label", "label", "--costs", "0.9", "--model", "linear"]
+    model = tmp_path / "model"
+    options = ["--label", "label", "--costs", "0.9", "--model", "linear"]
     run(WAUC, "train", scores_file(tmp_path, 2000), *options, "-o", model)
     small, large = (
         (WAUC, "predict", model, scores_file(tmp_path, n)) for n in (500_000, 5_000_000)

@@ -43,7 +43,8 @@ def test_evaluate_gives_the_oracles_figures(wauc, clean, spec, law):
     found = json.loads(
         wauc("evaluate", "f", *SCORED, "--costs", given, "--prior", "5%", "--json").out
     )
-    y, s = clean.bad, clean["risk score"]
+    y = clean.bad
+    s = clean["risk score"]
     assert found["partial_auc"] == pytest.approx(wauc_ref.partial_auc(y, s, (0, 0.1)))
     for name in "expected_cost", "h_measure", "wauc":
         assert found[name] == pytest.approx(getattr(wauc_ref, name)(y, s, law, prior=0.05))
@@ -68,10 +69,8 @@ def test_compare_gives_the_librarys_verdict_and_money(wauc):
         "--cost-fp",
         "1",
     ]
-    found, expected = (
-        json.loads(wauc(*command, "--json").out),
-        compare(y, {"true": z, "blunt": z > 0}, COSTS),
-    )
+    found = json.loads(wauc(*command, "--json").out)
+    expected = compare(y, {"true": z, "blunt": z > 0}, COSTS)
     assert found["winner"] == "true" and found["models"]["true"]["wauc"] is None
     assert found["differences"][0]["interval"] == list(expected.differences[0].interval)
     best = realised_cost(y, z > -np.log(loss), loss, 1)
@@ -166,7 +165,8 @@ def test_the_report_in_a_browser(wauc):
         browser = driver.chromium.launch(
             executable_path=program, args=["--disable-gpu", "--disable-background-networking"]
         )
-        page, fetched = browser.new_page(viewport={"width": 400, "height": 800}), []
+        page = browser.new_page(viewport={"width": 400, "height": 800})
+        fetched = []
         page.on("request", lambda request: fetched.append(request.url))
         page.goto(address := Path("r.html").resolve().as_uri())
         assert [url for url in fetched if not url.startswith("data:")] == [address]

@@ -108,7 +108,9 @@ def test_a_printed_cut_off_separates_saturated_probabilities(wauc, low):
 def test_three_actions(wauc, scored):
     line = "evaluate f --label bad --score p --probability --cost-fn amount --cost-fp 2"
     line += " --review-cost 0.4"
-    found, p, y = figures(wauc, line)["review"], scored.p, scored.bad
+    found = figures(wauc, line)["review"]
+    p = scored.p
+    y = scored.bad
     action = np.argmin([p * scored.amount, 0.4 + 0 * p, (1 - p) * 2], axis=0)
     paid = np.choose(action, [y * scored.amount, 0.4, (1 - y) * 2])
     for k, each in enumerate(found["actions"].values()):
@@ -184,7 +186,8 @@ def test_a_control_character_in_a_name_leaves_the_charts_well_formed(wauc, score
 
 def test_none_is_a_level_and_reasons_start_from_a_typical_row(wauc):
     rows = np.arange(900)
-    claims, late = np.array(["none", "", "many"])[rows % 3], rows % 5
+    claims = np.array(["none", "", "many"])[rows % 3]
+    late = rows % 5
     channel = np.where(rows % 11, "branch", "staff")
     logits = 3 * (claims == "") + 0.4 * late + 5 * (channel == "branch") - 8
     drawn(logits, claims=claims, late=late, channel=channel)

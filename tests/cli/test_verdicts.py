@@ -21,7 +21,8 @@ TRAIN = "--label bad --costs ratio:5,20 --model linear -o m"
 @pytest.fixture
 def panel(wauc):
     """Eight months of each customer, whose label is random, and whose `street` gives them away."""
-    rng, customer = np.random.default_rng(0), np.arange(90).repeat(8)
+    rng = np.random.default_rng(0)
+    customer = np.arange(90).repeat(8)
     months = np.tile(pd.date_range("2024-01-01", periods=8, freq="MS").strftime("%Y-%m-%d"), 90)
     columns = {"customer": customer, "street": [f"s{k}" for k in customer], "month": months}
     pd.DataFrame(columns | {"bad": (rng.random(90) < 0.3)[customer]}).to_csv("f", index=False)
@@ -86,7 +87,8 @@ def test_a_test_file_and_a_scorecard_that_can_be_worked_by_hand(wauc, scored):
 
 
 def test_deployed_cut_offs(wauc, scored):
-    y, p = scored.bad, scored.p
+    y = scored.bad
+    p = scored.p
     scored.assign(p=p / 20, points=800 - 300 * p).to_csv("g", index=False)
     at_half = wauc_ref.expected_cost(y, p, COSTS, thresholds=0.5)
     assert figures(wauc, f"evaluate f {JUDGE} --cut 0.5")["deployed_cost"] == pytest.approx(at_half)
@@ -155,7 +157,8 @@ def test_predict_at_capacity_with_reasons_from_several_files(wauc, clean, model)
 
 @pytest.mark.slow
 def test_predict_warns_of_a_new_positive_rate(wauc):
-    (X, y, _), (later, later_y, _) = loans(3000, 0), loans(6000, 1)
+    (X, y, _) = loans(3000, 0)
+    later, later_y, _ = loans(6000, 1)
     CostSpaceClassifier(COSTS, model="linear", random_state=0).fit(X, y).save("m")
     later.to_csv("same.csv", index=False)
     later[(later_y == 1) | (np.arange(6000) % 5 == 0)].to_csv("worse.csv", index=False)
@@ -191,7 +194,8 @@ def test_bad_input_is_named(wauc, scored, line, message):
 
 @pytest.mark.parametrize("street", ["s{}", "{}"])
 def test_a_column_that_names_customers_groups_the_rows(wauc, street):
-    rng, customer = np.random.default_rng(0), np.arange(90).repeat(8)
+    rng = np.random.default_rng(0)
+    customer = np.arange(90).repeat(8)
     columns = {"street": [street.format(k) for k in customer], "x": rng.normal(size=720)}
     bad = (rng.random(90) < 0.4)[customer]
     columns["age"] = np.round(30 + 15 * bad + 5 * rng.normal(size=720))  # a real, strong measure
@@ -247,7 +251,8 @@ def test_the_headline_tests_the_cut_offs_that_it_quotes(wauc):
 @pytest.mark.slow
 def test_prices_that_the_features_do_not_show(wauc):
     rng = np.random.default_rng(0)
-    (a, b), large = rng.normal(size=(2, 3000)), rng.random(3000) < 0.15
+    a, b = rng.normal(size=(2, 3000))
+    large = rng.random(3000) < 0.15
     bad = rng.random(3000) < expit(np.where(large, 2 * b - 1, 2 * a - 3))
     fn = np.where(large, 5000, 200) * np.exp(0.5 * rng.normal(size=3000))
     fp = np.where(large, 600, 25)

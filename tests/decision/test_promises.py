@@ -62,7 +62,8 @@ def test_each_promise_holds_under_a_known_law(law, rate):
 def test_rows_that_repeat_within_groups_count_once():
     y, z = binormal(600, 0.4)
     for promise in {"recall": 0.9}, {"false_positive_rate": 0.1}, {"precision": 0.6}:
-        once, groups = guaranteed_threshold(y, z, **promise), np.arange(600).repeat(5)
+        once = guaranteed_threshold(y, z, **promise)
+        groups = np.arange(600).repeat(5)
         grouped = guaranteed_threshold(y[groups], z[groups], groups=groups, **promise)
         assert grouped.threshold == once.threshold and "whole groups" in str(grouped.promise)
         assert guaranteed_threshold(y[groups], z[groups], **promise).threshold != once.threshold
@@ -94,16 +95,13 @@ def test_the_cut_off_works_in_the_scores_own_dtype(dtype):
 
 @pytest.mark.parametrize("prior", [None, 0.02])
 def test_the_band_gives_each_row_its_cheapest_action(prior):
-    rng, (y, z) = np.random.default_rng(0), binormal(2000, 0.3)
-    rule, (miss, alarm, review) = (
-        DecisionRule().fit(y, z),
-        rng.lognormal([[3], [1], [-1]], 1, (3, 2000)),
-    )
+    rng = np.random.default_rng(0)
+    y, z = binormal(2000, 0.3)
+    rule = DecisionRule().fit(y, z)
+    miss, alarm, review = rng.lognormal([[3], [1], [-1]], 1, (3, 2000))
     miss[0] = alarm[1] = review[2] = 0
-    (low, high), chance = (
-        rule.band(miss, alarm, review, prior=prior),
-        rule.probability(z, prior=prior),
-    )
+    low, high = rule.band(miss, alarm, review, prior=prior)
+    chance = rule.probability(z, prior=prior)
     paid = np.array([chance * miss, review, (1 - chance) * alarm])
     action = 1 * (z > low) + (z > high)
     assert set(action) == {0, 1, 2} and (paid[action, np.arange(2000)] == paid.min(axis=0)).all()
@@ -147,7 +145,8 @@ def test_stored_rules():
 
 
 def test_a_rule_file_is_checked_by_its_values(population, tmp_path):
-    rule, path = population[0], tmp_path / "rule.json"
+    rule = population[0]
+    path = tmp_path / "rule.json"
     rule.save(path)
     saved = json.loads(path.read_text())
     path.write_text(json.dumps(saved, indent=2, sort_keys=True).replace("20000.0", "20000"))
@@ -158,7 +157,8 @@ def test_a_rule_file_is_checked_by_its_values(population, tmp_path):
         (10**400, 2, "checksum"),
         (10**400, 1, "large"),
     ):
-        saved["labels"][0]["prior"], saved["wauc_decision_rule"] = value, version
+        saved["labels"][0]["prior"] = value
+        saved["wauc_decision_rule"] = version
         path.write_text(
             json.dumps({k: v for k, v in saved.items() if (k, version) != ("sha256", 1)})
         )
@@ -183,13 +183,16 @@ def test_a_sample_with_no_mistake_does_not_claim_that_there_are_none():
 
 
 def test_rates_by_segment():
-    (y, z), segment = binormal(900, 0.3), np.arange(900) % 3
-    y, chance = (y == 1) & (segment < 2), expit(z)
+    y, z = binormal(900, 0.3)
+    segment = np.arange(900) % 3
+    y = (y == 1) & (segment < 2)
+    chance = expit(z)
     options = {"cuts": 0.4, "segments": segment, "probability": True}
     found = compare(y, {"m": chance}, 0.8, **options)
     for part in found.models["m"].segments:
         name, *_, area = part
-        own, flagged = y[rows := segment == int(name)], chance[rows] > 0.4
+        own = y[rows := segment == int(name)]
+        flagged = chance[rows] > 0.4
         expected = flagged, flagged[own], flagged[~own], own[flagged], own / chance[rows].mean()
         for rate, values in zip(part.rates().values(), expected, strict=True):
             assert (rate is None) == (not len(values))
@@ -201,7 +204,8 @@ def test_rates_by_segment():
 
 
 def test_a_prior_next_to_one_keeps_the_other_classs_digits():
-    sample, weights = ([0, 0, 1, 1], [0, 2, 1, 3], Costs.from_ratios(5)), [1, 1, 1e12, 1e12]
+    sample = ([0, 0, 1, 1], [0, 2, 1, 3], Costs.from_ratios(5))
+    weights = [1, 1, 1e12, 1e12]
     assert abs(expected_cost(*sample, sample_weight=weights) / 5e-13 - 1) < 1e-11
 
 
@@ -246,7 +250,8 @@ def test_where_both_readings_fit_the_interval_holds_both():
 
 
 def test_an_unseen_miss_may_be_a_dear_one():
-    y, dear = np.arange(400) < 40, np.arange(400) % 8 == 0
+    y = np.arange(400) < 40
+    dear = np.arange(400) % 8 == 0
     prices = {"cost_fn": np.where(dear, 5000, 50), "cost_fp": 1}
     model = compare(y, {"m": 1.0 * y}, cuts=0.5, segments=dear, **prices).models["m"]
     cheap, own = (part.interval[1] * part.rows for part in model.segments)

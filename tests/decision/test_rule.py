@@ -64,12 +64,14 @@ def test_useless_scores_get_the_trivial_rule_and_reversed_ones_are_refused():
 
 
 def test_separated_classes_are_separated():
-    y, z = np.array([0] * 8 + [1] * 8), np.r_[np.linspace(1, 2, 8), np.linspace(5, 6, 8)]
+    y = np.array([0] * 8 + [1] * 8)
+    z = np.r_[np.linspace(1, 2, 8), np.linspace(5, 6, 8)]
     assert (DecisionRule().fit(y, z).predict(z, 0.5) == y).all()
 
 
 def test_weights_are_repeats():
-    (y, z), weights = binormal(), np.arange(200) % 4
+    y, z = binormal()
+    weights = np.arange(200) % 4
     weighted = DecisionRule().fit(y, 3 * z, sample_weight=weights)
     repeated = DecisionRule().fit(y.repeat(weights), 3 * z.repeat(weights))
     assert_close(weighted.threshold(COSTS), repeated.threshold(COSTS), 1e-8)
@@ -77,7 +79,8 @@ def test_weights_are_repeats():
 
 def test_predictions_probabilities_and_thresholds_agree():
     y, z = binormal()
-    rule, cost = DecisionRule().fit(y, z), np.random.default_rng(1).uniform(0.1, 0.9, len(y))
+    rule = DecisionRule().fit(y, z)
+    cost = np.random.default_rng(1).uniform(0.1, 0.9, len(y))
     flags = rule.predict(z, cost, prior=0.2)
     assert (flags == (z > rule.threshold(cost, prior=0.2))).all()
     assert (flags == (rule.probability(z, prior=0.2) > 1 - cost)).all()

@@ -26,7 +26,8 @@ AMOUNTS = np.random.default_rng(1).lognormal(2, 1, len(Y))
 
 @given(tied_scores, st.none() | st.floats(0.01, 0.99), st.data())
 def test_net_benefit_agrees_with_the_oracle(sample, prior, data):
-    (y, p), cuts = sample, [0, 0.125, 0.3, 0.5, 0.99]
+    y, p = sample
+    cuts = [0, 0.125, 0.3, 0.5, 0.99]
     options = {"prior": prior, "sample_weight": data.draw(st.none() | weights_for(y))}
     expected = wauc_ref.net_benefit(y, p, cuts, **options)
     for wrap in np.asarray, torch.tensor:
@@ -34,7 +35,8 @@ def test_net_benefit_agrees_with_the_oracle(sample, prior, data):
 
 
 def test_net_benefit_by_hand(package):
-    y, p = [1, 1, 0, 0, 0], [0.9, 0.2, 0.6, 0.2, 0.1]
+    y = [1, 1, 0, 0, 0]
+    p = [0.9, 0.2, 0.6, 0.2, 0.1]
     assert_close(package.net_benefit(y, p, 0.2), 1 / 5 - 1 / 5 / 4)  # a tie is not treated
     assert_close(package.net_benefit(y, [1] * 5, [0, 0.5]), [2 / 5, 2 / 5 - 3 / 5])
     for chance, cut, message in (
@@ -47,7 +49,9 @@ def test_net_benefit_by_hand(package):
 
 
 def test_ten_copies_of_each_row_are_no_more_evidence():
-    y, z, group = Y[:600].repeat(10), Z[:600].repeat(10), np.arange(600).repeat(10)
+    y = Y[:600].repeat(10)
+    z = Z[:600].repeat(10)
+    group = np.arange(600).repeat(10)
     once, copied, grouped = (
         compare(*each[:2], COSTS, groups=each[2]).models["m"]
         for each in [(Y[:600], {"m": Z[:600]}, None), (y, {"m": z}, None), (y, {"m": z}, group)]
@@ -122,7 +126,8 @@ def test_capacity():
 
 
 def test_segments_add_up_and_weights_are_repeats():
-    weights, region = np.arange(len(Y)) % 3, np.where(AMOUNTS > 10, "large", "small")
+    weights = np.arange(len(Y)) % 3
+    region = np.where(AMOUNTS > 10, "large", "small")
     model = compare(Y, {"m": P}, COSTS, cuts=0.1, segments=region, sample_weight=weights).models[
         "m"
     ]
@@ -135,7 +140,8 @@ def test_segments_add_up_and_weights_are_repeats():
 
 @pytest.mark.parametrize("scores", [[0.1, 0.2, 0.3, 0.7, 0.8, 0.9], np.round(Z), 1 + 1e-7 * Z])
 def test_each_operating_point_describes_its_own_cut_off(scores):
-    y, scores = (Y if len(scores) > 6 else np.arange(6) // 3), np.array(scores)
+    y = Y if len(scores) > 6 else np.arange(6) // 3
+    scores = np.array(scores)
     for point in compare(y, {"m": scores}, COSTS).models["m"].operating_points:
         flagged = scores > point.cutoff
         assert_close([point.flagged, point.caught], [flagged.mean(), flagged[y == 1].mean()])
@@ -218,7 +224,9 @@ def test_the_operating_points_are_at_the_ratios_that_were_asked_for(costs, ratio
 
 @pytest.mark.slow
 def test_a_segment_of_few_groups_has_a_wide_interval_and_a_warning():
-    rng, group, held = np.random.default_rng(0), np.arange(200).repeat(5), 0
+    rng = np.random.default_rng(0)
+    group = np.arange(200).repeat(5)
+    held = 0
     for seed in range(100):
         y, score = (rng.random((2, 200)) < 0.5)[:, group]
         options = {"groups": group, "cuts": 0.5, "segments": group < 6, "resamples": 200}
@@ -245,7 +253,8 @@ def test_a_cost_that_never_varies_has_an_interval_of_one_point():
 
 
 def test_one_dear_miss_stretches_the_interval_upwards():
-    y, prices = np.arange(400) < 100, np.append(300.0, np.ones(399))
+    y = np.arange(400) < 100
+    prices = np.append(300.0, np.ones(399))
     scores = np.where(np.arange(400) < 20, 0.0, y)
     found = compare(y, {"m": scores}, cost_fn=prices, cost_fp=1, cuts=0.5).models["m"].deployed
     # The row is drawn a Poisson(1) number of times, and the plain 97.5% point of that is 3.

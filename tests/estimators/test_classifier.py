@@ -71,11 +71,14 @@ def test_the_loss_beats_logistic_regression_where_a_line_is_misled():
         rng = np.random.default_rng(seed)
         X = rng.normal(size=(8000, 2))
         y = rng.random(8000) < expit(2 * X[:, 0] + 2 * X[:, 1] - 4)
-        X[:400], y[:400] = X[:400] + np.array([8, 0]), False
+        X[:400] = X[:400] + np.array([8, 0])
+        y[:400] = False
         return X, y
 
-    (X, y), (new, truth) = draw(0), draw(1)
-    ours, peer = fitted(X, y), LogisticRegression().fit(X, y)
+    (X, y) = draw(0)
+    new, truth = draw(1)
+    ours = fitted(X, y)
+    peer = LogisticRegression().fit(X, y)
     scores = {"ours": ours.decision_function(new), "logistic": peer.decision_function(new)}
     assert compare(truth, scores, COSTS, level=0.999).winner == "ours"
 
@@ -92,7 +95,8 @@ def test_probabilities_are_calibrated_also_at_a_new_prior(unseen, auto):
 
 
 def test_each_cost_and_prior_gets_its_own_decision(unseen, auto):
-    X, y = unseen.X[:4000], unseen.y[:4000]
+    X = unseen.X[:4000]
+    y = unseen.y[:4000]
     assert not auto.predict(X, cost=0).any() and auto.predict(X, cost=Costs(1)).all()
     assert (auto.predict(X) == auto.predict(X, cost=12.5 / 13.5)).all()
     assert (auto.predict(X) == (auto.decision_function(X) > 0)).all()
@@ -105,7 +109,8 @@ def test_each_cost_and_prior_gets_its_own_decision(unseen, auto):
 
 
 def test_the_scorecard_reads_in_the_columns_own_units(table):
-    model, X = fitted(table.X, table.y), table.X
+    model = fitted(table.X, table.y)
+    X = table.X
     regions = ["Zürich", "north", "south"]
     assert model.terms_ == ["income", "income=(missing)", "age", *(f"region={r}" for r in regions)]
     terms = [
@@ -158,7 +163,8 @@ def test_new_categories_and_new_gaps_are_no_error(auto):
 @pytest.mark.slow
 def test_the_first_class_can_be_the_positive_one(table):
     names = np.where(table.y, "bad", "good")
-    named, plain = fitted(table.X, names, pos_label="bad"), fitted(table.X, table.y)
+    named = fitted(table.X, names, pos_label="bad")
+    plain = fitted(table.X, table.y)
     assert ((named.predict(table.X) == "bad") == plain.predict(table.X)).all()
     np.testing.assert_allclose(named.predict_proba(table.X), plain.predict_proba(table.X)[:, ::-1])
     np.testing.assert_allclose(named.coef_, -plain.coef_)
@@ -167,7 +173,8 @@ def test_the_first_class_can_be_the_positive_one(table):
 @pytest.mark.parametrize("model", ["linear", pytest.param("auto", marks=pytest.mark.slow)])
 def test_weights_decide_which_rows_count(model):
     x = np.random.default_rng(0).normal(size=(600, 1))
-    X, y = np.vstack([x, x]), np.append(x > 1, x < -1)
+    X = np.vstack([x, x])
+    y = np.append(x > 1, x < -1)
     for weights, sign in ([1e-3, 1e-6], 1), ([0, 5], -1):
         scores = fitted(X, y, np.repeat(weights, 600), model=model).decision_function(x)
         assert auc(sign * x > 1, scores) > 0.99
@@ -185,7 +192,8 @@ def test_thinning_a_large_table_keeps_its_prior(monkeypatch, unseen, capsys):
 
 @pytest.mark.parametrize("positives", [1, 2, 3])
 def test_a_handful_of_positives_and_constant_columns_still_fit(positives):
-    X, y = np.column_stack([np.ones(40), np.full(40, np.nan)]), np.arange(40) < positives
+    X = np.column_stack([np.ones(40), np.full(40, np.nan)])
+    y = np.arange(40) < positives
     chance = fitted(X, y, model="auto").predict_proba(X)[:, 1]
     assert 0.4 < chance.mean() / y.mean() < 2.5
 

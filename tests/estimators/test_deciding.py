@@ -14,7 +14,8 @@ from tests.tables import loans
 from tests.tolerances import assert_close
 from wauc_fast import Costs, CostSpaceClassifier, CostThresholdClassifier, realised_cost
 
-STORED, COSTS = Path(__file__).parents[1] / "stored", Costs.from_ratios(5)
+STORED = Path(__file__).parents[1] / "stored"
+COSTS = Costs.from_ratios(5)
 
 
 def table(rows, seed=0):
@@ -38,7 +39,9 @@ MODELS = {
 )
 def test_a_promise_is_kept_at_every_cost(kind, promise):
     model = clone(MODELS[kind]).set_params(**promise, confidence=0.999).fit(*table(3000))
-    ((rate, target),), logits, bound = promise.items(), model.logits(NEW_X), []
+    ((rate, target),) = promise.items()
+    logits = model.logits(NEW_X)
+    bound = []
     for cost in 0.02, 0.5, 0.98, np.where(NEW_X[:, 0] < 0, 0.99, 0.01):
         flagged = model.predict(NEW_X, cost)
         found = {
@@ -77,7 +80,8 @@ def test_a_promise_is_saved(tmp_path):
 
 
 def test_a_stored_model_of_format_3():
-    model, X = CostSpaceClassifier.load(STORED / "model_3.wauc"), loans(12, 5).X
+    model = CostSpaceClassifier.load(STORED / "model_3.wauc")
+    X = loans(12, 5).X
     then = pd.read_json(STORED / "model_3_answers.json", precise_float=True)
     assert_close(model.logits(X), then.logit)
     assert (model.predict(X, 0.1) == then.decision).all() and model.recall == 0.8 and model.caps_
@@ -85,7 +89,8 @@ def test_a_stored_model_of_format_3():
 
 def test_triage_follows_the_band_within_capacity():
     model = CostThresholdClassifier(LogisticRegression(), COSTS).fit(*table(500))
-    logits, price = model.logits(NEW_X), np.random.default_rng(0).uniform(2, 9, len(NEW_X))
+    logits = model.logits(NEW_X)
+    price = np.random.default_rng(0).uniform(2, 9, len(NEW_X))
     low, high = model.rule_.band(price, 1, 0.2)
     actions = model.triage(NEW_X, price, 1, 0.2)
     assert (actions == np.select([logits > high, logits > low], ["flag", "review"], "clear")).all()
@@ -115,7 +120,8 @@ def test_a_scorecard_caps_its_outliers():
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"use": rng.random(1000), "age": rng.normal(size=1000)})
     y = rng.random(1000) < expit(3 * X.use - 3)
-    X.loc[:4, "use"], y[:5] = [900, 2500, 6000, 11_000, 30_000], False
+    X.loc[:4, "use"] = [900, 2500, 6000, 11_000, 30_000]
+    y[:5] = False
     model = clone(MODELS["own"]).fit(X, y)
     assert list(model.caps_) == ["use"] and model.predict_proba(X[:5])[:, 1].max() < 0.7
     assert 0.98 < model.caps_["use"][1] < 1
@@ -125,8 +131,10 @@ def test_a_scorecard_caps_its_outliers():
 
 def test_outliers_that_tell_the_label_are_not_capped():
     rng = np.random.default_rng(0)
-    X, y = rng.uniform(0, 50, (3000, 1)), rng.random(3000) < 0.04
-    X[:24, 0], y[:24] = rng.uniform(500, 5000, 24), np.arange(24) > 3
+    X = rng.uniform(0, 50, (3000, 1))
+    y = rng.random(3000) < 0.04
+    X[:24, 0] = rng.uniform(500, 5000, 24)
+    y[:24] = np.arange(24) > 3
     model = clone(MODELS["own"]).fit(X, y)
     assert not model.caps_ and model.predict(X[X[:, 0] > 2000]).all()
     assert not model.predict(X[24:]).any()

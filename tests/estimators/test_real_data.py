@@ -36,7 +36,8 @@ def scorecard(costs=COSTS, **options):
 def two_kinds_of_loan(rows, seed):
     """Small loans default by the first column, and large ones by the second."""
     rng = np.random.default_rng(seed)
-    x, large = rng.normal(size=(rows, 2)), rng.random(rows) < 0.1
+    x = rng.normal(size=(rows, 2))
+    large = rng.random(rows) < 0.1
     y = rng.random(rows) < expit(3 * np.where(large, x[:, 1], x[:, 0]) - 3)
     size = np.where(large, 20, 0.2)
     return np.column_stack([x, large]), y, 5 * size, size
@@ -44,10 +45,8 @@ def two_kinds_of_loan(rows, seed):
 
 @pytest.mark.slow
 def test_a_scorecard_spends_its_capacity_where_the_money_is():
-    (x, y, fn, fp), (x_test, y_test, *prices) = (
-        two_kinds_of_loan(6000, 0),
-        two_kinds_of_loan(50_000, 1),
-    )
+    x, y, fn, fp = two_kinds_of_loan(6000, 0)
+    x_test, y_test, *prices = two_kinds_of_loan(50_000, 1)
     model = scorecard(None).fit(x, y, cost_fn=fn, cost_fp=fp)
     peer = LogisticRegression().fit(x, y, sample_weight=(fn + fp) / (fn + fp).mean())
     ours = realised_cost(y_test, model.predict(x_test, cost=5 / 6), *prices)
@@ -59,8 +58,10 @@ def test_a_scorecard_spends_its_capacity_where_the_money_is():
     "make", [lambda: CostThresholdClassifier(KNeighborsClassifier(3), COSTS), None]
 )
 def test_groups_stop_a_model_from_recognising_its_rows(make):
-    rng, group = np.random.default_rng(0), np.random.default_rng(1).permutation(600) % 60
-    x, y = rng.normal(size=(60, 80))[group], (np.arange(60) % 3 == 0)[group]
+    rng = np.random.default_rng(0)
+    group = np.random.default_rng(1).permutation(600) % 60
+    x = rng.normal(size=(60, 80))[group]
+    y = (np.arange(60) % 3 == 0)[group]
     x += 0.01 * rng.normal(size=x.shape)  # or they would be found as copies
     fooled, told = ((make or scorecard)().fit(x, y, groups=each) for each in (None, group))
     assert np.ptp(fooled.rule_.curve().log_odds[1:-1]) > 2 * np.ptp(
@@ -122,7 +123,8 @@ def test_repeated_splits_a_precomputed_kernel_and_a_weighted_search():
     by_kernel = CostThresholdClassifier(SVC(kernel="precomputed"), COSTS).fit(X @ X.T, Y)
     plain = CostThresholdClassifier(SVC(kernel="linear"), COSTS).fit(X, Y)
     assert_close(by_kernel.predict_proba(X[:9] @ X.T), plain.predict_proba(X[:9]), SINGLE)
-    weights, search = 1.0 + 3 * Y, GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2)
+    weights = 1.0 + 3 * Y
+    search = GridSearchCV(LogisticRegression(), {"C": [1]}, cv=2)
     searched, direct = (
         CostThresholdClassifier(m, COSTS).fit(X, Y, weights) for m in (search, LogisticRegression())
     )
@@ -161,8 +163,10 @@ def test_the_scorer_does_not_guess_the_positive_class():
 
 def test_hidden_stakes_mislead_neither_the_probabilities_nor_the_prior(tmp_path):
     rng = np.random.default_rng(0)
-    x, large = rng.normal(size=(4000, 1)), rng.random(4000) < 0.1
-    y, stake = rng.random(4000) < expit(2 * x[:, 0] - 3 + 2 * large), np.where(large, 100, 1)
+    x = rng.normal(size=(4000, 1))
+    large = rng.random(4000) < 0.1
+    y = rng.random(4000) < expit(2 * x[:, 0] - 3 + 2 * large)
+    stake = np.where(large, 100, 1)
     model = CostThresholdClassifier(LogisticRegression())
     model.fit(x, y, cost_fn=5 * stake, cost_fp=stake)
     assert model.predict_proba(x)[:, 1].mean() == pytest.approx(y.mean(), rel=0.05)

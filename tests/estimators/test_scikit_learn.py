@@ -134,7 +134,8 @@ def test_chances_of_exactly_zero_and_one_give_finite_margins():
 
 
 def test_thresholds_from_a_hold_out_belong_to_the_model_that_is_kept():
-    (X, y), split = numbers(), ShuffleSplit(1, test_size=0.4, random_state=0)
+    (X, y) = numbers()
+    split = ShuffleSplit(1, test_size=0.4, random_state=0)
     train, test = next(split.split(X))
     own = LogisticRegression().fit(X[train], y[train])
     prefit = CostThresholdClassifier(own, COSTS, cv="prefit").fit(X[test], y[test])
@@ -152,10 +153,8 @@ def test_groups_reach_the_splitter():
 
 def test_the_scorer_in_a_dict_of_scorers_with_weights():
     X = np.random.default_rng(0).normal(size=(90, 2))
-    y, scoring = (
-        X.sum(1) + np.sin(np.arange(90)) > 0.5,
-        {"cost": cost_scorer(0.8), "auc": "roc_auc"},
-    )
+    y = X.sum(1) + np.sin(np.arange(90)) > 0.5
+    scoring = {"cost": cost_scorer(0.8), "auc": "roc_auc"}
 
     def score(weights):
         search = GridSearchCV(LogisticRegression(), {"C": [1]}, scoring=scoring, refit="cost", cv=2)

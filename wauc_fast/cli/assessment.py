@@ -108,7 +108,9 @@ def assess(
     decider: Decider | None = None,
     model: Any = None,
 ) -> Assessment:
-    y, weight, prior = cases.positive, cases.weight, options.prior
+    y = cases.positive
+    weight = cases.weight
+    prior = options.prior
     offset = float(options.probability)
     if options.command != "train":
         _check_scale(given, warnings, options)
@@ -168,7 +170,8 @@ def _check_scale(given: dict[str, Floats], warnings: Warnings, options: Namespac
     if options.cut and len(options.cut) not in (1, len(given)):
         raise BadInput(f"There are {len(given)} scores, but {len(options.cut)} values of --cut.")
     for k, (name, values) in enumerate(given.items()):
-        low, high = values.min(), values.max()
+        low = values.min()
+        high = values.max()
         span = f"{quoted(name)} runs from {low:.4g} to {high:.4g}"
         if options.probability and not 0 <= low <= high <= 1:
             raise BadInput(f"--probability: {span}, so it does not hold probabilities.")
@@ -233,11 +236,9 @@ def _compare(assessed: Assessment, law: Law | None, options: Namespace) -> None:
 def _figures(
     assessed: Assessment, name: str, values: Floats, prior: float | None
 ) -> dict[str, Any]:
-    y, costs, weighted = (
-        assessed.cases.positive,
-        assessed.law.costs,
-        {"sample_weight": assessed.cases.weight},
-    )
+    y = assessed.cases.positive
+    costs = assessed.law.costs
+    weighted = {"sample_weight": assessed.cases.weight}
     options: dict[str, Any] = weighted | {"prior": prior}
     trivial = expected_cost([0, 1], [0, 0], costs, prior=assessed.prior)
     figures: dict[str, Any] = {
@@ -280,8 +281,11 @@ def _figures(
 def _policy_figures(assessed: Assessment, name: str, options: Namespace) -> dict[str, Any]:
     if (decider := assessed.deciders.get(name)) is None:
         return {}
-    cases, policy, figures = assessed.cases, decider.policy, {}
-    shares, prices = policies.shares_of(cases, assessed.prior), assessed.prices()
+    cases = assessed.cases
+    policy = decider.policy
+    figures = {}
+    shares = policies.shares_of(cases, assessed.prior)
+    prices = assessed.prices()
     if kept := policy.guarantee:
         figures["promise"] = policies.promise_figures(policy, cases.positive, shares, prices)
         cut = policies.safely_rounded(decider, in_chances=assessed.model is not None)
@@ -326,12 +330,11 @@ def _other_decisions(assessed: Assessment, name: str) -> dict[str, np.ndarray]:
 def _warn_of_poor_decisions(assessed: Assessment, name: str) -> None:
     if not assessed.headline:
         return
-    model, subject = (
-        assessed.headline.models[name],
-        "The model" if assessed.model else quoted(name),
-    )
+    model = assessed.headline.models[name]
+    subject = "The model" if assessed.model else quoted(name)
     if rate := model.calibration:
-        ratio, (low, high) = rate.observed_over_expected, rate.interval
+        ratio = rate.observed_over_expected
+        low, high = rate.interval
         if not low <= 1 <= high and not 1 / MISCALIBRATED < ratio < MISCALIBRATED:
             assessed.warnings.add(
                 f"{subject} {'under' if ratio > 1 else 'over'}states the risk: these rows have "
@@ -359,14 +362,16 @@ def _as_the_model_decides(assessed: Assessment, name: str, model: Any) -> None:
     if assessed.money:
         figures["realised_cost"] = figures["deployed_cost"]
         figures["realised_interval"] = figures["deployed_interval"]
-    c, ranking = model.default_cost_, rank(cases.positive, policy.scores, cases.weight, None, False)
+    c = model.default_cost_
+    ranking = rank(cases.positive, policy.scores, cases.weight, None, False)
     paid = assessed.prices().paid(cases.positive, policy.scores > policy.cuts(np.array([c])))
     figures["default_cutoff_cost"] = float(np.average(paid, weights=cases.weight))
     assessed.default_ratio = float(f"{c / (1 - c):.12g}") if 0 < c < 1 else None
 
     def point(ratio: float) -> OperatingPoint:
         own = np.array([ratio / (1 + ratio)])
-        (cut,), (cheapest,) = policy.cuts(own), policy.cheapest(own)
+        (cut,) = policy.cuts(own)
+        (cheapest,) = policy.cheapest(own)
         shown = 1 / (1 + ratio) if cut == cheapest and not by_stake else float(chance(cut))
         return operating_point(ranking, ratio, cut, assessed.prior)._replace(cutoff=shown)
 

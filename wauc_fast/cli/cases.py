@@ -61,7 +61,8 @@ class CaseReader:
     """Reads the columns that `ROLES` and the prices name, from one table."""
 
     def __init__(self, table: Table, options: Namespace) -> None:
-        self.table, self.prices = table, Prices(table, options)
+        self.table = table
+        self.prices = Prices(table, options)
         named = {role: getattr(options, role) for role in ROLES}
         self.places = {role: table.find(name, f"--{role}") for role, name in named.items() if name}
 

@@ -32,7 +32,8 @@ class _Joined:
     """When labels are judged, it stands for several tables, with their rows numbered on."""
 
     def __init__(self, name: str) -> None:
-        self.name, self.names = name, ["label"]
+        self.name = name
+        self.names = ["label"]
         #: For each file: the number before its first row, its table, and its column of labels.
         self.parts: list[tuple[int, Table, int]] = []
 
@@ -47,10 +48,14 @@ def _read(
     options: Namespace, warnings: Warnings
 ) -> tuple[Cases, dict[str, Floats], list[str], Source]:
     """The rows, their scores, the names of those on which low is positive, and their source."""
-    files, reader = files_in(options.file), None
+    files = files_in(options.file)
+    reader = None
     names: list[str] = []
-    joined, last = _Joined(some(options.file, 3)), 0
-    scores, parts, unscored = [], [], []
+    joined = _Joined(some(options.file, 3))
+    last = 0
+    scores = []
+    parts = []
+    unscored = []
     for path in files:
         with ExitStack() as stack:
             table = Table(
@@ -59,9 +64,11 @@ def _read(
             reader = reader or LabelReader(
                 table, options.label, options.positive, options.skip_bad_labels
             )
-            reader.table, reader.column = table, table.find(options.label, "--label")
+            reader.table = table
+            reader.column = table.find(options.label, "--label")
             joined.parts.append((start := last, table, reader.column))
-            cases, used = CaseReader(table, options), table.find_all(options.score, "--score")
+            cases = CaseReader(table, options)
+            used = table.find_all(options.score, "--score")
             if options.command == "evaluate" and len(used) > 1:
                 raise BadInput("evaluate takes one --score. For several, use wauc compare.")
             names = names or [_name(table, k) for k in used]
@@ -134,6 +141,7 @@ def run(options: Namespace) -> None:
         reviewed = flag == "capacity" and options.review_cost
         if getattr(options, flag) and not (options.intervals or reviewed):
             raise BadInput(f"--{flag} shows intervals, so it cannot go with --no-intervals.")
-    law, warnings = law_of(options), Warnings()
+    law = law_of(options)
+    warnings = Warnings()
     cases, scores, flipped, source = _read(options, warnings)
     present(assess(cases, scores, law, source, warnings, options, flipped), options)

@@ -34,7 +34,8 @@ def _typed(table: Table, chunk: Chunk, k: int) -> tuple[str, pd.Series]:
     if unread.sum() <= (1 - cells.MOSTLY) * filled:
         numbers = table.checked(chunk, k, values, unread, needed=False, remedy=remedy)
         return "number", pd.Series(numbers)
-    text, form = cells.tidy(table.text(chunk, k)), table.options.date_format
+    text = cells.tidy(table.text(chunk, k))
+    form = table.options.date_format
     dated = DateReader(form).read(text).count() if form else 0
     if not words.matches(text, FISCAL_YEAR).any():
         dated = max(dated, words.matches(text, ANY_DATE).sum())
@@ -44,7 +45,8 @@ def _typed(table: Table, chunk: Chunk, k: int) -> tuple[str, pd.Series]:
 
 
 def _unusable(written: str, values: pd.Series, kind: str, is_index: bool) -> str | None:
-    distinct, known = values.nunique(), values.count()
+    distinct = values.nunique()
+    known = values.count()
     if distinct + (known < len(values)) < 2:
         return "the same in every row" if known else "empty"
     if distinct == len(values) and is_index and ROW_NUMBERS.fullmatch(written):

@@ -9,7 +9,9 @@ from wauc_fast.cli.arguments import parser
 from wauc_fast.cli.destinations import check_outputs
 from wauc_fast.cli.messages import notice
 
-BAD_INPUT, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 
 
 def main(arguments: list[str] | None = None) -> int:

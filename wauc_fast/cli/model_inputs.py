@@ -77,7 +77,8 @@ class ModelInputs:
     """One for a whole command, which may read several tables."""
 
     def __init__(self, model: CostSpaceClassifier) -> None:
-        self.model, self._tallies = model, [Tally(column) for column in model.columns_]
+        self.model = model
+        self._tallies = [Tally(column) for column in model.columns_]
         names = list(getattr(model, "feature_names_in_", []))
         numeric = [k for k, c in enumerate(model.columns_) if c.levels is None and not c.dated]
         #: The columns to look for.
@@ -88,7 +89,8 @@ class ModelInputs:
     def read(self, table: Table, chunk: Chunk) -> pd.DataFrame:
         """What the model's methods take as X."""
         if table is not self._table:
-            self._table, self._places = table, _places(self.model, table)
+            self._table = table
+            self._places = _places(self.model, table)
             columns = zip(self._places, self.model.columns_, strict=True)
             table.usually_commas = {k for k, column in columns if column.decimal_comma}
         pairs = zip(self._places, self._tallies, strict=True)

@@ -96,13 +96,15 @@ def review_figures(
     decider: Decider, cases: Cases, shares: Floats, prices: Prices, capacity: float | None
 ) -> dict[str, Any]:
     """Under a law of costs, at its mean prices."""
-    own, y = prices.mean if isinstance(prices, LawPrices) else prices, cases.positive
+    own = prices.mean if isinstance(prices, LawPrices) else prices
+    y = cases.positive
     assert cases.review_cost is not None
     scores = decider.policy.scores
     flagged = scores > decider.policy.cuts(own.shares, by_row=own is prices)
     chance = (decider.chance_by_stake or decider.chance)(scores)
     saving = review.review_saving(chance, flagged, own, cases.review_cost)
-    action, two_way = review.actions(saving, flagged, capacity, shares), own.paid(y, flagged)
+    action = review.actions(saving, flagged, capacity, shares)
+    two_way = own.paid(y, flagged)
     paid = np.where(action == review.REVIEW, cases.review_cost, two_way)
     sums = (np.bincount(action, shares * each, 3) for each in (1, y / (shares @ y), paid))
     return {

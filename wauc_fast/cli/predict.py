@@ -107,10 +107,8 @@ def _reasons(parts: pd.DataFrame, most: int) -> list[pa.Array]:
     """The columns that raise each row's risk most. Where fewer raise it, the rest are empty."""
     raised = parts.to_numpy()
     order = np.argsort(-raised, axis=1, kind="stable")[:, :most]
-    names, lowered = (
-        parts.columns.to_numpy(object)[order],
-        np.take_along_axis(raised, order, 1) <= 0,
-    )
+    names = parts.columns.to_numpy(object)[order]
+    lowered = np.take_along_axis(raised, order, 1) <= 0
     return [pa.array(names[:, k], pa.string(), mask=lowered[:, k]) for k in range(order.shape[1])]
 
 
@@ -118,7 +116,9 @@ class _Scorer:
     """Scores the chunks of every file in turn."""
 
     def __init__(self, model: CostSpaceClassifier, options: Namespace) -> None:
-        self.model, self.options, self.inputs = model, options, ModelInputs(model)
+        self.model = model
+        self.options = options
+        self.inputs = ModelInputs(model)
         # Whether --cut or --capacity takes the place of the cheapest cut-off.
         overruled = options.cut is not None or (options.capacity and not options.review_cost)
         by_cost = not (price_names(options) or overruled)
@@ -143,14 +143,17 @@ class _Scorer:
             with ExitStack() as stack:
                 table = Table(path, self.inputs.wanted, ReadOptions.of(self.options), stack)
                 self.first = self.first or table
-                order, prices = _order_like(self.first, table), Prices(table, self.options)
+                order = _order_like(self.first, table)
+                prices = Prices(table, self.options)
                 for chunk in table:
                     kept = passed_through(table, chunk, self.options.output)
                     X = self.inputs.read(table, chunk)
                     yield self._scored([kept[k] for k in order], X, prices.read(chunk))
 
     def _scored(self, kept: list[Any], X: Any, own: dict[str, Floats]) -> Scored:
-        model, prior, reasons = self.model, self.options.prior, []
+        model = self.model
+        prior = self.options.prior
+        reasons = []
         with Warnings().catching(UnlikeTrainingWarning):  # `inputs` says so once, at the end
             logits = model.logits(X)
             if self.options.reasons:
@@ -179,7 +182,8 @@ class _Scorer:
         return Scored(kept, logits, chance, flagged, urgency, reasons, actions)
 
     def drift(self) -> str | None:
-        rule, (rows, sums) = self.model.rule_, self._counts[:, self._counts[0] > 0]
+        rule = self.model.rule_
+        rows, sums = self._counts[:, self._counts[0] > 0]
         if rows.sum() < DRIFT_ROWS:
             return None
         with Warnings().catching(UserWarning):  # they are worded for a command below

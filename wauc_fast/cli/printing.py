@@ -67,7 +67,8 @@ def _cutoff(assessed: Assessment, name: str, cutoff: float) -> str:
 
 
 def figure_rows(assessed: Assessment, *, headline: bool = False) -> TextTable:
-    first, rows = next(iter(assessed.figures.values())), [["", *assessed.figures]]
+    first = next(iter(assessed.figures.values()))
+    rows = [["", *assessed.figures]]
     repeats = REPEATS if assessed.money is assessed.comparison is not None else ()
     keys = [key for key in TITLES if key not in repeats]
     if headline:
@@ -100,7 +101,8 @@ def _percent(share: float | None) -> str:
 def promise_lines(assessed: Assessment, name: str) -> list[str]:
     if not (own := assessed.figures[name].get("promise")):
         return []
-    promise, cut = Promise(*(own[field] for field in Promise._fields)), own["cutoff"]
+    promise = Promise(*(own[field] for field in Promise._fields))
+    cut = own["cutoff"]
     rule = f"flag {direction(assessed, name)} {cut!r}"
     rates = (f"{key.replace('_', ' ')} {_percent(own[key])}" for key in RATES)
     extra = own["cost"] - own["cost_without"]
@@ -160,10 +162,8 @@ def capacity_rows(assessed: Assessment, comparison: Comparison) -> TextTable:
 
 
 def segments(assessed: Assessment, name: str) -> Sequence[Segment]:
-    own, order = (
-        assessed.headline.models[name].segments if assessed.headline else (),
-        assessed.segment_order,
-    )
+    own = assessed.headline.models[name].segments if assessed.headline else ()
+    order = assessed.segment_order
     return own if order is None else sorted(own, key=lambda each: order.index(each.name))
 
 
@@ -211,7 +211,8 @@ def _aligned(title: str, rows: TextTable) -> list[str]:
 
 
 def as_text(assessed: Assessment) -> str:
-    y, whole = assessed.cases.positive, assessed.headline
+    y = assessed.cases.positive
+    whole = assessed.headline
     groups = f" in {whole.groups:,} groups" if whole and whole.groups else ""
     lines = [assessed.law.words, units(assessed)]
     lines += [
@@ -267,10 +268,8 @@ def _with_cutoff(assessed: Assessment, name: str, figures: Any) -> dict[str, Any
 
 def as_json(assessed: Assessment, single: bool) -> str:
     """`evaluate` and `train` have their one model's figures at the top level."""
-    y, models = (
-        assessed.cases.positive,
-        {name: dict(each) for name, each in assessed.figures.items()},
-    )
+    y = assessed.cases.positive
+    models = {name: dict(each) for name, each in assessed.figures.items()}
     whole: dict[str, Any] = {"rows": len(y), "positives": int(y.sum()), "prior": assessed.prior}
     whole |= {"law": assessed.law.words, "unit": assessed.law.unit, "fpr_range": assessed.fpr_range}
     whole |= {

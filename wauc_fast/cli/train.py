@@ -68,7 +68,8 @@ def _open(path: str, wanted: list[str], positive: str | None, options: Namespace
 
 
 def _times(data: Labelled, k: int) -> np.ndarray:
-    table, chunk = data.table, data.chunk
+    table = data.table
+    chunk = data.chunk
     dated = bool(cells.is_date(chunk.columns[k]) or table.parsed(chunk, k)[1].any())
     if not dated and matches(cells.tidy(table.text(chunk, k)), YEAR_LAST).all():
         year_first = matches(cells.tidy(table.text(chunk, k)), YEAR_FIRST).all()
@@ -96,7 +97,8 @@ def _split(data: Labelled, found: Screening, options: Namespace) -> Split:
 
 
 def _features(data: Labelled, options: Namespace, warnings: Warnings) -> pd.DataFrame:
-    table, labels = data.table, data.labels
+    table = data.table
+    labels = data.labels
     left_out = dict.fromkeys(table.find_all(options.drop, "--drop"), "not used: --drop")
     left_out |= dict.fromkeys(data.reader.prices.columns, "each row's cost")
     left_out |= {k: USES[role] for role, k in data.reader.places.items() if role in USES}

@@ -84,14 +84,17 @@ def _deviance(log_odds: Floats, hits: Floats, rows: Floats) -> float:
 
 def _line(nodes: Floats, positives: Floats, negatives: Floats) -> tuple[float, float]:
     """Platt's slope and intercept, drawn toward (1, 0) unless the evidence is against it."""
-    rows, m, n = positives + negatives, positives.sum(), negatives.sum()
+    rows = positives + negatives
+    m = positives.sum()
+    n = negatives.sum()
     hits = positives * (m + 1) / (m + 2) + negatives / (n + 2)  # finite if the classes separate
     centre = rows @ nodes / rows.sum()
     spread = np.sqrt(rows @ (nodes - centre) ** 2 / rows.sum())
     design = np.stack([(nodes - centre) / spread, np.ones_like(nodes)], 1)
     flat = fit = np.array([0, logit(hits.sum() / rows.sum())])
     for _ in range(100):
-        p, current = expit(design @ fit), _deviance(design @ fit, hits, rows)
+        p = expit(design @ fit)
+        current = _deviance(design @ fit, hits, rows)
         hessian = design.T @ (design * (rows * p * (1 - p))[:, None])
         step = np.linalg.lstsq(hessian, design.T @ (hits - rows * p))[0]
         while _deviance(design @ (fit + step), hits, rows) > current:
@@ -102,7 +105,8 @@ def _line(nodes: Floats, positives: Floats, negatives: Floats) -> tuple[float, f
     fit = fit if fit[0] > 0 else flat
     gain = _deviance(nodes, hits, rows) - _deviance(design @ fit, hits, rows)
     trust = 1 - (EVIDENCE / max(gain, EVIDENCE)) ** 2
-    slope, intercept = fit[0] / spread, fit[1] - centre * fit[0] / spread
+    slope = fit[0] / spread
+    intercept = fit[1] - centre * fit[0] / spread
     return 1 + trust * (slope - 1), trust * intercept
 
 
@@ -112,7 +116,8 @@ def _fenced(positive: np.ndarray, z: Floats, weights: Floats) -> Floats:
         np.quantile(z[side], [0.05, 0.95], weights=weights[side], method="inverted_cdf")
         for side in (positive, ~positive)
     ]
-    low, high = np.min(ends), np.max(ends)
+    low = np.min(ends)
+    high = np.max(ends)
     return z.clip(low - (high - low) / 2, high + (high - low) / 2) if high > low else z
 
 
@@ -123,12 +128,14 @@ def fit_curve(positive: np.ndarray, z: Floats, weights: Floats) -> Curve:
         odds = np.log(weights[positive].sum() / weights[~positive].sum())
         return Curve(fenced[0] + np.array([-1.0, 1.0]), np.array([odds, odds]))
     nodes, counts = _binned(positive, fenced, weights)
-    curve, rows = _smoothed(nodes, *counts), counts.sum(axis=0)
+    curve = _smoothed(nodes, *counts)
+    rows = counts.sum(axis=0)
     spread = np.cov(nodes, _normal_ranks(rows), aweights=rows, ddof=0)
     if spread[0, 1] ** 2 >= BELL_SHAPED**2 * spread[0, 0] * spread[1, 1]:
         return curve
     nodes, counts = _binned(positive, z, weights)
-    nodes, counts = nodes[counts.any(axis=0)], counts[:, counts.any(axis=0)]
+    nodes = nodes[counts.any(axis=0)]
+    counts = counts[:, counts.any(axis=0)]
     rows = counts.sum(axis=0)
     # The offset stops the line from taking these ranks for calibrated logits.
     by_rank = _smoothed(_normal_ranks(rows) + 1000, *counts).log_odds[1:-1]
@@ -152,7 +159,8 @@ def _normal_ranks(rows: Floats) -> Floats:
 
 def _smoothed(nodes: Floats, positives: Floats, negatives: Floats) -> Curve:
     slope, intercept = _line(nodes, positives, negatives)
-    rows, line = positives + negatives, slope * nodes + intercept
+    rows = positives + negatives
+    line = slope * nodes + intercept
 
     # Correct the line by how many rows of each class lie nearby, against how many it expects.
     steepness = SLOPE * max(slope, float(np.cov(nodes, aweights=rows, ddof=0)) ** -0.5)

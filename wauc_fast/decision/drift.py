@@ -17,7 +17,8 @@ from wauc_fast.decision.calibration import Curve
 
 #: A rule sums up each class's logits by the medians of this many cells. They narrow toward the
 #: ends, since a rare class is counted in the other's tail. Rules of format 2 have equal cells.
-QUANTILES, EQUAL_QUANTILES = 256, 200
+QUANTILES = 256
+EQUAL_QUANTILES = 200
 #: The rows have changed if a change of rate alone gives such logits less often than this.
 UNLIKELY = 0.025
 #: The logits may all have moved by one amount, unless that gives them less often than this.
@@ -140,7 +141,8 @@ def _matched_rate(
         return _Estimate(fitted.prior, (0.0, 1.0))
     spreads = (of_classes - means[:, None]) ** 2 @ mass
     counts = fitted.shares * fitted.rows
-    lowest, highest = of_classes.min(), of_classes.max()
+    lowest = of_classes.min()
+    highest = of_classes.max()
     # A class's mean is unsure from the luck of its rows; from a row, at the far end of the range,
     # that they happen to lack; and from what lies within each cell.
     steps = np.diff(of_classes, axis=1, prepend=lowest, append=highest)

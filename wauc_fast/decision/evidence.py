@@ -30,7 +30,8 @@ from wauc_fast.decision.results import (
 )
 from wauc_fast.metrics.ranking import auc
 
-CALIBRATION_BINS, CAPACITY_STEPS = 10, 31
+CALIBRATION_BINS = 10
+CAPACITY_STEPS = 31
 
 
 class Mistakes(NamedTuple):
@@ -58,7 +59,10 @@ class Evidence:
 
     def _mistakes(self, rows: Any, unit: Floats) -> Mistakes:
         """Among `rows`. A dear row counts for more, since to lack one moves a cost most."""
-        shares, y, steps, worst = self.shares[rows], self.positive[rows], [], 0.0
+        shares = self.shares[rows]
+        y = self.positive[rows]
+        steps = []
+        worst = 0.0
         for side in False, True:
             price = self.prices.paid(np.array(side), np.array(not side))
             price = np.broadcast_to(price, self.positive.shape)[rows]
@@ -84,7 +88,8 @@ class Evidence:
     def share_interval(self, draws: Floats, step: float) -> tuple[float, float]:
         """`step` is one unit's part of the rows that it is a share of."""
         step = -np.expm1(-unseen(self.level) * step) / unseen(self.level)  # as a binomial has it
-        down, up = step * draws[0], step * (1 - draws[0])
+        down = step * draws[0]
+        up = step * (1 - draws[0])
         low, high = with_unseen(draws[0], interval(draws, self.level), down, up, self.level)
         return max(float(low), 0.0), min(float(high), 1.0)
 
@@ -171,10 +176,12 @@ class Evidence:
         """The figures of flagging the top `capacity`, and the draws of its cost and its catch."""
         by_saving = False
         if probability and isinstance(self.prices, RowPrices):
-            scores, by_saving = self.prices.saving(scores), True
+            scores = self.prices.saving(scores)
+            by_saving = True
             capacity = min(capacity, float(self.shares @ (scores > 0)))
         order = np.argsort(-scores)
-        falling, reached = scores[order], self.shares[order].cumsum()
+        falling = scores[order]
+        reached = self.shares[order].cumsum()
 
         def first_left(share: Floats | float) -> Floats:
             """The highest score that does not fit into a share. Tied rows fit together, or not."""
@@ -236,7 +243,8 @@ class Evidence:
         chance: Floats,
     ) -> Segment:
         """The sums are (draws, 2): over its negatives, and over its positives."""
-        unit, y = self.bootstrap.units_within(own), self.positive[own]
+        unit = self.bootstrap.units_within(own)
+        y = self.positive[own]
         stretch = self.bootstrap.stretch_within(own)
 
         def ratio(part: Floats, whole: Floats) -> Floats:
@@ -250,7 +258,9 @@ class Evidence:
             draws = ratio(part, whole)
             return Rate(float(draws[0]), self.share_interval(draws, one / whole[0]))
 
-        rows, flagged, expected = mass.sum(axis=1), flags.sum(axis=1), chance.sum(axis=1)
+        rows = mass.sum(axis=1)
+        flagged = flags.sum(axis=1)
+        expected = chance.sum(axis=1)
         costs = ratio(cost.sum(axis=1), rows)
         area = auc(y, scores[own], sample_weight=self.weights[own]) if 0 < y.mean() < 1 else None
         ends = self.cost_interval(costs, self._mistakes(own, unit / rows[0]))

@@ -35,7 +35,8 @@ def _typical_ratios(costs: Costs, prior: float) -> Floats:
     inside = (costs.values > 0) & (costs.values < 1) & (costs.weights > 0)
     if not inside.any():
         return np.array([(1 - prior) / prior])
-    ratios, weights = costs.cost_fn[inside] / costs.cost_fp[inside], costs.weights[inside]
+    ratios = costs.cost_fn[inside] / costs.cost_fp[inside]
+    weights = costs.weights[inside]
     if len(ratios) <= 5:
         return _rounded(ratios, 12)
     found = np.quantile(
@@ -49,7 +50,8 @@ def _one_threshold(decided: Ranking, costs: Costs, prior: float) -> tuple[float,
         fnr, fpr = decided.error_rates(-logit(c))
         return costs.cost_fn * prior * fnr + costs.cost_fp * (1 - prior) * fpr
 
-    one, each = paid(np.array([mean_cost(costs)])), paid(costs.values)
+    one = paid(np.array([mean_cost(costs)]))
+    each = paid(costs.values)
     return float(costs.weights @ one), float((one - each)[costs.weights > 0].max(initial=0))
 
 
@@ -63,7 +65,10 @@ class Judge:
     """Takes one model after another, and keeps the draws from which their differences follow."""
 
     def __init__(self, evidence: Evidence, costs: Any, fold: np.ndarray, weighted: bool) -> None:
-        self.evidence, self.costs, self.fold, self.weighted = evidence, costs, fold, weighted
+        self.evidence = evidence
+        self.costs = costs
+        self.fold = fold
+        self.weighted = weighted
         prices = evidence.prices
         self.law = prices.law if isinstance(prices, LawPrices) else prices.law(evidence.weights)
         self.typical = _typical_ratios(self.law, evidence.prior)
@@ -75,13 +80,18 @@ class Judge:
 
     def cross_fitted(self, name: str, scores: Floats) -> tuple[ModelCost, Floats, Floats]:
         """A model's figures, what each row costs, and each row's log-odds."""
-        evidence, bootstrap = self.evidence, self.evidence.bootstrap
-        positive, weights, prior = evidence.positive, bootstrap.weights, evidence.prior
-        ranked, given = Ranked.of(positive, scores, weights), weights if self.weighted else None
+        evidence = self.evidence
+        bootstrap = self.evidence.bootstrap
+        positive = evidence.positive
+        weights = bootstrap.weights
+        prior = evidence.prior
+        ranked = Ranked.of(positive, scores, weights)
+        given = weights if self.weighted else None
         self.rankings[name] = zlib.crc32(ranked.level.data)
         odds = cross_fitted(ranked, positive, weights, self.fold, prior)
         fitted = ranked.log_odds(ranked.counts(positive, weights), prior)
-        paid, in_sample = evidence.prices.paid_at(positive, odds), self._paid(ranked, fitted)
+        paid = evidence.prices.paid_at(positive, odds)
+        in_sample = self._paid(ranked, fitted)
         halves = half_fitted(ranked, positive, weights, self.fold, prior)
         noise = bootstrap.noise(self._paid(ranked, each) - in_sample for each in halves)
         total = self.totals[name] = bootstrap.mean(paid) + noise
@@ -97,7 +107,8 @@ class Judge:
             optimistic = cost_of(ranking, self.costs, prior)
             single = _one_threshold(rank(positive, odds, given, None, False), self.law, prior)
         cuts = [(r, ranked.cutoff(fitted, -np.log(r))) for r in self.typical.tolist()]
-        area, steps = float(area_of(ranking)), bootstrap.curve_steps(self.ratios)
+        area = float(area_of(ranking))
+        steps = bootstrap.curve_steps(self.ratios)
         # One odd row can draw every fold's rule astray, and resampling their decisions cannot
         # undo that. Without that row, the best cut-offs could cost as little as this.
         least = max(optimistic - evidence.of_all.step, 0.0)
@@ -119,7 +130,8 @@ class Judge:
         )
 
     def _paid(self, ranked: Ranked, by_level: Floats) -> Floats:
-        positive, prices = self.evidence.positive, self.evidence.prices
+        positive = self.evidence.positive
+        prices = self.evidence.prices
         if isinstance(prices, RowPrices):
             return prices.paid_at(positive, by_level[ranked.level])
         both = prices.paid_at(np.array([[False], [True]]), by_level)  # far fewer levels than rows

@@ -80,7 +80,8 @@ class LawPrices(NamedTuple):
 
     def paid_beyond(self, positive: np.ndarray, scores: Floats, cuts: Floats) -> Floats:
         """When each cost has its own cut-off."""
-        order, law = np.argsort(cuts), self.law
+        order = np.argsort(cuts)
+        law = self.law
         flagging = np.searchsorted(cuts[order], scores)
         alarms = np.append(0, (law.weights * law.cost_fp)[order].cumsum())
         misses = np.append((law.weights * law.cost_fn)[order][::-1].cumsum()[::-1], 0)

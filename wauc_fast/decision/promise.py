@@ -314,7 +314,8 @@ def too_few(promise: Promise, needed: int, found: int, layout: Layout, why: str 
 
 def _allowed_mistakes(promise: Promise, units: int) -> int:
     """The most that are still too few for a cut-off that breaks the promise."""
-    low, high = 0, units
+    low = 0
+    high = units
     while high - low > 1:
         middle = (low + high) // 2
         few = bdtr(middle, units, promise.mistakes) <= promise.risk

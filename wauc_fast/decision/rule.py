@@ -146,7 +146,8 @@ class DecisionRule:
     def _holding(self, fitted: list[Fitted], axis: int | None, elementwise: bool) -> Self:
         vars(self).pop("rules_" if axis is None else "curve_", None)
         vars(self).pop("row_curve_", None)
-        self.label_dim_, self.elementwise_ = axis, elementwise
+        self.label_dim_ = axis
+        self.elementwise_ = elementwise
         if axis is None:
             ((self.curve_, self.prior_, self.rows_, self.quantiles_),) = fitted
         else:
@@ -431,7 +432,8 @@ def rule_of_repeats(
 
 def among_rows(by_stake: DecisionRule, by_row: DecisionRule) -> DecisionRule:
     """Decide as `by_stake` does. Probabilities and priors are still those among rows."""
-    by_stake.prior_, by_stake.row_curve_ = by_row.prior_, by_row.curve_
+    by_stake.prior_ = by_row.prior_
+    by_stake.row_curve_ = by_row.curve_
     by_stake.quantiles_ = by_row.quantiles_
     by_stake.rows_ = by_row.rows_
     return by_stake

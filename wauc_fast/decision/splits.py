@@ -229,7 +229,8 @@ def group_folds(
     order = rng.permutation(len(counts))
     # Dealing from the largest down keeps the folds about equal in each class.
     order = order[np.argsort(-(counts[order] @ [1, 2**31]), kind="stable")]
-    has, fold = counts[order] > 0, np.zeros(len(counts), np.int8)
+    has = counts[order] > 0
+    fold = np.zeros(len(counts), np.int8)
     mixed = order[has.all(axis=1)]
     fold[mixed] = np.arange(len(mixed)) % folds
     for side in 0, 1:

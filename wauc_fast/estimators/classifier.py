@@ -41,7 +41,8 @@ if TYPE_CHECKING:
 #: With this many rows, `progress=None` shows a bar.
 MANY_ROWS = 100_000
 # Rows are encoded, and then scored, in blocks that keep the memory flat.
-ENCODED_CELLS, SCORED_ROWS = 2**22, 2048
+ENCODED_CELLS = 2**22
+SCORED_ROWS = 2048
 DENSE_CELLS = 2**29
 
 
@@ -97,11 +98,19 @@ class CostSpaceClassifier(DecidesByCost):
         precision: float | None = None,
         confidence: float = 0.95,
     ) -> None:
-        self.costs, self.model, self.loss, self.inner = costs, model, loss, inner
-        self.bandwidth, self.device, self.pos_label = bandwidth, device, pos_label
-        self.progress, self.random_state = progress, random_state
-        self.recall, self.false_positive_rate = recall, false_positive_rate
-        self.precision, self.confidence = precision, confidence
+        self.costs = costs
+        self.model = model
+        self.loss = loss
+        self.inner = inner
+        self.bandwidth = bandwidth
+        self.device = device
+        self.pos_label = pos_label
+        self.progress = progress
+        self.random_state = random_state
+        self.recall = recall
+        self.false_positive_rate = false_positive_rate
+        self.precision = precision
+        self.confidence = confidence
 
     def fit(
         self,

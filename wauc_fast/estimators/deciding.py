@@ -51,7 +51,8 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         if prices is None:
             refuse_row_amounts(self.costs, len(weights))
         costs = prices.law(weights, ROWS_A_PRICE) if prices and self.costs is None else self.costs
-        self.default_cost_, self.costs_ = single_cost(costs), as_costs(costs)
+        self.default_cost_ = single_cost(costs)
+        self.costs_ = as_costs(costs)
         self.priced_ = prices is not None and bool(np.ptp(prices.shares))
         return self.costs_
 

@@ -53,7 +53,9 @@ def _own_positive_class(model: Any) -> object:
 
 class CostScorer:
     def __init__(self, costs: Any, prior: float | None, pos_label: object) -> None:
-        self.costs, self.prior, self.pos_label = costs, prior, pos_label
+        self.costs = costs
+        self.prior = prior
+        self.pos_label = pos_label
         self._routing = self._scorer(pos_label)
 
     def _scorer(self, pos_label: object) -> Any:

@@ -139,9 +139,14 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         precision: float | None = None,
         confidence: float = 0.95,
     ) -> None:
-        self.estimator, self.costs, self.cv, self.pos_label = estimator, costs, cv, pos_label
-        self.recall, self.false_positive_rate = recall, false_positive_rate
-        self.precision, self.confidence = precision, confidence
+        self.estimator = estimator
+        self.costs = costs
+        self.cv = cv
+        self.pos_label = pos_label
+        self.recall = recall
+        self.false_positive_rate = false_positive_rate
+        self.precision = precision
+        self.confidence = confidence
 
     def fit(
         self,
@@ -350,8 +355,10 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
         )
 
     def __sklearn_tags__(self) -> Tags:
-        tags, inner = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = inner.sparse, inner.allow_nan
+        tags = super().__sklearn_tags__()
+        inner = get_tags(self.estimator).input_tags
+        tags.input_tags.sparse = inner.sparse
+        tags.input_tags.allow_nan = inner.allow_nan
         tags.input_tags.pairwise = inner.pairwise
         return tags
 

@@ -18,7 +18,8 @@ from wauc_fast.tabular.members import (
 from wauc_fast.tabular.task import Task, trust
 
 #: Blends are tried in quarters, and a member that ends with less than LEAST_SHARE is left out.
-PARTS, LEAST_SHARE = 4, 0.02
+PARTS = 4
+LEAST_SHARE = 0.02
 
 
 class Trainer(Protocol):

@@ -16,14 +16,18 @@ PERSON_NAME = re.compile(
     re.IGNORECASE,
 )
 #: An id of rows has at least this many values, and this share of them are distinct.
-LEAST_ROWS, DISTINCT = 50, 0.95
+LEAST_ROWS = 50
+DISTINCT = 0.95
 #: An id of groups has at least this many values that recur, and few rows for each on average.
-LEAST_GROUPS, ROWS_A_GROUP = 30, 100
+LEAST_GROUPS = 30
+ROWS_A_GROUP = 100
 #: No group holds more than this share of the rows. Such a value is a default, like 0.
 LARGEST_SHARE = 0.1
 #: A column names groups if its values explain this share of the label's variance, and may do so
 #: from the second share up. Either must be `CLEAR` standard errors above none.
-TELLING, SUSPECT, CLEAR = 0.5, 0.25, 4.0
+TELLING = 0.5
+SUSPECT = 0.25
+CLEAR = 4.0
 #: How a caller of `fit` keeps a column as a feature, and how they group by it.
 PYTHON_REMEDIES = "pass groups=range(len(y))", "pass it as groups"
 

@@ -21,7 +21,8 @@ from wauc_fast.tabular.task import Task
 #: The stake is raised to one of these. The first is no weighting.
 POWERS = 0.0, 0.5, 1.0
 #: No row's stake counts for less than this share of the mean, or for more than this quantile.
-LEAST_STAKE, TOP_QUANTILE = 0.01, 0.999
+LEAST_STAKE = 0.01
+TOP_QUANTILE = 0.999
 
 
 def powers_for(prices: RowPrices | None) -> tuple[float, ...]:

@@ -19,7 +19,8 @@ from wauc_fast.tabular.encoding import Column
 
 FOLDS = 5
 #: Of each class, at most this many rows train the models, and this many choose their settings.
-TRAINED_ROWS, JUDGED_ROWS = 250_000, 20_000
+TRAINED_ROWS = 250_000
+JUDGED_ROWS = 20_000
 #: A step of `WAUCLoss` grows with its costs, so a larger sample gives way to this many quantiles.
 WAUC_COSTS = 50
 
@@ -103,7 +104,8 @@ class Task:
 
     def out_of_fold(self, score: Callable[[int, np.ndarray], Floats]) -> Floats:
         """The judged rows' logits, each from the model that did not train on it."""
-        rows, logits = self.judged[0], np.empty(len(self.judged[0]))
+        rows = self.judged[0]
+        logits = np.empty(len(self.judged[0]))
         for fold in range(self.folds):
             held = self.fold[rows] == fold
             logits[held] = score(fold, rows[held])
@@ -120,7 +122,8 @@ class Task:
     def row_costs(self, logits: Floats) -> Floats:
         """What each judged row costs. Decisions are smoothed, so few rows can tell models apart."""
         rows, weights = self.judged
-        grid, needed = np.linspace(-20, 20, 161), -logit(self.costs.values)
+        grid = np.linspace(-20, 20, 161)
+        needed = -logit(self.costs.values)
         odds = np.interp(logits, *self.rule(logits).curve())
         groups = np.array_split(np.argsort(needed), min(len(needed), 64))
         paid = np.zeros((2, len(grid)))

@@ -30,8 +30,11 @@ class Guarantee(NamedTuple):
 
 def _most_mistakes(units: int, share: Fraction, risk: Fraction) -> int:
     """The largest k with P(Binomial(units, share) <= k) <= risk, or -1."""
-    a, b, total = share.numerator, share.denominator - share.numerator, 0
-    term, limit = b**units, math.floor(risk * share.denominator**units)
+    a = share.numerator
+    b = share.denominator - share.numerator
+    total = 0
+    term = b**units
+    limit = math.floor(risk * share.denominator**units)
     for k in range(units):
         if (total := total + term) > limit:
             return k - 1
@@ -120,9 +123,11 @@ def guaranteed_threshold(
             members.setdefault(unit[row], []).append(scores[row])
         return [pick(each) for each in members.values()]
 
-    target, risk = Fraction(repr(promise.target)), (1 - Fraction(repr(promise.confidence))) * SLACK
+    target = Fraction(repr(promise.target))
+    risk = (1 - Fraction(repr(promise.confidence))) * SLACK
     share = target if false_positive_rate is not None else 1 - target
-    negatives, positives = by_unit(~positive, max), by_unit(positive, min)
+    negatives = by_unit(~positive, max)
+    positives = by_unit(positive, min)
     units = positives if false_positive_rate is None else negatives
     fewest = max(1, math.ceil(math.log(risk) / math.log1p(-share)))
     if len(units) < fewest:
