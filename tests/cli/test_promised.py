@@ -97,7 +97,7 @@ def test_a_printed_cut_off_separates_saturated_probabilities(wauc, low):
     y = rng.random(600) < 0.4
     p = expit(28 + (rng.normal(size=600) + 2 * (y != low)).round())
     pd.DataFrame({"p": p, "y": y}).to_csv("f", index=False)
-    line = "evaluate f --label y --score p --costs 0.7 --probability --no-intervals"
+    line = "evaluate f --label y --score p --costs 0.7 --probability"
     line += " --low-is-positive" if low else ""
     for promise in "--recall 80%", "--false-positive-rate 10%", "--precision 70%":
         said = figures(wauc, f"{line} {promise}")["promise"]

@@ -25,7 +25,8 @@ def panel(wauc):
     customer = np.arange(90).repeat(8)
     months = np.tile(pd.date_range("2024-01-01", periods=8, freq="MS").strftime("%Y-%m-%d"), 90)
     columns = {"customer": customer, "street": [f"s{k}" for k in customer], "month": months}
-    pd.DataFrame(columns | {"bad": (rng.random(90) < 0.3)[customer]}).to_csv("f", index=False)
+    columns["bad"] = (rng.random(90) < 0.3)[customer]
+    pd.DataFrame(columns | {"spent": rng.normal(size=720)}).to_csv("f", index=False)
 
 
 @pytest.mark.slow
@@ -212,6 +213,7 @@ def test_ids_and_segments_are_not_learnt_from(wauc, scored):
     assert CostSpaceClassifier.load("m").terms_ == ["age"]
 
 
+@pytest.mark.slow
 def test_copies_of_training_rows_do_not_judge_a_model(wauc, scored):
     table = scored[["age", "income", "bad"]].dropna()
     table[:400].to_csv("f", index=False)

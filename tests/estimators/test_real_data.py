@@ -170,8 +170,9 @@ def test_hidden_stakes_mislead_neither_the_probabilities_nor_the_prior(tmp_path)
     model = CostThresholdClassifier(LogisticRegression())
     model.fit(x, y, cost_fn=5 * stake, cost_fp=stake)
     assert model.predict_proba(x)[:, 1].mean() == pytest.approx(y.mean(), rel=0.05)
+    assert model.predict(x).mean() > 1.5 * (model.predict_proba(x)[:, 1] > 1 / 6).mean()
     with pytest.warns(UserWarning, match="each row's own prices"):
-        assert model.predict(x).mean() > 1.5 * (model.predict_proba(x)[:, 1] > 1 / 6).mean()
+        CostThresholdClassifier(LogisticRegression()).fit(x, y, cost_fn=stake, cost_fp=1).predict(x)
     model.rule_.save(tmp_path / "rule")
     for rule in model.rule_, type(model.rule_).load(tmp_path / "rule"):
         assert rule.estimate_prior(model.logits(x)).prior == pytest.approx(y.mean(), rel=0.05)
