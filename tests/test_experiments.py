@@ -21,11 +21,13 @@ EXPERIMENTS = {
     "health": "runs gave a warning",
     "drift": "threefold",
     "money": "auto, one threshold",
-    "images.table_2": "paper's cost",
+    "losses.by_partial_auc": "focused",
+    "images.table_2": "thresholds at 0*",
+    "images.table_2 --network frozen": "paper's cost",
     "images.table_2 --network resnet18 --precision bfloat16 --methods PAUCI* WAUC-Log": "WAUC-Log",
     "images.shifts": "not told x3",
     "images.sensitivity": "bandwidth m",
-    "images.shifts --network resnet18": "cost beta",
+    "images.shifts --network small": "cost beta",
 }
 
 

@@ -176,6 +176,11 @@ class Runs:
         row = {
             "WAUC": wauc(y_test, expit(z), costs),
             "WAUC if tuned for": wauc(y_test, expit(by_wauc.test), costs),
+            "WAUC, observed": wauc(y_test, expit(z), costs, thresholds="observed"),
+            # Scaling the logits changes neither the ranking nor the cost.
+            "WAUC, observed, logits / 10": wauc(
+                y_test, expit(z / 10), costs, thresholds="observed"
+            ),
             "AUC": auc(y_test, z),
             "optimistic": expected_cost(y_test, z, costs),
         }

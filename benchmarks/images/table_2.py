@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+import torch
 
 from benchmarks.experiment import show
 from benchmarks.images.methods import METHODS
 from benchmarks.images.runs import Runs, image_parser
+from benchmarks.images.tasks import TASKS
 
 #: As the paper prints them for CIFAR-10-LT: WAUC, cost and AUC on each task in turn.
 PAPER = {
@@ -23,44 +25,61 @@ PAPER = {
 }
 
 
+#: Networks that train from scratch are slow, so by default they get only these.
+MAIN_METHODS = ["plain BCE", "BCE*", "WAUC-Gau", "WAUC-Log", "thresholds at 0*", "CostSpaceLoss"]
+BASELINE = "plain BCE"
+SHOWN = [
+    "cost",
+    "optimistic",
+    "AUC",
+    "WAUC",
+    "WAUC if tuned for",
+    "WAUC, observed",
+    "WAUC, observed, logits / 10",
+]
+
+
+def show_task(task: str, own: pd.DataFrame, dataset: str) -> None:
+    by_method = own.groupby("method", sort=False)
+    table = by_method[SHOWN].mean()
+    table.insert(1, "cost sd", by_method.cost.std())
+    if dataset == "cifar10":
+        first = 3 * list(TASKS[dataset]).index(task)
+        printed = pd.DataFrame(PAPER).T.iloc[:, first : first + 3]
+        table = table.join(
+            printed.set_axis(["paper's WAUC", "paper's cost", "paper's AUC"], axis=1)
+        )
+    show(f"{task}: the trivial rule costs {own['trivial normal'].iloc[0]:.4f}", table, 4)
+
+
+def show_ratios(frame: pd.DataFrame) -> None:
+    """Geometric means over the tasks and the seeds."""
+    costs = frame.pivot_table("cost", ["seed", "task"], "method", sort=False)
+    logs = np.log(costs.clip(lower=1e-9))
+    by_seed = logs.sub(logs[BASELINE], axis=0).groupby("seed").mean()
+    ratios = pd.DataFrame({"ratio": np.exp(by_seed.mean()), "se over seeds": by_seed.sem()})
+    show(f"Cost over {BASELINE}'s", ratios)
+
+
 def main(arguments: list[str] | None = None) -> None:
-    parser = image_parser(__doc__)
+    parser = image_parser(__doc__, network="resnet18" if torch.cuda.is_available() else "small")
     parser.add_argument(
         "--methods",
         nargs="+",
         choices=list(METHODS),
-        default=list(METHODS),
         metavar="NAME",
-        help=f"of: {'; '.join(METHODS)}",
+        help=f"of: {'; '.join(METHODS)}. Default: all on frozen features, otherwise the main six",
     )
     options = parser.parse_args(arguments)
+    methods = options.methods or (list(METHODS) if options.network == "frozen" else MAIN_METHODS)
     runs = Runs(options)
-    runs.run(options.methods)
+    runs.run(methods)
     frame = runs.results.frame().rename(columns={"cost normal": "cost"})
     print(f"{__doc__}\nNetwork: {options.network}. Thresholds are fitted on the validation set.")
-    for k, task in enumerate(runs.images.tasks):
-        own = frame[frame.task == task].groupby("method", sort=False)
-        table = (
-            own[["WAUC", "WAUC if tuned for", "cost", "optimistic", "AUC"]]
-            .mean()
-            .assign(**{"cost sd": own.cost.std()})
-        )
-        if options.dataset == "cifar10":
-            printed = pd.DataFrame(PAPER).T.iloc[:, 3 * k : 3 * k + 3]
-            table = table.join(
-                printed.set_axis(["paper's WAUC", "paper's cost", "paper's AUC"], axis=1)
-            )
-        show(f"{task}: the trivial rule costs {own['trivial normal'].mean().iloc[0]:.4f}", table, 4)
-    if "plain BCE" not in options.methods:
-        return
-    logs = np.log(
-        frame.pivot_table("cost", ["seed", "task"], "method", sort=False).clip(lower=1e-9)
-    )
-    by_seed = logs.sub(logs["plain BCE"], axis=0).groupby("seed").mean()
-    show(
-        "Cost over plain BCE's",
-        pd.DataFrame({"ratio": np.exp(by_seed.mean()), "se over seeds": by_seed.sem()}),
-    )
+    for task, own in frame.groupby("task", sort=False):
+        show_task(task, own, options.dataset)
+    if BASELINE in methods:
+        show_ratios(frame)
 
 
 if __name__ == "__main__":
