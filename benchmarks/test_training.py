@@ -107,7 +107,7 @@ def test_watching_a_runs_health(race, monkeypatch):
     def unwatched():
         with monkeypatch.context() as patch:
             for name in "__init__", "see", "end_epoch", "end_run", "require_finite":
-                patch.setattr(f"wauc_fast.training.health.Health.{name}", lambda *_: None)
+                patch.setattr(f"wauc_fast.training.health.Health.{name}", lambda *_, **__: None)
             patch.setattr("wauc_fast.training.epochs.Run._gradient_norm", lambda _: 0.0)
             watched()
 
