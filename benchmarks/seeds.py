@@ -85,10 +85,10 @@ def trial(setting: Setting, truth: Floats, seed: int) -> Row:
     runs = {}
     for name, seeds, gap, luck in zip("ab", setting.seeds, setting.gaps, setting.luck, strict=True):
         shared = 0.8**0.5 * common + 0.15**0.5 * rng.normal(size=signal.shape)
-        runs[name] = [
-            (shared + 0.05**0.5 * rng.normal(size=signal.shape) + own * signal).repeat(repeats, 0)
-            for own in rng.normal(gap, luck, seeds)
-        ]
+        noise = shared + 0.05**0.5 * rng.normal(size=(seeds, *signal.shape))
+        scores = noise + np.multiply.outer(rng.normal(gap, luck, seeds), signal)
+        # Rounding adds a thousandth to the variance, and makes the rules much quicker to fit.
+        runs[name] = scores.round(1).repeat(repeats, axis=1)
     found = compare_runs(y.repeat(repeats, 0), runs, **options)
     low, high = found.differences[0].interval
     own_low, own_high = found.methods["a"].interval
@@ -107,7 +107,7 @@ def trials(setting: Setting, seeds: range) -> list[Row]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__, seeds=200).parse_args(arguments)
+    options = parser(__doc__, seeds=150).parse_args(arguments)
     results = Results("seeds", options)
     for name, setting in SETTINGS.items():
         results.run(

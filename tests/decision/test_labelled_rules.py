@@ -107,7 +107,7 @@ def test_a_rule_of_format_1_still_loads():
 @pytest.mark.parametrize(
     ("damage", "message"),
     [
-        (lambda saved: saved.update(wauc_decision_rule=3), "Upgrade"),
+        (lambda saved: saved.update(wauc_decision_rule=99), "Upgrade"),
         (lambda saved: saved.pop("labels"), "lacks 'labels'"),
         (lambda saved: saved.update(label_dim=None), "3 labels"),
         (lambda saved: saved["labels"][0]["log_odds"].__setitem__(3, float("nan")), "finite"),
