@@ -32,13 +32,15 @@ CostsLike = PricedCosts | SciPyLaw | ArrayLike
 
 
 class Costs:
-    """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a missed positive.
+    """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a miss.
 
-    `values` holds each c and `weights` its probability. `cost_fn` and `cost_fp` hold the price of
-    each mistake in `unit`, which is also the unit, per row, of every cost computed from them.
+    It has `values` (each c), `weights` (their probabilities), and the prices `cost_fn` and
+    `cost_fp` in `unit`. Every expected cost computed from it is in that unit, per row. Most callers
+    want one of the `from_` methods.
 
-    The constructor takes `values` and `weights` of shape (costs,); the weights are equal by
-    default. Most callers want one of the `from_` methods.
+    Args:
+        values: (costs,) values of c, in [0, 1].
+        weights: Each value's probability, up to a factor. By default they are equal.
 
     >>> Costs.from_ratios([4, 9]).values.tolist()  # a miss costs 4 or 9 false alarms
     [0.8, 0.9]
@@ -70,7 +72,13 @@ class Costs:
     def from_amounts(
         cls, fn: ArrayLike, fp: ArrayLike, *, weights: ArrayLike | None = None
     ) -> Self:
-        """Pairs of prices for a missed positive and a false alarm. Results are money per row."""
+        """Pairs of prices. Results are in money per row.
+
+        Args:
+            fn: The price of a missed positive: one number, or one for each pair.
+            fp: The price of a false alarm, likewise.
+            weights: Each pair's probability, up to a factor. By default they are equal.
+        """
         miss, alarm = amounts(fn, "fn"), amounts(fp, "fp")
         if len(miss) != len(alarm) and 1 not in (len(miss), len(alarm)):
             raise ValueError(f"fn has length {len(miss)}, but fp has length {len(alarm)}.")
@@ -83,21 +91,39 @@ class Costs:
 
     @classmethod
     def from_ratios(cls, r: ArrayLike, *, weights: ArrayLike | None = None) -> Self:
-        """A missed positive costs r false alarms. Results are false alarms per row."""
+        """Ratios FN:FP. Results are in false alarms per row.
+
+        Args:
+            r: How many false alarms a missed positive is worth: one number, or several.
+            weights: Each ratio's probability, up to a factor. By default they are equal.
+        """
         costs = cls.from_amounts(amounts(r, "ratios"), 1.0, weights=weights)
         costs.unit = "false alarms"
         return costs
 
     @classmethod
     def from_ratio_range(cls, low: float, high: float, *, size: int = 50) -> Self:
-        """Ratios uniform on [low, high], as the midpoints of `size` equal parts."""
+        """Ratios FN:FP spread evenly over a range. Results are in false alarms per row.
+
+        Args:
+            low: The least that a missed positive may be worth, in false alarms.
+            high: The most.
+            size: The range is cut into this many equal parts, and their centres stand for it.
+        """
         if not 0 <= low <= high < np.inf:
             raise ValueError(f"A ratio range needs 0 <= low <= high < inf, not ({low}, {high}).")
         return cls.from_ratios(low + (high - low) * _midpoints(size))
 
     @classmethod
     def from_distribution(cls, law: SciPyLaw, *, size: int = 50, clip: bool = False) -> Self:
-        """The quantiles of a SciPy distribution of c at the levels (k + 1/2) / size."""
+        """Quantiles of a distribution of c, at the levels (k + 1/2) / size.
+
+        Args:
+            law: A SciPy distribution: a frozen one such as `beta(2, 5)`, or a new-style one.
+            size: How many quantiles.
+            clip: Whether to force them into [0, 1]. Otherwise a law that reaches outside is
+                refused.
+        """
         wrapped = Law(law)
         if not clip:
             wrapped.require_unit_support()

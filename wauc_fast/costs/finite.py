@@ -24,13 +24,15 @@ class PricedCosts(Protocol):
 
 
 class Costs:
-    """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a missed positive.
+    """A finite distribution of c = cost_fn / (cost_fn + cost_fp), the weight of a miss.
 
     It has `values` (each c), `weights` (their probabilities), and the prices `cost_fn` and
-    `cost_fp` in `unit`. Every expected cost computed from it is in that unit, per row.
+    `cost_fp` in `unit`. Every expected cost computed from it is in that unit, per row. Most callers
+    want one of the `from_` methods.
 
-    The constructor takes `values` and `weights` of shape (costs,); the weights are equal by
-    default. Most callers want one of the `from_` methods.
+    Args:
+        values: (costs,) values of c, in [0, 1].
+        weights: Each value's probability, up to a factor. By default they are equal.
 
     >>> Costs.from_ratios([4, 9]).values.tolist()  # a miss costs 4 or 9 false alarms
     [0.8, 0.9]
@@ -58,7 +60,13 @@ class Costs:
     def from_amounts(
         cls, fn: ArrayLike, fp: ArrayLike, *, weights: ArrayLike | None = None
     ) -> Self:
-        """Prices of a missed positive and of a false alarm, in pairs. Results are in money."""
+        """Pairs of prices. Results are in money per row.
+
+        Args:
+            fn: The price of a missed positive: one number, or one for each pair.
+            fp: The price of a false alarm, likewise.
+            weights: Each pair's probability, up to a factor. By default they are equal.
+        """
         cost_fn, cost_fp = as_amounts(on_host(fn), "fn"), as_amounts(on_host(fp), "fp")
         if len({len(cost_fn), len(cost_fp), 1}) > 2:
             raise ValueError(f"fn has length {len(cost_fn)}, but fp has length {len(cost_fp)}.")
@@ -72,14 +80,25 @@ class Costs:
 
     @classmethod
     def from_ratios(cls, r: ArrayLike, *, weights: ArrayLike | None = None) -> Self:
-        """A missed positive is worth r false alarms. Results are in false alarms."""
+        """Ratios FN:FP. Results are in false alarms per row.
+
+        Args:
+            r: How many false alarms a missed positive is worth: one number, or several.
+            weights: Each ratio's probability, up to a factor. By default they are equal.
+        """
         made = cls.from_amounts(as_amounts(on_host(r), "ratios"), 1, weights=weights)
         made.unit = "false alarms"
         return made
 
     @classmethod
     def from_ratio_range(cls, low: float, high: float, *, size: int = 50) -> Self:
-        """Ratios spread evenly over [low, high]: the centres of `size` equal parts."""
+        """Ratios FN:FP spread evenly over a range. Results are in false alarms per row.
+
+        Args:
+            low: The least that a missed positive may be worth, in false alarms.
+            high: The most.
+            size: The range is cut into this many equal parts, and their centres stand for it.
+        """
         if not 0 <= low <= high < np.inf:
             raise ValueError(f"A ratio range needs 0 <= low <= high < inf, not ({low}, {high}).")
         made = cls.from_ratios(low + (high - low) * _centres(size))
@@ -88,7 +107,14 @@ class Costs:
 
     @classmethod
     def from_distribution(cls, law: Law, *, size: int = 50, clip: bool = False) -> Self:
-        """`size` quantiles of a SciPy distribution of c. `clip` forces them into [0, 1]."""
+        """Quantiles of a distribution of c, at the levels (k + 1/2) / size.
+
+        Args:
+            law: A SciPy distribution: a frozen one such as `beta(2, 5)`, or a new-style one.
+            size: How many quantiles.
+            clip: Whether to force them into [0, 1]. Otherwise a law that reaches outside is
+                refused.
+        """
         return cls(Distribution(law, clipped=clip).quantile(_centres(size)).clip(0, 1))
 
     def __len__(self) -> int:

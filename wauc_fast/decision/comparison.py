@@ -103,21 +103,31 @@ def compare(
 ) -> Comparison:
     """Compare models by their scores on the same held-out rows. Print the result, or plot it.
 
-    The intervals are about the rows that happened to be drawn, with the models held fixed. A
-    weighted row is resampled as one row.
+    The intervals are about the rows that happened to be drawn, with the models held fixed. To count
+    the luck of training too, use `compare_runs`.
 
-    - `scores` maps each model's name to its scores. A data frame will do.
-    - `groups`: rows of one customer or patient stay together, in every fold and resample.
-    - `cuts`: the cut-offs in use, for all models or by name. Each is one number, or one for each
-      cost. Their cost as it stands is in `deployed`.
-    - `probability`: the scores are probabilities. It adds `calibration` and, for a model with no
-      `cuts`, takes the Bayes cut-offs 1 - c as the deployed ones.
-    - `cost_fn`, `cost_fp`: each row's own prices. Every cost is then money lost, and `costs` is
-      not used.
-    - `capacity`: the share of rows that can be flagged. It adds `at_capacity`. With `probability`
-      and the rows' own prices, those are flagged whose flag is expected to save most.
-    - `segments`: each row's segment, such as its region, for the cost and the rates within each.
-    - `progress` shows a bar on a terminal.
+    Args:
+        y_true: (n,) labels.
+        scores: Each model's name, and its (n,) scores. A data frame will do.
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,) weights. A weighted row is resampled as one row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        level: How often each interval should hold the truth.
+        resamples: How many the bootstrap draws.
+        random_state: Seeds the folds and the resamples.
+        groups: (n,). Rows of one customer or patient stay together, in every fold and resample.
+        cuts: The cut-offs in use, for all models or by name. Each is one number, or one for each
+            cost. Their cost as it stands is in `deployed`.
+        probability: Whether the scores are probabilities. It adds `calibration` and, for a model
+            with no `cuts`, takes the Bayes cut-offs 1 - c as the deployed ones.
+        cost_fn: Each row's own price of a miss. Every cost is then money lost, and `costs` is not
+            used.
+        cost_fp: Each row's own price of a false alarm. It goes with `cost_fn`.
+        capacity: The share of rows that can be flagged. It adds `at_capacity`. With `probability`
+            and the rows' own prices, those are flagged whose flag is expected to save most.
+        segments: Each row's segment, such as its region, for the cost and the rates within each.
+        progress: Whether to show a bar on a terminal.
 
     >>> from wauc_fast import Costs
     >>> y, score = [0, 0, 0, 0, 1, 1], [0.1, 0.2, 0.3, 0.6, 0.5, 0.9]

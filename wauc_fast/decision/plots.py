@@ -27,7 +27,9 @@ def _axes(ax: Axes | None) -> Axes:
 def plot_cost_curves(comparison: Comparison, ax: Axes | None = None) -> Axes:
     """Each model's cross-fitted cost against FN:FP, with its band, and the cost of no model.
 
-    `comparison` is from `compare`. It draws on `ax`, or on pyplot's current axes, and returns them.
+    Args:
+        comparison: What `compare` returned.
+        ax: The axes to draw on and return. By default, pyplot's current ones.
 
     >>> y, score = [0, 0, 0, 1, 0, 1] * 10, [0.1, 0.2, 0.3, 0.5, 0.6, 0.9] * 10
     >>> axes = plot_cost_curves(compare(y, {"mine": score}, Costs.from_ratio_range(5, 20)))
@@ -59,11 +61,11 @@ def _legend(ax: Axes, handles: list[Any], place: Any = "best") -> None:
 
 
 def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
-    """For each tenth of the rows, the observed rate against the mean probability, with its band.
+    """For each tenth of the rows, the observed rate and its band against the mean probability.
 
-    `comparison` is from `compare(..., probability=True)`.
-
-    It draws on `ax`, or on pyplot's current axes, and returns them.
+    Args:
+        comparison: What `compare(..., probability=True)` returned.
+        ax: The axes to draw on and return. By default, pyplot's current ones.
 
     >>> y, chance = [0, 0, 0, 1, 0, 1] * 10, [0.1, 0.2, 0.3, 0.5, 0.6, 0.9] * 10
     >>> axes = plot_calibration(compare(y, {"mine": chance}, 0.8, probability=True))
@@ -92,11 +94,16 @@ def plot_decision_curve(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
 ) -> Axes:
-    """Each model's `net_benefit` against the threshold probability, beside treating all and none.
+    """Each model's `net_benefit` by threshold probability, beside treating all and none.
 
-    `probabilities` maps each model's name to its own. `thresholds` defaults to 1% to 60%.
-
-    The other arguments are as in `net_benefit`. It draws on `ax`, or on the current axes.
+    Args:
+        y_true: (n,) labels.
+        probabilities: Each model's name, and its (n,) probabilities.
+        thresholds: The threshold probabilities. By default, 1% to 60%.
+        ax: The axes to draw on and return. By default, pyplot's current ones.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
 
     >>> axes = plot_decision_curve([0, 0, 1, 1], {"mine": [0.1, 0.6, 0.4, 0.9]})
     """
@@ -119,9 +126,11 @@ def plot_decision_curve(
 
 
 def plot_history(history: Sequence[Mapping[str, float]], ax: Axes | None = None) -> Axes:
-    """What `SACCL.fit` returned: the costs on the left axis, and the other figures on the right.
+    """A run's costs on the left axis, and its other figures on the right.
 
-    It draws on `ax`, or on pyplot's current axes, and returns them.
+    Args:
+        history: What `SACCL.fit` returned.
+        ax: The axes to draw on and return. By default, pyplot's current ones.
 
     >>> axes = plot_history([{"epoch": 1, "loss": 0.9}, {"epoch": 2, "loss": 0.5}])
     """
@@ -176,7 +185,14 @@ def plot_roc_hull(
 ) -> Axes:
     """The ROC curve, its hull, and the points that the costs select, sized by how often.
 
-    It draws on `ax`, or on the current axes. The other arguments are as in `expected_cost`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        ax: The axes to draw on and return. By default, pyplot's current ones.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> axes = plot_roc_hull(y, score, Costs.from_ratio_range(5, 20))

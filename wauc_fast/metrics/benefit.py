@@ -20,11 +20,19 @@ def net_benefit(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """TP / n - FP / n * t / (1 - t), for each threshold probability t in [0, 1).
+    """TP / n - FP / n * t / (1 - t), for each threshold probability t.
 
     A row is treated if its probability is greater than t, which is the right rule at c = 1 - t.
     Treating nobody has a net benefit of 0; for treating everybody, pass probabilities of 1.
-    `prior` is the prevalence, if it is not the sample's. One threshold gives one number.
+
+    Args:
+        y_true: (n,) labels.
+        probability: (n,) chances of being positive.
+        thresholds: Values of t in [0, 1). One number gives one number.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: False skips the checks of values, which saves waiting for a device.
 
     >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], [0.2, 0.5]).tolist()
     [0.4375, 0.0]

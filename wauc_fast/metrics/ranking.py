@@ -19,14 +19,19 @@ def auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """Eq. (3a): the chance that a random positive scores above a random negative. A tie is a half.
+    """Eq. (3a): the chance that a random positive scores above a random negative.
 
-    - `y_true`: (n,) labels. `pos_label` names the positive, unless they are 0/1, -1/+1 or bool.
-    - `y_score`: (n,) scores, higher for the positive class.
-    - `sample_weight`: (n,). A weight counts as that many repeats of its row.
-    - `validate=False` skips the checks of values, which saves waiting for a device.
+    A tie counts as a half. Tensors in give a tensor out, on their device.
 
-    Tensors in give a tensor out, on their device.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        label_dim: The axis that holds several labels, in both `y_true` and `y_score`. The result
+            then has a figure for each, or NaN for one that lacks a class. A target of NaN or -100
+            is left out.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: False skips the checks of values, which saves waiting for a device.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(auc(y, score), 3)  # five of the six pairs
@@ -55,12 +60,20 @@ def partial_auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """The area over a range of false-positive rates.
+    """The area under the ROC curve, over a range of false-positive rates.
 
-    It is divided by the range's width ("normalized"), left as it is ("raw"), or mapped so that
-    chance is 1/2 and perfect is 1 ("mcclish").
-
-    `fpr_range` is (low, high), within [0, 1]. The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        fpr_range: (low, high), within [0, 1].
+        scale: "normalized" divides the area by the range's width, "raw" leaves it as it is, and
+            "mcclish" maps it so that chance is 1/2 and a perfect ranking is 1.
+        label_dim: The axis that holds several labels, in both `y_true` and `y_score`. The result
+            then has a figure for each, or NaN for one that lacks a class. A target of NaN or -100
+            is left out.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: False skips the checks of values, which saves waiting for a device.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(partial_auc(y, score, (0, 1 / 3)), 2)  # one of two positives is above every negative
@@ -96,12 +109,18 @@ def weighted_auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """Eq. (3b) exactly: each negative's pairs count `weight(its score)`.
+    """Eq. (3b) on the sample: each negative's pairs count `weight(its score)`.
 
-    With `normalize` a perfect ranking gets 1. `weight` receives a float64 array, or a tensor if
-    the scores are one.
-
-    The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        weight: From thresholds to their weights. It receives a float64 array, or a tensor if the
+            scores are one.
+        normalize: Whether to divide by the negatives' mean weight, so that a perfect ranking gets
+            1.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: False skips the checks of values, which saves waiting for a device.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(weighted_auc(y, score, lambda s: s), 3)  # (0.1 + 0.2 + 0.6 / 2) / 0.9

@@ -32,15 +32,24 @@ WIDE_BOUND = 0.05, 0.25
 class ExpectedCostMetric(Metric):
     """`expected_cost` for batches of `(scores, target)` or `(scores, target, weight)`.
 
-    Without `thresholds` it takes the optimal ones. By default it then keeps every score, and is
-    exact. With `bins` it keeps only counts over `score_range`, and the result exceeds the exact one
-    by at most `error_bound()`; if that is over 5% of it, `compute` refuses. With
-    `thresholds` (one, or one for each cost) it reports what those
-    cut-offs cost, exactly and in constant memory.
+    By default it keeps every score, and is exact. Shapes, weights and unknown targets are read as
+    in `CostSpaceLoss`. With several labels, `compute` gives their mean, and `by_label` each one's
+    cost.
 
-    Shapes, weights and unknown targets are read as in `CostSpaceLoss`. There are several labels if
-    `prior` or `costs` lists them, or `labels` counts them. Then `thresholds` has an entry or a row
-    for each, `compute` gives their mean, and `by_label` each one's cost.
+    Args:
+        costs: A `Costs`, values of c, or a SciPy distribution of c. A list of `Costs` has one for
+            each label.
+        prior: The positive rate, if it is not the sample's; or one for each label.
+        bins: Keep only counts, in this many bins. The result then exceeds the exact one by at most
+            `error_bound()`. If that is over 5% of it (up to 25% in a small sample), `compute`
+            refuses.
+        score_range: What the bins span. The default suits logits; for probabilities, pass (0, 1).
+        thresholds: Report what these cut-offs cost, exactly and in constant memory: one, or one for
+            each cost. With several labels, an entry or a row for each. None takes the cheapest.
+        ignore_index: A target that marks an unknown label, as NaN does.
+        label_dim: The axis that holds the labels, if there are several.
+        labels: How many labels there are, unless `prior` or `costs` lists them.
+        **metric_options: For `torchmetrics.Metric`.
 
     >>> metric = ExpectedCostMetric(Costs.from_ratios(10))
     >>> metric.update(torch.tensor([0.1, 0.2, 0.4]), torch.tensor([0, 0, 1]))
@@ -158,7 +167,13 @@ class ExpectedCostMetric(Metric):
         return as_table(read_rows(batch._replace(logits=batch.logits.double()), self.ignore_index))
 
     def update(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> None:
-        """Add a batch. `target` has the scores' shape, and `weight` broadcasts against it."""
+        """Add a batch.
+
+        Args:
+            scores: Of any shape, higher for the positive class.
+            target: Of the scores' shape.
+            weight: It broadcasts against the scores.
+        """
         batch = self._batch(scores, target, weight)
         if not batch.logits.numel():
             return
@@ -185,7 +200,13 @@ class ExpectedCostMetric(Metric):
             )
 
     def forward(self, scores: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """`update`, and this batch's own cost, or NaN if it has none. That waits for the device."""
+        """`update`, and return this batch's own cost, or NaN. That waits for the device.
+
+        Args:
+            scores: Of any shape, higher for the positive class.
+            target: Of the scores' shape.
+            weight: It broadcasts against the scores.
+        """
         self.update(scores, target, weight)
         table = self._table(self._batch(scores, target, weight))
 
@@ -200,7 +221,12 @@ class ExpectedCostMetric(Metric):
         return self._forward_cache
 
     def merge_state(self, incoming_state: Any) -> None:
-        """Add another metric's rows. One that counts on other bins or thresholds is refused."""
+        """Add another metric's rows.
+
+        Args:
+            incoming_state: That metric, or its `metric_state`. It must have the same bins or
+                thresholds.
+        """
         theirs = (
             incoming_state.metric_state if isinstance(incoming_state, Metric) else incoming_state
         )

@@ -52,8 +52,11 @@ def _keys(scores: Floats) -> np.ndarray:
 class ScoreSummary:
     """Expected cost and AUC of any number of rows, in constant memory and with an error bound.
 
-    It keeps at most `cells` cells of 32 bytes, and is exact while there are no more distinct scores
-    than that. It is plain NumPy, can be pickled, and can be updated from several threads.
+    It is plain NumPy, can be pickled, and can be updated from several threads.
+
+    Args:
+        cells: It keeps at most this many cells of 32 bytes, and is exact while there are no more
+            distinct scores than that.
 
     >>> first = ScoreSummary().update([0, 1], [0.1, 0.4])
     >>> both = first.merge(ScoreSummary().update([0, 1], [0.6, 0.9]))
@@ -75,7 +78,14 @@ class ScoreSummary:
         *,
         pos_label: object = None,
     ) -> Self:
-        """Add some rows, which may be of one class, or none. It returns itself."""
+        """Add some rows, which may be of one class, or none. It returns itself.
+
+        Args:
+            y_true: (n,) labels.
+            y_score: (n,) scores, higher for the positive class.
+            sample_weight: (n,). A weight counts as that many repeats of its row.
+            pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        """
         if not len(np.atleast_1d(on_host(y_true))) and not len(np.atleast_1d(on_host(y_score))):
             return self
         warn_of_unaligned(y_true=y_true, y_score=y_score, sample_weight=sample_weight)
@@ -93,7 +103,11 @@ class ScoreSummary:
         return self
 
     def merge(self, other: "ScoreSummary") -> "ScoreSummary":
-        """A new summary of both one's rows. `a + b` is the same."""
+        """A new summary of the rows of both. `a + b` is the same.
+
+        Args:
+            other: Another summary, which is left as it is.
+        """
         if not isinstance(other, ScoreSummary):
             raise TypeError(f"other must be a ScoreSummary, but is a {type(other).__name__}.")
         total = ScoreSummary(cells=min(self.cells, other.cells))
@@ -118,14 +132,28 @@ class ScoreSummary:
     def expected_cost(
         self, costs: CostsLike, *, thresholds: ArrayLike | None = None, prior: float | None = None
     ) -> float:
-        """As the function `expected_cost`. Optimal thresholds are sought between the cells."""
+        """As the function `expected_cost`.
+
+        Args:
+            costs: A `Costs`, values of c, or a SciPy distribution of c.
+            thresholds: One for all costs, or one for each. None seeks the cheapest between the
+                cells.
+            prior: The positive rate, if it is not the sample's.
+        """
         least, most = self._cost_range(costs, thresholds, prior)
         return most if thresholds is None else (least + most) / 2
 
     def expected_cost_bound(
         self, costs: CostsLike, *, thresholds: ArrayLike | None = None, prior: float | None = None
     ) -> float:
-        """`expected_cost()` is within this of the exact figure."""
+        """`expected_cost()` is within this of the exact figure.
+
+        Args:
+            costs: A `Costs`, values of c, or a SciPy distribution of c.
+            thresholds: One for all costs, or one for each. None seeks the cheapest between the
+                cells.
+            prior: The positive rate, if it is not the sample's.
+        """
         least, most = self._cost_range(costs, thresholds, prior)
         return max(0.0, most - least) / (1 if thresholds is None else 2)
 

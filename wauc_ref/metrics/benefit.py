@@ -19,11 +19,19 @@ def net_benefit(
     pos_label: object = None,
     validate: bool = True,
 ) -> float | Floats:
-    """TP / n - FP / n * t / (1 - t), for each threshold t in [0, 1).
+    """TP / n - FP / n * t / (1 - t), for each threshold probability t.
 
-    A row is treated if its probability is greater than t. One threshold gives one number.
+    A row is treated if its probability is greater than t, which is the right rule at c = 1 - t.
+    Treating nobody has a net benefit of 0; for treating everybody, pass probabilities of 1.
 
-    `probability` is (n,). The other arguments are as in `expected_cost`.
+    Args:
+        y_true: (n,) labels.
+        probability: (n,) chances of being positive.
+        thresholds: Values of t in [0, 1). One number gives one number.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> net_benefit([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.9], 0.2)  # 2 / 4 - 1 / 4 * 0.2 / 0.8
     0.4375

@@ -105,10 +105,19 @@ def optimal_thresholds(
     pos_label: object = None,
     validate: bool = True,
 ) -> NDArray[Any]:
-    """Eq. (11): for each cost, the midpoint of the lowest optimal interval of thresholds.
+    """Eq. (11): the cheapest threshold for each cost, and the lowest where several tie.
 
-    It solves Eq. (11), and returns (costs,). Each threshold lies midway between two scores; +inf
-    flags nobody and -inf everybody. The other arguments are as in `expected_cost`.
+    It returns (costs,), in the scores' dtype. Each threshold lies midway between two scores; +inf
+    flags nobody and -inf everybody.
+
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> optimal_thresholds(y, score, Costs.from_ratios([0.5, 10])).round(2).tolist()
@@ -136,12 +145,22 @@ def expected_cost(
     With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if
     its score is greater than the threshold.
 
-    - `costs`: a `Costs`, values of c, or a SciPy distribution of c. The result is in its unit.
-    - `thresholds`: one for all costs, or (costs,). None takes the cheapest for each cost. Those are
-      chosen on the rows being scored, so that figure is optimistic.
-    - `prior`: pi, if it is not the sample's.
-
-    The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        costs: A `Costs`, values of c, or a SciPy distribution of c. The result is in its unit. With
+            `label_dim`, a list of `Costs` or distributions has one for each label.
+        thresholds: One for all costs, or (costs,); with `label_dim`, one number, or an entry for
+            each label. None takes the cheapest for each cost. Those are chosen on the rows being
+            scored, so that figure is optimistic.
+        prior: The positive rate, if it is not the sample's. With `label_dim`, it may list one for
+            each label.
+        label_dim: The axis that holds several labels, in both `y_true` and `y_score`. The result
+            then has a figure for each, or NaN for one that lacks a class. A target of NaN or -100
+            is left out.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(expected_cost(y, score, Costs.from_ratios(10)), 2)  # one false alarm in five rows
@@ -169,10 +188,19 @@ def h_measure(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """The share of the trivial rule's expected cost that the scores save: 1 - cost / trivial cost.
+    """The share of the trivial rule's expected cost that the scores save.
 
-    The trivial rule flags nobody or everybody, whichever is cheaper at each cost.
-    The other arguments are as in `expected_cost`.
+    That is 1 - cost / trivial cost. The trivial rule flags nobody or everybody, whichever is
+    cheaper at each cost.
+
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        costs: A `Costs`, values of c, or a SciPy distribution of c.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(h_measure(y, score, Costs.from_ratios(10)), 3)  # 1 - 0.2 / 0.6
@@ -250,10 +278,16 @@ def realised_cost(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """Money lost per row by given decisions. Each price is one number or one per row.
+    """What given decisions lose per row, at each row's own prices.
 
-    It is the mean of `cost_fn` on missed positives, `cost_fp` on flagged negatives, and 0 on the
-    rest. `flagged` is (n,) booleans. The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        flagged: (n,) booleans: the decisions.
+        cost_fn: What a positive costs if it is not flagged: one number, or one for each row.
+        cost_fp: What a negative costs if it is flagged: one number, or one for each row.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> realised_cost([1, 1, 0, 0], [False, True, True, False], [90, 40, 70, 20], 10)
     25.0

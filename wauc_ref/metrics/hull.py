@@ -40,9 +40,18 @@ def roc_hull(
     pos_label: object = None,
     validate: bool = True,
 ) -> RocHull:
-    """The hull's vertices, their thresholds, and the range of c in which each is optimal.
+    """The ROC curve's convex hull, from (0, 0) to (1, 1).
 
-    Each field has one entry for each vertex. The other arguments are as in `expected_cost`.
+    Each field has an entry for each vertex: its rates, its threshold, and the range of c in which
+    it is cheapest.
+
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        prior: The positive rate, if it is not the sample's.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> roc_hull(y, score).tpr.tolist()

@@ -42,12 +42,19 @@ def auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """Eq. (3a): the chance that a positive outscores a negative. A tie is a half.
+    """Eq. (3a): the chance that a random positive scores above a random negative.
 
-    - `y_true`: (n,) labels. `pos_label` names the positive, unless they are 0/1, -1/+1 or bool.
-    - `y_score`: (n,) scores, higher for the positive class.
-    - `sample_weight`: (n,). A weight counts as that many repeats of its row.
-    - `validate` is there to match `wauc_fast`. The oracle always checks its input.
+    A tie counts as a half.
+
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        label_dim: The axis that holds several labels, in both `y_true` and `y_score`. The result
+            then has a figure for each, or NaN for one that lacks a class. A target of NaN or -100
+            is left out.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(auc(y, score), 3)  # five of the six pairs
@@ -69,11 +76,17 @@ def weighted_auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> float:
-    """Eq. (3b) on the sample, for a given weight function of the threshold.
+    """Eq. (3b) on the sample: each negative's pairs count `weight(its score)`.
 
-    `normalize` divides by the mean weight of the negatives, so that a perfect ranking gets 1.
-
-    The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        weight: From thresholds to their weights. It receives a float64 array.
+        normalize: Whether to divide by the negatives' mean weight, so that a perfect ranking gets
+            1.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(weighted_auc(y, score, lambda s: s), 3)  # (0.1 + 0.2 + 0.6 / 2) / 0.9
@@ -107,11 +120,20 @@ def partial_auc(
     pos_label: object = None,
     validate: bool = True,
 ) -> Any:
-    """The area between two false-positive rates.
+    """The area under the ROC curve, over a range of false-positive rates.
 
-    `scale` is "raw", "normalized" (over the range's width) or "mcclish" (chance is 1/2).
-
-    `fpr_range` is (low, high), within [0, 1]. The other arguments are as in `auc`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, higher for the positive class.
+        fpr_range: (low, high), within [0, 1].
+        scale: "normalized" divides the area by the range's width, "raw" leaves it as it is, and
+            "mcclish" maps it so that chance is 1/2 and a perfect ranking is 1.
+        label_dim: The axis that holds several labels, in both `y_true` and `y_score`. The result
+            then has a figure for each, or NaN for one that lacks a class. A target of NaN or -100
+            is left out.
+        sample_weight: (n,). A weight counts as that many repeats of its row.
+        pos_label: The positive label, unless the labels are 0/1, -1/+1 or bool.
+        validate: Only there to match `wauc_fast`. The oracle always checks its input.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(partial_auc(y, score, (0, 1 / 3)), 2)  # one of two positives is above every negative
