@@ -12,7 +12,8 @@ from tests.samples import METRICS, binormal, unit_scores
 
 def step_of(criterion, rows=4096, steps=None):
     y, z = binormal(rows, 0.05)
-    logits, target = torch.tensor(z).float().requires_grad_(), torch.tensor(y).float()
+    logits = torch.tensor(z).float().requires_grad_()
+    target = torch.tensor(y).float()
     loss = criterion if steps is None else partial(criterion.stepped_loss, steps=steps)
     return lambda: loss(logits, target).backward()
 
@@ -22,7 +23,8 @@ def costs_of(size):
 
 
 def test_expected_cost(race):
-    (y, z), costs = binormal(10**6, 0.05), costs_of(10**4)
+    y, z = binormal(10**6, 0.05)
+    costs = costs_of(10**4)
     race(lambda: wauc_fast.expected_cost(y, z, costs), lambda: np.sort(z), "np.sort", 2)
 
 
@@ -62,7 +64,8 @@ def test_wauc_loss_memory(benchmark, note, rows, costs):
 
 @pytest.mark.parametrize("name", METRICS)
 def test_oracle_on_a_million_rows(benchmark, note, name):
-    (y, s), weights = unit_scores(rows=10**6), np.random.default_rng(0).random(10**6)
+    y, s = unit_scores(rows=10**6)
+    weights = np.random.default_rng(0).random(10**6)
     options = {"sample_weight": weights}
     benchmark.pedantic(METRICS[name], (wauc_ref, y, s, costs_of(50)), options)
     note(benchmark.stats["median"], "s", 60)

@@ -40,7 +40,8 @@ def test_compare_memory(benchmark, note, models, resamples):
 @pytest.mark.parametrize("columns", [1500, 15_000])
 def test_a_wide_fit(benchmark, note, columns):
     X = np.random.default_rng(0).normal(size=(500, columns)).astype(np.float32)
-    model, start = CostSpaceClassifier(COSTS, model="linear"), time.process_time()
+    model = CostSpaceClassifier(COSTS, model="linear")
+    start = time.process_time()
     peak = benchmark.pedantic(peak_array_bytes, [lambda: model.fit(X, X[:, :5].sum(1) > 2)])
     note(peak / X.size, f"bytes a cell, in {time.process_time() - start:.1f} s")
 
@@ -67,6 +68,8 @@ def test_a_guarantee_on_ten_million_rows(race, rate):
 
 def test_explaining_ten_times_the_columns(race):
     X = np.random.default_rng(0).normal(size=(1000, 140))
-    model, y = CostSpaceClassifier(COSTS, model="network", random_state=0), X[:, :5].sum(1) > 2
-    wide, narrow = clone(model).fit(X, y), clone(model).fit(X[:, :14], y)
+    model = CostSpaceClassifier(COSTS, model="network", random_state=0)
+    y = X[:, :5].sum(1) > 2
+    wide = clone(model).fit(X, y)
+    narrow = clone(model).fit(X[:, :14], y)
     race(lambda: wide.explain(X), lambda: narrow.explain(X[:, :14]), "14 columns", 12, rounds=3)

@@ -8,7 +8,8 @@ from sklearn.metrics import roc_auc_score
 
 import wauc_fast
 
-ROWS, BATCH = 10**6, 4096
+ROWS = 10**6
+BATCH = 4096
 COSTS = np.linspace(0.01, 0.99, 50)
 pytestmark = pytest.mark.filterwarnings("ignore")
 
@@ -45,13 +46,15 @@ def test_partial_auc(agree_and_race, scored):
 
 def test_auc_of_tensors(agree_and_race, scored):
     peer = pytest.importorskip("torchmetrics.functional.classification").binary_auroc
-    y, s = torch.tensor(scored[0]), torch.tensor(scored[1]).float()
+    y = torch.tensor(scored[0])
+    s = torch.tensor(scored[1]).float()
     # TorchMetrics sums in float32.
     agree_and_race(lambda: wauc_fast.auc(y, s), lambda: peer(s, y), "TorchMetrics", tolerance=1e-6)
 
 
 def test_h_measure(agree_and_race, scored):
-    peer, law = pytest.importorskip("hmeasure").h_score, stats.beta(1 + 1 / 0.25, 2)
+    peer = pytest.importorskip("hmeasure").h_score
+    law = stats.beta(1 + 1 / 0.25, 2)
     agree_and_race(
         lambda: wauc_fast.h_measure(*scored, law), lambda: peer(*scored, 0.25), "hmeasure"
     )
@@ -65,7 +68,8 @@ def empulse_cost(make):
 
 def test_cost_under_a_beta_law(agree_and_race, scored):
     beta = pytest.importorskip("sympy.stats").Beta
-    peer, law = empulse_cost(lambda _: beta("c", 2, 4)), stats.beta(2, 4)
+    peer = empulse_cost(lambda _: beta("c", 2, 4))
+    law = stats.beta(2, 4)
     agree_and_race(lambda: wauc_fast.expected_cost(*scored, law), lambda: peer(*scored), "empulse")
 
 
@@ -83,7 +87,8 @@ def test_cost_over_a_sample_of_50(agree_and_race, scored):
 @pytest.mark.parametrize("ours", ["CostSpaceLoss", "WAUCLoss", "PartialAUCLoss"])
 def test_loss(race, scored, ours, theirs):
     kind = getattr(pytest.importorskip("libauc.losses"), theirs)
-    y, z = torch.tensor(scored[0][:BATCH]).float(), torch.tensor(scored[1][:BATCH]).logit().float()
+    y = torch.tensor(scored[0][:BATCH]).float()
+    z = torch.tensor(scored[1][:BATCH]).logit().float()
     peer, index = (kind(), ()) if theirs == "AUCMLoss" else (kind(BATCH), (torch.arange(BATCH),))
     criterion = getattr(wauc_fast, ours)(
         *([(0, 0.1)] if ours == "PartialAUCLoss" else [COSTS, 0.05])

@@ -65,8 +65,11 @@ class Costs:
             raise ValueError(f"There are {len(c)} costs, but weights has length {len(mass)}.")
         if not mass.any():
             raise ValueError("The weights of the costs are all zero.")
-        self.values, self.weights = c, mass / mass.sum()
-        self.cost_fn, self.cost_fp, self.unit = c.copy(), 1 - c, "normalized cost"
+        self.values = c
+        self.weights = mass / mass.sum()
+        self.cost_fn = c.copy()
+        self.cost_fp = 1 - c
+        self.unit = "normalized cost"
 
     @classmethod
     def from_amounts(
@@ -79,14 +82,17 @@ class Costs:
             fp: The price of a false alarm, likewise.
             weights: Each pair's probability, up to a factor. By default they are equal.
         """
-        miss, alarm = amounts(fn, "fn"), amounts(fp, "fp")
+        miss = amounts(fn, "fn")
+        alarm = amounts(fp, "fp")
         if len(miss) != len(alarm) and 1 not in (len(miss), len(alarm)):
             raise ValueError(f"fn has length {len(miss)}, but fp has length {len(alarm)}.")
         miss, alarm = (side.copy() for side in np.broadcast_arrays(miss, alarm))
         if not (miss + alarm).all():
             raise ValueError("fn and fp are both zero in one pair, so it has no cost ratio.")
         costs = cls(miss / (miss + alarm), weights)
-        costs.cost_fn, costs.cost_fp, costs.unit = miss, alarm, "money"
+        costs.cost_fn = miss
+        costs.cost_fp = alarm
+        costs.unit = "money"
         return costs
 
     @classmethod
@@ -150,7 +156,9 @@ def exact_costs(costs: Any) -> Costs | Law:
         return law if atoms is None else Costs(*atoms)
     if all(hasattr(costs, name) for name in Costs.__annotations__):  # from either package
         twin = Costs(costs.values, costs.weights)
-        twin.cost_fn, twin.cost_fp, twin.unit = costs.cost_fn, costs.cost_fp, costs.unit
+        twin.cost_fn = costs.cost_fn
+        twin.cost_fp = costs.cost_fp
+        twin.unit = costs.unit
         return twin
     return Costs(costs)
 

@@ -146,7 +146,9 @@ def read_sample(
     scores = numbers(y_score, "y_score", len(positive))
     weights = row_weights(sample_weight, len(positive))
     # A row of weight zero is a row repeated no times: it must not even place a threshold.
-    positive, scores, weights = positive[weights > 0], scores[weights > 0], weights[weights > 0]
+    positive = positive[weights > 0]
+    scores = scores[weights > 0]
+    weights = weights[weights > 0]
     require_both_classes(positive)
     whole = as_integers(weights)[0]
     return Sample(scores[positive], scores[~positive], whole[positive], whole[~positive])
@@ -173,7 +175,8 @@ def weighted_batch(
     logits: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None, *, soft: bool = False
 ) -> Batch:
     """A row of weight 0 is absent, whatever its logit and its target."""
-    z, y = column(logits, "logits"), column(target, "target")
+    z = column(logits, "logits")
+    y = column(target, "target")
     if len(z) != len(y):
         raise ValueError(f"logits has length {len(z)}, but there are {len(y)} labels.")
     weights = amounts(1.0 if weight is None else weight, "weight", len(y))

@@ -10,9 +10,9 @@ import torch
 from scipy import stats
 
 import wauc_fast
+from tests.costs.two_grades import SAMPLE, least_cost
 from tests.samples import binormal
 from tests.tolerances import FINITE_DIFFERENCE, QUADRATURE, assert_close
-from tests.costs.two_grades import SAMPLE, least_cost
 
 Y, S = map(np.array, SAMPLE)
 #: Of the 12 pairs, 3 x 2 are won, and 3 x 1 + 1 x 2 are tied.
@@ -78,7 +78,9 @@ def test_every_form_of_scores(package, scores):
 
 
 def test_weights_count_rows(package):
-    y, s, weights = [1, 0, 1, 0, 1], [0.8, 0.8, 0.3, 0.3, 0.1], [1.5, 0.5, 0.5, 1, 0]
+    y = [1, 0, 1, 0, 1]
+    s = [0.8, 0.8, 0.3, 0.3, 0.1]
+    weights = [1.5, 0.5, 0.5, 1, 0]
     assert_close(package.auc(y, s, sample_weight=weights), AUC)
     c = np.array([0.1, 0.5, 0.9])
     assert_close(package.expected_cost(y, s, c, sample_weight=weights), least_cost(c).mean())
@@ -86,7 +88,8 @@ def test_weights_count_rows(package):
 
 def test_auc_is_the_mann_whitney_statistic(package):
     y, z = binormal()
-    positives, negatives = z[y == 1].round(1), z[y == 0].round(1)
+    positives = z[y == 1].round(1)
+    negatives = z[y == 0].round(1)
     won = stats.mannwhitneyu(positives, negatives).statistic
     assert_close(package.auc(y, z.round(1)), won / len(positives) / len(negatives))
 
@@ -95,7 +98,8 @@ def test_auc_is_the_mann_whitney_statistic(package):
     ("kernel", "law"), [("gaussian", stats.norm), ("logistic", stats.logistic)]
 )
 def test_the_kernels_are_scipy_densities(package, kernel, law):
-    shape, x = import_module(f"{package.__name__}.kernels").KERNELS[kernel], np.linspace(-9, 9, 37)
+    shape = import_module(f"{package.__name__}.kernels").KERNELS[kernel]
+    x = np.linspace(-9, 9, 37)
     assert_close(shape.density(x), law.pdf(x))
     slope = shape.density(x) * shape.log_slope(x) if package is wauc_fast else shape.derivative(x)
     assert_close(slope, (law.pdf(x + 1e-5) - law.pdf(x - 1e-5)) / 2e-5, FINITE_DIFFERENCE)

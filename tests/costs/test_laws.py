@@ -12,9 +12,9 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV
 
 import wauc_fast
+from tests.costs.two_grades import SAMPLE, least_cost, mean_least_cost
 from tests.samples import linear_task
 from tests.tolerances import QUADRATURE, assert_close
-from tests.costs.two_grades import SAMPLE, least_cost, mean_least_cost
 
 LEVELS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
 NORMAL_QUANTILES = 0.9 + 0.02 * special.ndtri(LEVELS)
@@ -84,10 +84,12 @@ def test_beta_laws_in_closed_form(package, a, b):
     def mean_of_min(miss, alarm):
         """Of min(miss c, alarm (1 - c)), by the incomplete beta function."""
         even = alarm / (miss + alarm)
-        missed, spared = special.betainc(a + 1, b, even), special.betaincc(a, b + 1, even)
+        missed = special.betainc(a + 1, b, even)
+        spared = special.betaincc(a, b + 1, even)
         return (miss * a * missed + alarm * b * spared) / (a + b)
 
-    cost, law = (mean_of_min(3, 1) + mean_of_min(1, 2)) / 7, stats.beta(a, b)
+    cost = (mean_of_min(3, 1) + mean_of_min(1, 2)) / 7
+    law = stats.beta(a, b)
     assert_close(package.expected_cost(*SAMPLE, law), cost, QUADRATURE)
     assert_close(package.h_measure(*SAMPLE, law), 1 - cost / (mean_of_min(4, 3) / 7), QUADRATURE)
     assert_close(package.expected_cost(*SAMPLE, law, thresholds=1), 4 / 7 * a / (a + b), QUADRATURE)
@@ -131,7 +133,8 @@ def test_a_law_in_a_grid_of_parameters():
 
 @pytest.mark.parametrize("copied", COPIES.values(), ids=COPIES)
 def test_a_copied_scorer_keeps_its_law(copied):
-    y, X = SAMPLE[0], np.array(SAMPLE[1])[:, None]
+    y = SAMPLE[0]
+    X = np.array(SAMPLE[1])[:, None]
     score = copied(wauc_fast.cost_scorer(truncated()))(LogisticRegression().fit(X, y), X, y)
     assert_close(-score, mean_least_cost(TRUNCNORM), QUADRATURE)
 

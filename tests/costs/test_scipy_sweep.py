@@ -13,8 +13,8 @@ from scipy.stats._distr_params import distcont
 
 import wauc_fast
 import wauc_ref
-from tests.tolerances import QUADRATURE, assert_close
 from tests.costs.two_grades import SAMPLE, mean_least_cost
+from tests.tolerances import QUADRATURE, assert_close
 
 DEEP = os.environ.get("WAUC_PROFILE") == "deep"
 #: The shapes of SciPy's own tests, but for two that it is slow to evaluate.
@@ -58,7 +58,8 @@ def test_old_style(name):
 @pytest.mark.parametrize("name", SHAPES if DEEP else ["norm", "beta", "gamma", "lognorm", "t"])
 def test_new_style_truncated_and_shifted(name):
     family = getattr(stats, name)
-    old, names = family(*SHAPES[name]), (family.shapes or "").replace(",", " ").split()
+    old = family(*SHAPES[name])
+    names = (family.shapes or "").replace(",", " ").split()
     try:
         whole = stats.make_distribution(family)(**dict(zip(names, SHAPES[name], strict=True)))
         low, high = old.support() if name in BOUNDED else old.ppf([0.1, 0.9])
@@ -85,7 +86,8 @@ def test_mixtures(ends):
     share = 0.3
     bell = stats.truncate(stats.Normal(mu=0.7, sigma=0.1), 0.5, 1)
     law = stats.Mixture([stats.Uniform(a=ends[0], b=ends[1]), bell], weights=[share, 1 - share])
-    flat, old = stats.uniform(ends[0], ends[1] - ends[0]), stats.truncnorm(-2, 3, 0.7, 0.1)
+    flat = stats.uniform(ends[0], ends[1] - ends[0])
+    old = stats.truncnorm(-2, 3, 0.7, 0.1)
     twin = SimpleNamespace(
         support=lambda: (0, 1),
         pdf=lambda c: share * flat.pdf(c) + (1 - share) * old.pdf(c),

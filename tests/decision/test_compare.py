@@ -12,14 +12,16 @@ COSTS = Costs.from_ratio_range(5, 20)
 
 def sample(rows=4000, seed=0):
     rng = np.random.default_rng(seed)
-    y, noise = rng.random(rows) < 0.1, rng.normal(size=(2, rows))
+    y = rng.random(rows) < 0.1
+    noise = rng.normal(size=(2, rows))
     return y, noise[0] + 1.8 * y, noise[1] + 0.9 * y
 
 
 def test_the_figures_are_those_of_the_population():
     y, good, _ = sample(200_000)
     found = compare(y, {"good": good}, COSTS, prior=0.05, level=0.999)
-    model, truth = found.models["good"], coverage.least_cost(1.8, 0.05)
+    model = found.models["good"]
+    truth = coverage.least_cost(1.8, 0.05)
     assert model.interval[0] < truth < model.interval[1] < 1.1 * model.interval[0]
     assert model.optimistic == expected_cost(y, good, COSTS, prior=0.05) < model.cost
     assert found.trivial == pytest.approx(np.minimum(COSTS.cost_fn * 0.05, 0.95).mean())
@@ -113,7 +115,8 @@ def test_perfect_and_constant_scores_on_a_few_rows(scores, share):
 
 def test_the_plots_draw_the_figures_and_keep_names_as_text(tmp_path):
     y, good, _ = sample()
-    found, figure = compare(y, {r"_$\oops$": good}, COSTS), Figure()
+    found = compare(y, {r"_$\oops$": good}, COSTS)
+    figure = Figure()
     curves, roc = figure.subplots(2)
     assert plot_cost_curves(found, curves) is curves and plot_roc_hull(y, good, COSTS, roc) is roc
     figure.savefig(tmp_path / "both.png")
@@ -126,7 +129,8 @@ def test_the_plots_draw_the_figures_and_keep_names_as_text(tmp_path):
 
 def test_weights_that_undo_sampling_are_a_change_of_prior():
     y, good, _ = sample(1000)
-    costs, weights = Costs.from_ratios(500), np.where(y, 1e-3, 0.1)
+    costs = Costs.from_ratios(500)
+    weights = np.where(y, 1e-3, 0.1)
     weighted = compare(y, {"m": good}, costs, sample_weight=weights)
     told = compare(y, {"m": good}, costs, prior=np.average(y, weights=weights)).models["m"]
     assert abs(weighted.models["m"].cost - told.cost) < np.ptp(told.interval) / 4

@@ -41,7 +41,8 @@ def test_thresholds_and_probabilities_by_label():
 
 def test_pixels_with_and_without_an_axis_of_labels():
     z, y, weight = (each.view(10, 4, 6, 3).movedim(3, 1) for each in (Z, Y, WEIGHT))
-    rule, cost = DecisionRule().fit(y, z, sample_weight=weight, label_dim=1), torch.tensor(0.7)
+    rule = DecisionRule().fit(y, z, sample_weight=weight, label_dim=1)
+    cost = torch.tensor(0.7)
     expected = RULE.predict(Z, cost).view(10, 4, 6, 3).movedim(3, 1)
     assert torch.equal(rule.predict(z, cost), expected)
     assert torch.equal(DecisionModule(nn.Identity(), rule)(z, cost), expected)
@@ -66,7 +67,8 @@ def test_a_module_takes_mappings_and_outputs_with_logits():
 
 def test_a_module_loads_another_rule():
     y, z = binormal(12)
-    module, cost = DecisionModule(nn.Identity(), DecisionRule().fit(y, z)), torch.tensor(0.7)
+    module = DecisionModule(nn.Identity(), DecisionRule().fit(y, z))
+    cost = torch.tensor(0.7)
     module.load_state_dict(DecisionModule(nn.Identity(), APART[0]).state_dict())
     assert torch.equal(module(Z[:, 0], cost), APART[0].predict(Z[:, 0], cost))
     with pytest.raises(ValueError, match="3 labels, but this module has 1"):

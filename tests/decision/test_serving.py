@@ -72,7 +72,9 @@ def test_unknown_labels_are_left_out_and_a_third_class_raises(streamed, options)
 @pytest.mark.parametrize("accelerator", [False, True])
 def test_labels_weights_and_pixels(streamed, options, accelerator, request):
     z, y, weight = labelled_batch(120)
-    laws, priors, known = [COSTS, COSTS, wauc_fast.Costs(0.6)], [0.3, 0.1, 0.2], y >= 0
+    laws = [COSTS, COSTS, wauc_fast.Costs(0.6)]
+    priors = [0.3, 0.1, 0.2]
+    known = y >= 0
     expected = [
         wauc_fast.expected_cost(
             y[rows, k],
@@ -95,8 +97,10 @@ def test_labels_weights_and_pixels(streamed, options, accelerator, request):
 
 
 def test_deployed_thresholds_for_each_label_and_cost(streamed):
-    (z, y, _), cuts = labelled_batch(), np.random.default_rng(0).normal(size=(3, len(COSTS)))
-    y, cuts[0, :3] = y == 1, (z[4, 0], np.inf, z[4, 0])  # a score at its threshold is not flagged
+    z, y, _ = labelled_batch()
+    cuts = np.random.default_rng(0).normal(size=(3, len(COSTS)))
+    y = y == 1
+    cuts[0, :3] = (z[4, 0], np.inf, z[4, 0])  # a score at its threshold is not flagged
     found = streamed(y, z, COSTS, labels=3, thresholds=cuts).by_label()
     own = (wauc_fast.expected_cost(y[:, k], z[:, k], COSTS, thresholds=cuts[k]) for k in range(3))
     assert_close(found, list(own))
@@ -155,9 +159,11 @@ def test_casting_a_parent_module_leaves_the_counts_whole(streamed, options):
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("per_row", [False, True])
 def test_an_exported_module_decides_as_the_rule_does(tmp_path, per_row):
-    model, (X, y) = torch.nn.Linear(3, 1), dataset(dtype=torch.float32).tensors
+    model = torch.nn.Linear(3, 1)
+    (X, y) = dataset(dtype=torch.float32).tensors
     torch.nn.init.ones_(model.weight)
-    rule, rows = wauc_fast.DecisionRule().fit(y, model(X)), torch.export.Dim("rows")
+    rule = wauc_fast.DecisionRule().fit(y, model(X))
+    rows = torch.export.Dim("rows")
     module = wauc_fast.DecisionModule(model, rule, prior=0.2).float().eval()
     costs = [torch.linspace(0, 1, len(X))] if per_row else torch.linspace(0, 1, 11)
     example = X[:8], torch.rand(8 if per_row else ())
@@ -191,7 +197,8 @@ SERVED = {
 @pytest.mark.parametrize("outputs", [1, 2])
 def test_serving_has_no_dropout_gives_probabilities_and_refuses_bad_input(how, outputs):
     torch.compiler.reset()
-    (model, X, z, rule), cost = served_model(outputs), torch.tensor(0.7)
+    (model, X, z, rule) = served_model(outputs)
+    cost = torch.tensor(0.7)
     module = wauc_fast.DecisionModule(model, rule, prior=0.2, probabilities=True)
     served = SERVED[how](module, (X, cost))
     flags, chances = served(X, cost)
@@ -220,8 +227,10 @@ def test_two_logits_for_each_token_and_a_cast_that_spares_the_rule():
 @pytest.mark.filterwarnings("ignore")
 def test_onnx_runtime_decides_alike_and_refuses_bad_input(tmp_path):
     runtime, _ = map(pytest.importorskip, ("onnxruntime", "onnxscript"))
-    (model, X, z, rule), cost = served_model(2), torch.tensor(0.7)
-    module, shapes = wauc_fast.DecisionModule(model, rule, probabilities=True), ({0: "rows"}, None)
+    (model, X, z, rule) = served_model(2)
+    cost = torch.tensor(0.7)
+    module = wauc_fast.DecisionModule(model, rule, probabilities=True)
+    shapes = ({0: "rows"}, None)
     torch.onnx.export(module, (X[:8], cost), tmp_path / "m.onnx", dynamic_shapes=shapes)
     session = runtime.InferenceSession(tmp_path / "m.onnx", providers=["CPUExecutionProvider"])
     for c in torch.linspace(0, 1, 6):
@@ -244,7 +253,8 @@ def test_calling_the_metric_gives_the_batchs_cost_for_lightning(streamed):
 
 def test_a_model_stays_in_eval_mode_until_its_last_caller_is_done():
     model = torch.nn.Dropout()
-    first, second = in_eval_mode(model), in_eval_mode(model)
+    first = in_eval_mode(model)
+    second = in_eval_mode(model)
     first.__enter__(), second.__enter__(), first.__exit__(None, None, None)
     assert not model.training
     second.__exit__(None, None, None)
@@ -253,7 +263,9 @@ def test_a_model_stays_in_eval_mode_until_its_last_caller_is_done():
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
 def test_a_frozen_model_is_served():
-    model, rule = torch.nn.Linear(1, 1).eval(), wauc_fast.DecisionRule().fit(*binormal(200))
-    x, c = torch.linspace(-9, 9, 20)[:, None], torch.tensor(0.9)
+    model = torch.nn.Linear(1, 1).eval()
+    rule = wauc_fast.DecisionRule().fit(*binormal(200))
+    x = torch.linspace(-9, 9, 20)[:, None]
+    c = torch.tensor(0.9)
     served = wauc_fast.DecisionModule(torch.jit.freeze(torch.jit.script(model)), rule)
     assert served(x, c).equal(wauc_fast.DecisionModule(model, rule)(x, c))

@@ -45,7 +45,8 @@ def test_with_no_luck_of_seeds_it_says_what_compare_does(options):
     assert found.winner == expected.winner == "good"
     assert_close(found.trivial, expected.trivial)
     assert_close(found.methods["good"].by_seed, [expected.models["good"].cost] * 2)
-    ours, theirs = found.differences[0], expected.differences[0]
+    ours = found.differences[0]
+    theirs = expected.differences[0]
     assert ours[:2] == theirs[:2]
     assert_close(ours.difference, theirs.difference)
     assert width(ours.interval) == pytest.approx(width(theirs.interval), rel=0.1)
@@ -125,7 +126,8 @@ def test_labels_agree_with_the_oracle_and_unknown_targets_are_left_out():
     unknown = rng.random(y.shape) < 0.3
     y[unknown] = rng.choice([np.nan, -100], unknown.sum())
     z[unknown] = np.nan
-    laws, priors = [COSTS, Costs.from_ratios(2)], [0.2, 0.1]
+    laws = [COSTS, Costs.from_ratios(2)]
+    priors = [0.2, 0.1]
     found = quickly(y, {"a": [z, z]}, laws, prior=priors, label_dim=1)
     best = wauc_ref.expected_cost(y, z, laws, prior=priors, label_dim=1).mean()
     assert best < found.methods["a"].cost < 1.02 * best

@@ -37,7 +37,8 @@ def assert_same(found, expected, *tolerance):
 @pytest.mark.parametrize("name", METRICS)
 @given(tied_scores, cost_sets(), st.sampled_from(["float32", "float64"]), st.data())
 def test_every_metric(name, wrap, sample, costs, dtype, data):
-    y, s = sample[0], sample[1].astype(dtype)
+    y = sample[0]
+    s = sample[1].astype(dtype)
     options = {"sample_weight": data.draw(st.none() | weights_for(y))}
     if name in TAKE_PRIOR:
         options["prior"] = data.draw(st.none() | priors)
@@ -59,7 +60,8 @@ def test_given_thresholds(wrap, sample, costs, data):
 
 @given(tied_scores, st.lists(st.integers(0, 40), min_size=2, max_size=2, unique=True))
 def test_partial_auc_on_any_range_and_scale(wrap, sample, ends):
-    (y, s), span = sample, tuple(sorted(end / 40 for end in ends))
+    y, s = sample
+    span = tuple(sorted(end / 40 for end in ends))
     for scale in "raw", "normalized", "mcclish":
         found = wauc_fast.partial_auc(wrap(y), wrap(s), span, scale=scale)
         assert_close(found, wauc_ref.partial_auc(y, s, span, scale=scale))
@@ -88,7 +90,8 @@ def test_cost_laws(name, law, wrap):
 def test_hundreds_of_rows_and_costs_with_uneven_weights(name, wrap):
     y, s = unit_scores(rows=600)
     rng = np.random.default_rng(0)
-    costs, weights = rng.random(100), rng.lognormal(0, 2, 600)
+    costs = rng.random(100)
+    weights = rng.lognormal(0, 2, 600)
     found = METRICS[name](wauc_fast, wrap(y), wrap(s), costs, sample_weight=wrap(weights))
     assert_same(found, METRICS[name](wauc_ref, y, s, costs, sample_weight=weights))
 
@@ -116,8 +119,10 @@ def test_unvalidated_metrics_never_read_the_device(name, weighted):
 def test_wauc_on_many_rows_is_the_plain_sum(kernel, weighted):
     """From about 80,000 negatives on, the fast package sums the kernel over condensed points."""
     rng = np.random.default_rng(0)
-    s, weights = rng.beta(2, 5, 100_001), rng.random(100_001) if weighted else np.ones(100_001)
-    s[0], law = 1, {"gaussian": stats.norm, "logistic": stats.logistic}[kernel]
+    s = rng.beta(2, 5, 100_001)
+    weights = rng.random(100_001) if weighted else np.ones(100_001)
+    s[0] = 1
+    law = {"gaussian": stats.norm, "logistic": stats.logistic}[kernel]
     options = {"kernel": kernel, "sample_weight": weights if weighted else None}
     found = wauc_fast.wauc(s == 1, s, 0.5, thresholds=0.3, **options)
     assert found == pytest.approx(

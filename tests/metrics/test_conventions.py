@@ -38,13 +38,15 @@ def test_four_points_by_hand(package):
 
 def test_against_scikit_learn(package):
     y, s = unit_scores()
-    s, weights = s.round(2), np.arange(len(y)) % 3 + 0.5
+    s = s.round(2)
+    weights = np.arange(len(y)) % 3 + 0.5
     assert_close(
         package.auc(y, s, sample_weight=weights), roc_auc_score(y, s, sample_weight=weights)
     )
     mcclish = package.partial_auc(y, s, (0, 0.17), scale="mcclish")
     assert_close(mcclish, roc_auc_score(y, s, max_fpr=0.17))
-    isotonic, hull = IsotonicRegression().fit_transform(s, y), package.roc_hull(y, s)
+    isotonic = IsotonicRegression().fit_transform(s, y)
+    hull = package.roc_hull(y, s)
     assert_close(np.trapezoid(hull.tpr, hull.fpr), roc_auc_score(y, isotonic))
     uniform = package.expected_cost(y, s, stats.uniform())
     assert_close(uniform, brier_score_loss(y, isotonic) / 2, QUADRATURE)
@@ -153,7 +155,8 @@ def test_bad_options(package, call, message):
 @pytest.mark.parametrize("name", METRICS)
 def test_labels_and_containers(package, name):
     y, s = unit_scores(rows=30)
-    expected, shuffled = METRICS[name](package, y, s, COSTS), np.arange(99, 69, -1)
+    expected = METRICS[name](package, y, s, COSTS)
+    shuffled = np.arange(99, 69, -1)
     for labels, scores, options in [
         (2 * y - 1, s, {}),
         (y == 1, s, {}),

@@ -85,7 +85,8 @@ def test_a_tie_is_judged_against_the_whole_cost(package, excess, threshold):
 
 @pytest.mark.parametrize("scale", [2.0**-1040, 2.0**1000])
 def test_the_hull_ignores_the_unit_of_the_weights(scale):
-    (y, z), weight = binormal(40), 1.0 + np.arange(40) % 3
+    y, z = binormal(40)
+    weight = 1.0 + np.arange(40) % 3
     found, expected = (wauc_fast.roc_hull(y, z, sample_weight=k * weight) for k in (scale, 1))
     assert_close(found[:3], expected[:3])
 
@@ -133,7 +134,9 @@ def test_a_stream_refuses_bad_costs_at_once(streaming):
 
 
 def test_a_stream_merges_a_state_but_not_other_labels(streaming):
-    (y, z), first, second = binormal(40), streaming(0.7), streaming(0.7)
+    y, z = binormal(40)
+    first = streaming(0.7)
+    second = streaming(0.7)
     second.update(*tensors(z, y))
     first.merge_state(second.metric_state)
     first.update(*tensors(z, y))
@@ -144,7 +147,8 @@ def test_a_stream_merges_a_state_but_not_other_labels(streaming):
 
 @pytest.mark.parametrize(("lacking", "ending"), [(10, "8, 9"), (11, "8, 9, ...")])
 def test_a_warning_lists_ten_labels_that_lack_a_class(streaming, lacking, ending):
-    metric, y = streaming(0.7, labels=12), torch.zeros(2, 12)
+    metric = streaming(0.7, labels=12)
+    y = torch.zeros(2, 12)
     y[0, lacking:] = 1
     metric.update(y, y)
     with pytest.warns(UserWarning) as caught:

@@ -29,7 +29,8 @@ def test_the_registry_is_complete(package):
 @pytest.mark.parametrize("name", METRICS)
 @given(tied_scores, cost_sets(), seeds)
 def test_row_order(package, name, sample, costs, seed):
-    (y, s), order = sample, np.random.default_rng(seed).permutation(len(sample[0]))
+    y, s = sample
+    order = np.random.default_rng(seed).permutation(len(sample[0]))
     assert_close(
         METRICS[name](package, y[order], s[order], costs), METRICS[name](package, y, s, costs)
     )
@@ -38,7 +39,8 @@ def test_row_order(package, name, sample, costs, seed):
 @pytest.mark.parametrize("name", METRICS)
 @given(tied_scores, cost_sets(), st.data())
 def test_weights_are_repeats(package, name, sample, costs, data):
-    (y, s), counts = sample, data.draw(weights_for(sample[0], whole=True))
+    y, s = sample
+    counts = data.draw(weights_for(sample[0], whole=True))
     repeated = METRICS[name](package, y.repeat(counts), s.repeat(counts), costs)
     assert_close(METRICS[name](package, y, s, costs, sample_weight=counts), repeated)
 

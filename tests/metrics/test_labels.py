@@ -40,13 +40,19 @@ KNOWN = (Y >= 0).T
 @pytest.mark.parametrize("name", METRICS)
 @pytest.mark.parametrize("layout", ["rows first", "labels first", "pixels"])
 def test_each_label_gets_the_oracles_figure_for_its_known_rows(package, name, layout):
-    y, z, weights, label_dim = Y, Z, WEIGHTS, -1
+    y = Y
+    z = Z
+    weights = WEIGHTS
+    label_dim = -1
     by_element = WEIGHTS
     if layout == "labels first":
-        y, z, label_dim = Y.T, Z.T, 0
+        y = Y.T
+        z = Z.T
+        label_dim = 0
     if layout == "pixels":
         y, z = (np.moveaxis(each.reshape(10, 2, 3, 3), 3, 1) for each in (Y, Z))
-        weights, label_dim = WEIGHTS[:10], 1
+        weights = WEIGHTS[:10]
+        label_dim = 1
         by_element = weights.repeat(6)
     expected = [
         METRICS[name](wauc_ref, Y[rows, k], Z[rows, k], sample_weight=by_element[rows])

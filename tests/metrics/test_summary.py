@@ -33,7 +33,8 @@ SCALES = {
     labelled(st.floats(-1e300, 1e300) | st.floats(0, 1)), cost_sets(), st.integers(2, 30), st.data()
 )
 def test_the_oracle_is_within_the_bound(sample, costs, cells, data):
-    (y, s), weights = sample, data.draw(weights_for(sample[0]))
+    y, s = sample
+    weights = data.draw(weights_for(sample[0]))
     cut = data.draw(st.integers(0, len(y)))
     summary = ScoreSummary(cells=cells).update(y[:cut], s[:cut], weights[:cut])
     summary = summary.merge(ScoreSummary().update(y[cut:], s[cut:], weights[cut:]))
@@ -50,7 +51,8 @@ def test_the_oracle_is_within_the_bound(sample, costs, cells, data):
 @pytest.mark.parametrize("scale", SCALES)
 def test_the_bound_is_tight_at_any_scale_and_the_order_does_not_matter(scale):
     y, z = binormal(200_000, 0.01)
-    s, whole = SCALES[scale](z), ScoreSummary()
+    s = SCALES[scale](z)
+    whole = ScoreSummary()
     parts = [
         ScoreSummary().update(*each) for each in zip(np.split(y, 8), np.split(s, 8), strict=True)
     ]
@@ -74,7 +76,8 @@ def test_the_example_on_a_cluster_of_two_processes(tmp_path):
 
 
 def test_threads_lose_no_rows():
-    rng, summary = np.random.default_rng(0), ScoreSummary(cells=512)
+    rng = np.random.default_rng(0)
+    summary = ScoreSummary(cells=512)
     batches = [(rng.random(2000) < 0.3, rng.normal(size=2000)) for _ in range(80)]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda batch: summary.update(*batch), batches))

@@ -30,7 +30,8 @@ def vertices(rules):
     """A vertex lies above every chord from a rule before it to a rule after it."""
 
     def above(left, middle, right):
-        rise, run = right.tpr - left.tpr, right.fpr - left.fpr
+        rise = right.tpr - left.tpr
+        run = right.fpr - left.fpr
         return (middle.tpr - left.tpr) * run > (middle.fpr - left.fpr) * rise
 
     return [
@@ -54,7 +55,8 @@ def pairs_won(sample):
 def area(rules, low, high):
     total = Fraction(0)
     for a, b in pairwise(rules):
-        left, right = max(a.fpr, Fraction(low)), min(b.fpr, Fraction(high))
+        left = max(a.fpr, Fraction(low))
+        right = min(b.fpr, Fraction(high))
         if left < right:
             along = ((left + right) / 2 - a.fpr) / (b.fpr - a.fpr)
             total += (right - left) * (a.tpr + along * (b.tpr - a.tpr))

@@ -18,14 +18,14 @@ WEIGHTS = st.sampled_from([1, 0.1, 2.7, 1e-13, 1e13])
 
 @given(tied_scores, cost_sets(), st.none() | priors, st.sampled_from("fd"), st.data())
 def test_every_metric(scored, costs, prior, dtype, data):
-    y, s = scored[0], scored[1].astype(dtype)
+    y = scored[0]
+    s = scored[1].astype(dtype)
     weights = data.draw(st.lists(WEIGHTS, min_size=len(y), max_size=len(y)))
-    sample, options = read_sample(y, s, weights), {"sample_weight": weights}
-    rules, won, read = (
-        enumeration.every_rule(sample),
-        enumeration.pairs_won(sample),
-        finite_costs(costs),
-    )
+    sample = read_sample(y, s, weights)
+    options = {"sample_weight": weights}
+    rules = enumeration.every_rule(sample)
+    won = enumeration.pairs_won(sample)
+    read = finite_costs(costs)
 
     assert wauc_ref.auc(y, s, **options) == float(sum(won))
     weighted = sum(Fraction(float(t)) * each for t, each in zip(sample.negatives, won, strict=True))
@@ -42,5 +42,7 @@ def test_every_metric(scored, costs, prior, dtype, data):
 
 
 def test_a_rule_off_the_hull_can_be_the_last_that_ties():
-    y, s, weights = [0, 1, 0, 0, 1], [5, 4, 3, 2, 1], [1, 9, 1e-14, 9, 1]
+    y = [0, 1, 0, 0, 1]
+    s = [5, 4, 3, 2, 1]
+    weights = [1, 9, 1e-14, 9, 1]
     assert wauc_ref.optimal_thresholds(y, s, 0.5, sample_weight=weights) == [2.5]

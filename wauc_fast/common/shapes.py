@@ -78,7 +78,8 @@ def columns_of(
 def unknown_labels(y: np.ndarray, ignore_index: int, pos_label: object) -> np.ndarray:
     if y.dtype.kind not in "iuf":
         return np.zeros(len(y), bool)
-    unknown, marked = np.isnan(y), y == ignore_index
+    unknown = np.isnan(y)
+    marked = y == ignore_index
     # With `pos_label`, the only other value is the negative class, whatever it is.
     if pos_label is not None and (
         pos_label == ignore_index or (unknown | marked | (y == pos_label)).all()

@@ -67,14 +67,16 @@ class Costs:
             fp: The price of a false alarm, likewise.
             weights: Each pair's probability, up to a factor. By default they are equal.
         """
-        cost_fn, cost_fp = as_amounts(on_host(fn), "fn"), as_amounts(on_host(fp), "fp")
+        cost_fn = as_amounts(on_host(fn), "fn")
+        cost_fp = as_amounts(on_host(fp), "fp")
         if len({len(cost_fn), len(cost_fp), 1}) > 2:
             raise ValueError(f"fn has length {len(cost_fn)}, but fp has length {len(cost_fp)}.")
         both = cost_fn + cost_fp
         if both.min() == 0:
             raise ValueError("fn and fp are both zero in one pair, so it has no cost ratio.")
         made = cls(cost_fn / both, weights)
-        made.cost_fn, made.cost_fp = np.resize(cost_fn, len(both)), np.resize(cost_fp, len(both))
+        made.cost_fn = np.resize(cost_fn, len(both))
+        made.cost_fp = np.resize(cost_fp, len(both))
         made.unit = "money"
         return made
 
@@ -121,7 +123,8 @@ class Costs:
         return self.values.size
 
     def __repr__(self) -> str:
-        low, high = self.values.min(), self.values.max()
+        low = self.values.min()
+        high = self.values.max()
         return f"Costs({len(self)} values of c in [{low:.4g}, {high:.4g}], unit={self.unit!r})"
 
 
@@ -147,7 +150,9 @@ def costs_or_law(costs: Any) -> Costs | Distribution:
         return Costs(*listed) if (listed := law.listed()) else law
     if all(hasattr(costs, name) for name in ("cost_fn", "cost_fp", "weights", "unit")):
         adopted = Costs(costs.values, costs.weights)  # the other package's
-        adopted.cost_fn, adopted.cost_fp, adopted.unit = costs.cost_fn, costs.cost_fp, costs.unit
+        adopted.cost_fn = costs.cost_fn
+        adopted.cost_fp = costs.cost_fp
+        adopted.unit = costs.unit
         return adopted
     refuse_bare_one(costs)
     return Costs(costs)
@@ -189,7 +194,8 @@ def at_most(costs: Costs, size: int) -> Costs:
 
 def mean_cost(costs: Costs) -> float:
     """The one c to decide by when no decision's own cost is known: that of the mean prices."""
-    cost_fn, cost_fp = costs.weights @ costs.cost_fn, costs.weights @ costs.cost_fp
+    cost_fn = costs.weights @ costs.cost_fn
+    cost_fp = costs.weights @ costs.cost_fp
     return float(cost_fn / (cost_fn + cost_fp))
 
 

@@ -75,7 +75,8 @@ class Distribution:
         low, high = np.clip([self.low, self.high], 0, 1)
         edges = np.concatenate([[low], np.clip(breaks, low, high), [high]])
         levels = np.concatenate([[0], self.law.cdf(edges[1:-1]), [1]])
-        start, width = edges[:-1], np.diff(edges)
+        start = edges[:-1]
+        width = np.diff(edges)
         # By parts, which needs only the distribution function: a density may be unbounded.
         beyond_start = cubature(
             lambda u: width * (levels[1:] - self.law.cdf(start + u * width)),

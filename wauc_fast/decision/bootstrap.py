@@ -71,14 +71,17 @@ class Bootstrap:
         total = self._mass.sum(axis=1, keepdims=True)
         self._worth = (self._mass / total if prior is None else [1 - prior, prior]) / self._mass
         self._stretch = 1.0 if group is None else small_sample_factor(held, level)
-        self._level, self._positive, self._group = level, positive, group
+        self._level = level
+        self._positive = positive
+        self._group = group
         self._shares = weights * self._worth[0][positive.astype(np.intp)]
         #: The share of the population that one more unit of each class would bring.
         self.unit = self.units_within(slice(None))
 
     def units_within(self, rows: Any) -> Floats:
         """`unit`, for some of the rows. Uneven units count as fewer, as Kish has it."""
-        side, shares = self._positive[rows].astype(np.intp), self._shares[rows]
+        side = self._positive[rows].astype(np.intp)
+        shares = self._shares[rows]
         if self._group is not None:
             shares = np.bincount(2 * self._group[rows] + side, shares)
             side = np.arange(len(shares)) % 2
@@ -209,12 +212,15 @@ def centred_interval(draws: Floats, step: float, level: float) -> tuple[float, f
 
 def surely_lower(curves: list[Floats], steps: Floats, level: float) -> np.ndarray:
     """(curves, curves, points): where one lies below another, with one chance of error for all."""
-    count, (draws, points) = len(curves), curves[0].shape
-    gap, spread = np.zeros((count, count, points)), np.ones((count, count, points))
+    count = len(curves)
+    draws, points = curves[0].shape
+    gap = np.zeros((count, count, points))
+    spread = np.ones((count, count, points))
     furthest = np.zeros(draws - 1)
     for a, b in combinations(range(count), 2):
         difference = curves[a] - curves[b]
-        gap[a, b], gap[b, a] = difference[0], -difference[0]
+        gap[a, b] = difference[0]
+        gap[b, a] = -difference[0]
         spread[a, b] = spread[b, a] = np.maximum(difference[1:].std(axis=0), 1e-12)
         reach = np.abs(difference[1:] - difference[0]) / spread[a, b]
         furthest = np.maximum(furthest, reach.max(axis=1))

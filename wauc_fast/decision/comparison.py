@@ -135,7 +135,9 @@ def compare(
     >>> round(found.models["mine"].deployed.cost, 2)  # a miss and a false alarm, in 6 rows
     1.0
     """
-    level, rng, read = as_rate(level, "level"), np.random.default_rng(random_state), {}
+    level = as_rate(level, "level")
+    rng = np.random.default_rng(random_state)
+    read = {}
     for name, given in _named(scores).items():
         what = f"scores[{name!r}]"
         positive, read[name], weights = labelled_scores(
@@ -180,12 +182,16 @@ def compare(
         warnings.warn(message, UserWarning, stacklevel=2)
     if segments is not None:
         _warn_of_small(segment[kept], segment_names, group)
-    counts, draws = weights / lighter_mean(positive, weights), as_count(resamples, "resamples", 20)
+    counts = weights / lighter_mean(positive, weights)
+    draws = as_count(resamples, "resamples", 20)
     bootstrap = Bootstrap(positive, counts, prior, draws, rng, group, level)
     evidence = Evidence(positive, weights, rate, prices, bootstrap, level)
     judge = Judge(evidence, costs, fold, sample_weight is not None)
 
-    models, deployed, at_capacity, caught = {}, {}, {}, {}
+    models = {}
+    deployed = {}
+    at_capacity = {}
+    caught = {}
     for name, values in _shown(read.items(), progress):
         model, paid, log_odds = judge.cross_fitted(name, values)
         flagged = log_odds > -logit(
@@ -211,15 +217,19 @@ def compare(
             )
         models[name] = model
 
-    trivial, names = judge.no_model(compete=len(models) == 1), list(judge.totals)
+    trivial = judge.no_model(compete=len(models) == 1)
+    names = list(judge.totals)
     if deployed and NO_MODEL in judge.totals:
         deployed[NO_MODEL] = judge.totals[NO_MODEL]
-    differences, cheaper = evidence.differences(judge.totals), np.zeros((len(names),) * 2, bool)
+    differences = evidence.differences(judge.totals)
+    cheaper = np.zeros((len(names),) * 2, bool)
     for k, gap in enumerate(differences):
         if judge.rankings[gap.first] == judge.rankings.get(gap.second):  # one model, twice
             differences[k] = gap._replace(interval=(0.0, 0.0))
-        a, b = names.index(gap.first), names.index(gap.second)
-        cheaper[a, b], cheaper[b, a] = gap.interval[1] < 0, gap.interval[0] > 0
+        a = names.index(gap.first)
+        b = names.index(gap.second)
+        cheaper[a, b] = gap.interval[1] < 0
+        cheaper[b, a] = gap.interval[0] > 0
     return Comparison(
         models=models,
         trivial=trivial,

@@ -27,7 +27,8 @@ class Ranked(NamedTuple):
     @classmethod
     def of(cls, positive: np.ndarray, scores: Floats, weights: Floats) -> "Ranked":
         order = np.argsort(scores)
-        rising, marks = scores[order], []
+        rising = scores[order]
+        marks = []
         for side in positive[order], ~positive[order]:
             own = np.flatnonzero(side)
             marks += [own[np.linspace(0, len(own) - 1, LEVELS).round().astype(int)], own[:1] - 1]

@@ -34,7 +34,9 @@ def plot_cost_curves(comparison: Comparison, ax: Axes | None = None) -> Axes:
     >>> y, score = [0, 0, 0, 1, 0, 1] * 10, [0.1, 0.2, 0.3, 0.5, 0.6, 0.9] * 10
     >>> axes = plot_cost_curves(compare(y, {"mine": score}, Costs.from_ratio_range(5, 20)))
     """
-    ax, ratios, prior = _axes(ax), comparison.ratios, comparison.prior
+    ax = _axes(ax)
+    ratios = comparison.ratios
+    prior = comparison.prior
     handles: list[Any] = []
     for name, model in comparison.models.items():
         handles += ax.plot(ratios, model.curve, label=name)
@@ -73,7 +75,8 @@ def plot_calibration(comparison: Comparison, ax: Axes | None = None) -> Axes:
     found = {name: m.calibration for name, m in comparison.models.items() if m.calibration}
     if not found:
         raise ValueError("There is no calibration to draw. Call compare with probability=True.")
-    ax, handles = _axes(ax), []
+    ax = _axes(ax)
+    handles = []
     for name, own in found.items():
         handles += ax.plot(own.predicted, own.observed, "o-", label=name, markersize=4)
         ax.vlines(own.predicted, *own.band, color=handles[-1].get_color(), alpha=0.5)
@@ -107,7 +110,8 @@ def plot_decision_curve(
 
     >>> axes = plot_decision_curve([0, 0, 1, 1], {"mine": [0.1, 0.6, 0.4, 0.9]})
     """
-    ax, y = _axes(ax), on_host(y_true)
+    ax = _axes(ax)
+    y = on_host(y_true)
     cuts = np.linspace(0.01, 0.6, 119) if thresholds is None else np.asarray(thresholds)
     options: Any = {"prior": prior, "sample_weight": sample_weight, "pos_label": pos_label}
     handles: list[Any] = []
@@ -138,7 +142,8 @@ def plot_history(history: Sequence[Mapping[str, float]], ax: Axes | None = None)
         raise ValueError("history has no epoch to draw.")
     costs = {"validation_cost": "C0o-", "trivial_cost": "k--"}
     others = {"loss": "C1.-", "auc": "C2.-", "gradient_norm": "C7:"}
-    ax, handles = _axes(ax), []
+    ax = _axes(ax)
+    handles = []
     right = ax.twinx() if any("validation_cost" in record for record in history) else ax
     for own, styles in (ax, costs), (right, others):
         drawn = [name for name in styles if any(name in record for record in history)]
@@ -197,13 +202,16 @@ def plot_roc_hull(
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> axes = plot_roc_hull(y, score, Costs.from_ratio_range(5, 20))
     """
-    y, scores, read = on_host(y_true), on_host(y_score), as_costs(costs)
+    y = on_host(y_true)
+    scores = on_host(y_score)
+    read = as_costs(costs)
     options: dict[str, Any] = {
         "prior": prior,
         "sample_weight": sample_weight,
         "pos_label": pos_label,
     }
-    ranking, hull = rank(y, scores, sample_weight, pos_label, True), roc_hull(y, scores, **options)
+    ranking = rank(y, scores, sample_weight, pos_label, True)
+    hull = roc_hull(y, scores, **options)
     marks = [side.scores[:: len(side.scores) // 2000 + 1] for side in ranking]
     fnr, fpr = ranking.error_rates(np.unique(np.concatenate([*marks, hull.thresholds])))
     ax = _axes(ax)

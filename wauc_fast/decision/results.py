@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from wauc_fast.common.arrays import Floats
 
-CANNOT_TELL, NO_MODEL = "cannot tell", "no model"
+CANNOT_TELL = "cannot tell"
+NO_MODEL = "no model"
 
 
 class OperatingPoint(NamedTuple):

@@ -43,13 +43,15 @@ def net_benefit(
     ranking = rank(y_true, probability, sample_weight, pos_label, validate)
     if validate:
         scores = [finite_scores(side) for side in ranking]
-        low, high = min(float(s[0]) for s in scores), max(float(s.max()) for s in scores)
+        low = min(float(s[0]) for s in scores)
+        high = max(float(s.max()) for s in scores)
         if low < 0 or high > 1:
             raise ValueError(
                 f"probability must lie in [0, 1], but spans [{low:.3g}, {high:.3g}]. If these are "
                 "logits, apply a sigmoid first."
             )
-    t, rate = beside(cuts, ranking.positives.scores), ranking.prior(prior)
+    t = beside(cuts, ranking.positives.scores)
+    rate = ranking.prior(prior)
     missed, alarms = ranking.error_rates(t)
     benefit = rate.positive * (1 - missed) - rate.negative * alarms * t / (1 - t)
     return returned(benefit if np.ndim(on_host(thresholds)) else benefit[0], probability, y_true)

@@ -28,7 +28,8 @@ class Sorted:
     """One class in rising order. `weights` is None when every row counts once."""
 
     def __init__(self, scores: Array, weights: Array | None = None) -> None:
-        self.scores, self.weights = scores, weights
+        self.scores = scores
+        self.weights = weights
         self.mass = len(scores) if weights is None else float64(weights.sum())
 
     def _rank(self, level: Array, side: str) -> Array:
@@ -164,12 +165,14 @@ def _rank_unweighted(positive: Array, scores: Array, validate: bool) -> Ranking:
         negatives = scores.masked_fill(positive, -np.inf).sort()[0]
     else:
         rows = np.flatnonzero(positive)
-        positives, negatives = np.sort(scores[rows]), scores.copy()
+        positives = np.sort(scores[rows])
+        negatives = scores.copy()
         negatives[rows] = -np.inf
         negatives.sort()
     sides = positives, negatives[len(positives) :]
     if validate:  # what is not finite has gone to an end
-        xp, ends = library(scores), [end for side in sides for end in (side[:1], side[-1:])]
+        xp = library(scores)
+        ends = [end for side in sides for end in (side[:1], side[-1:])]
         if not xp.isfinite(xp.concatenate(ends)).all():
             require_finite(scores, "y_score")
     return Ranking(*map(Sorted, sides))

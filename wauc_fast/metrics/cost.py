@@ -53,7 +53,8 @@ class Plan(NamedTuple):
     cost_fp: Array
 
     def cost(self, prior: Prior) -> Array:
-        misses, alarms = self.cost_fn * self.rules.misses, self.cost_fp * self.rules.alarms
+        misses = self.cost_fn * self.rules.misses
+        alarms = self.cost_fp * self.rules.alarms
         return prior.positive * misses.sum() + prior.negative * alarms.sum()
 
 
@@ -107,7 +108,9 @@ def _condensed(rising: Array, weights: Array | None, step: float) -> Sorted:
     """Four weighted points for each bin, with the same first four moments as its rows."""
     bins = np.floor(place := rising / step)
     starts = np.append(0, np.flatnonzero(bins[1:] != bins[:-1]) + 1)
-    within, power, moments = place - bins, np.ones(len(rising)) if weights is None else weights, []
+    within = place - bins
+    power = np.ones(len(rising)) if weights is None else weights
+    moments = []
     for _ in range(4):
         moments.append(np.add.reduceat(power, starts))
         power = power * within
@@ -268,7 +271,9 @@ def h_measure(
     """
     _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
-    rules, read, rate = candidates(ranking), costs_or_law(costs), ranking.prior(prior)
+    rules = candidates(ranking)
+    read = costs_or_law(costs)
+    rate = ranking.prior(prior)
     ends = rules.take(slice(None, None, len(rules.level) - 1))
     cost, trivial = (_optimal_plan(ranking, each, read, rate).cost(rate) for each in (rules, ends))
     if validate and trivial == 0:
@@ -317,9 +322,11 @@ def wauc(
     width = as_positive_number(bandwidth, "bandwidth")
     _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
-    scores, rate = [finite_scores(side) for side in ranking], ranking.prior(prior)
+    scores = [finite_scores(side) for side in ranking]
+    rate = ranking.prior(prior)
     if validate:
-        low, high = min(float(s[0]) for s in scores), max(float(s.max()) for s in scores)
+        low = min(float(s[0]) for s in scores)
+        high = max(float(s.max()) for s in scores)
         if low < 0 or high > 1:
             raise ValueError(
                 f"y_score must lie in [0, 1] for wauc, but spans [{low:.3g}, {high:.3g}]. "
@@ -382,7 +389,8 @@ def realised_cost(
     )
     flags = as_reals(working_copy(flagged), "flagged")
     positive = positive_beside(y_true, flags, pos_label, validate)
-    rows, xp = len(positive), library(flags)
+    rows = len(positive)
+    xp = library(flags)
     if len(flags) != rows:
         raise ValueError(f"flagged has length {len(flags)}, but there are {rows} labels.")
     if validate and not ((flags == 0) | (flags == 1)).all():

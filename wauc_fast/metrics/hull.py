@@ -47,7 +47,8 @@ def roc_hull(
     """
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rules = candidates(ranking)
-    hull, xp = corners(rules), library(rules.level)
+    hull = corners(rules)
+    xp = library(rules.level)
     if hull.level[0] < np.inf:  # the curve starts by climbing
         hull = Rules(*(xp.concatenate([a[:1], b]) for a, b in zip(rules, hull, strict=True)))
     hull = Rules(hull.level, hull.misses / hull.misses[0], hull.alarms / hull.alarms[-1])

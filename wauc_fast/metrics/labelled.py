@@ -57,7 +57,8 @@ class Labelled:
 
 def judged_labels(columns: list[Column], pos_label: object, consequence: str) -> list[int]:
     """The labels that have both classes. It warns of any others, and refuses if all are such."""
-    judged, lacking = [], []
+    judged = []
+    lacking = []
     for label, column in enumerate(columns):
         if column.has_both_classes():
             judged.append(label)

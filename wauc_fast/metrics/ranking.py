@@ -89,7 +89,8 @@ def partial_auc(
     start, end = (
         negatives.above(positives.scores, ties=ties) / negatives.mass for ties in (False, True)
     )
-    left, right = start.clip(low, high), end.clip(low, high)
+    left = start.clip(low, high)
+    right = end.clip(low, high)
     span = library(start).where(end > start, end - start, 1.0)
     area = positives.mean(high - right + (right - left) * ((left + right) / 2 - start) / span)
     if scale != "raw":

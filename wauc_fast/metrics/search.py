@@ -29,7 +29,8 @@ class Rules(NamedTuple):
 def candidates(ranking: Ranking) -> Rules:
     """Flagging more only pays if it catches a positive, so only their scores are levels."""
     positives, negatives = ranking
-    xp, level = library(positives.scores), padded(positives.scores, -np.inf, np.inf)
+    xp = library(positives.scores)
+    level = padded(positives.scores, -np.inf, np.inf)
     if positives.weights is None:
         # Among tied levels only the lowest count is right, and that one is also the cheapest.
         counts = xp.arange(positives.mass + 1, dtype=xp.float64, device=level.device)
@@ -52,7 +53,8 @@ def observed_candidates(ranking: Ranking) -> Rules:
 
 def _turns(misses: Floats, alarms: Floats, kept: Array) -> Array:
     """Without the points that lie on or under the line between their neighbours."""
-    caught, added = -np.diff(misses[kept]), np.diff(alarms[kept])
+    caught = -np.diff(misses[kept])
+    added = np.diff(alarms[kept])
     return kept[np.concatenate([[True], caught[:-1] * added[1:] > caught[1:] * added[:-1], [True]])]
 
 
@@ -76,7 +78,8 @@ def corners(rules: Rules) -> Rules:
 
 def break_even(hull: Rules, prior: Prior) -> Floats:
     """For each edge of a hull of error rates, the c at which its two ends cost the same."""
-    misses, alarms = on_host(hull.misses), on_host(hull.alarms)
+    misses = on_host(hull.misses)
+    alarms = on_host(hull.alarms)
     alarm = float(prior.negative) * np.diff(alarms)
     caught = float(prior.positive) * -np.diff(misses)
     return np.maximum.accumulate(alarm / (alarm + caught))
@@ -90,18 +93,21 @@ def cheapest(rules: Rules, miss_price: Array, alarm_price: Array) -> Rules:
     added = np.diff(hull.alarms) - TIE_TOLERANCE * hull.alarms[:-1]
     caught = -np.diff(hull.misses) + TIE_TOLERANCE * hull.misses[:-1]
     with np.errstate(divide="ignore", over="ignore"):
-        worthwhile_from, ratio = np.maximum.accumulate(added / caught), miss_price / alarm_price
+        worthwhile_from = np.maximum.accumulate(added / caught)
+        ratio = miss_price / alarm_price
     return hull.take(np.searchsorted(worthwhile_from, ratio, "right"))
 
 
 def _try_every_rule(rules: Rules, miss_price: Array, alarm_price: Array) -> Array:
     """On a GPU one matrix product beats any search. It finds the best run, and then the rule."""
-    torch, count = library(rules.level), len(rules.level)
+    torch = library(rules.level)
+    count = len(rules.level)
     width = min(RUN, count)
     # Copies of the last rule fill the last run.
     index = torch.arange(-(-count // width) * width, device=rules.level.device).clamp(max=count - 1)
     mistakes = torch.stack([rules.misses, rules.alarms])[:, index]
-    runs, found = index.view(-1, width), []
+    runs = index.view(-1, width)
+    found = []
 
     def last_within(costs: Array, limit: Array) -> Array:
         return ((costs <= limit) * torch.arange(costs.shape[1], device=costs.device)).amax(1)

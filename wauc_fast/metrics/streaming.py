@@ -58,7 +58,9 @@ class ExpectedCostMetric(Metric):
     0.2
     """
 
-    is_differentiable, higher_is_better, full_state_update = False, False, False
+    is_differentiable = False
+    higher_is_better = False
+    full_state_update = False
     _forward_cache: Any
     rows: list[Tensor]
     #: (labels, slots, 2): each class's weight between neighbouring edges.
@@ -93,10 +95,12 @@ class ExpectedCostMetric(Metric):
         self._priors: list[Any] = [None] * len(self._laws)
         if prior is not None:
             self._priors = rates_by_label(prior, "prior", labels)
-        self.costs, self.prior = costs, self._priors[0] if labels is None else prior
+        self.costs = costs
+        self.prior = self._priors[0] if labels is None else prior
         if not -np.inf < score_range[0] < score_range[1] < np.inf:
             raise ValueError(f"score_range must be finite and rising, but is {score_range}.")
-        self.bins, self.score_range = bins if bins is None else as_count(bins, "bins"), score_range
+        self.bins = bins if bins is None else as_count(bins, "bins")
+        self.score_range = score_range
         self.ignore_index = as_integer(ignore_index, "ignore_index")
         self.label_dim = as_integer(label_dim, "label_dim")
         self.thresholds = None if thresholds is None else self._read_thresholds(thresholds)
@@ -186,7 +190,8 @@ class ExpectedCostMetric(Metric):
                 "constant."
             )
         table = self._table(batch)
-        values, weights = table[..., 0], table[..., 1:]
+        values = table[..., 0]
+        weights = table[..., 1:]
         bad = ~values.isfinite(), ~weights.isfinite().all(2)
         self.faults += torch.stack([each.sum() for each in bad]).to(self.device)
         signed = batch.target.double()[..., None, None] * table.new_tensor([-1, 1])
@@ -322,7 +327,8 @@ _UNLIKE = "Metrics with different bins, score_range or thresholds cannot be merg
 
 def _slot_weights(scores: Tensor, weights: Tensor, edges: Tensor) -> Tensor:
     """(labels, edges + 1, 2), from (rows, labels) scores and (rows, labels, 2) weights."""
-    scores, weights = scores.T.contiguous(), weights.transpose(0, 1)
+    scores = scores.T.contiguous()
+    weights = weights.transpose(0, 1)
     if on_host_now(scores):
         slots = torch.searchsorted(edges, scores)[..., None].expand_as(weights)
         return weights.new_zeros(len(edges), edges.shape[1] + 1, 2).scatter_add_(1, slots, weights)

@@ -42,7 +42,8 @@ def _keys(scores: Floats) -> np.ndarray:
     def bits(values: Any) -> np.ndarray:
         return np.abs(values).view(np.int64) >> 1
 
-    half, gap = bits(np.float64(0.5)), 2.0**-54
+    half = bits(np.float64(0.5))
+    gap = 2.0**-54
     near_one = 2 * half - bits(np.maximum(1 - scores, gap))
     above_one = bits(scores) + (2 * half - bits(np.float64(gap)) - bits(np.float64(1)))
     ordinary = np.where(scores < 0, -1 - bits(scores), bits(scores))
@@ -113,7 +114,8 @@ class ScoreSummary:
         total = ScoreSummary(cells=min(self.cells, other.cells))
         with _CHANGING:
             total._dropped_bits = max(self._dropped_bits, other._dropped_bits)
-            total._held, more = self._held, other._held
+            total._held = self._held
+            more = other._held
         total._absorb(more)
         return total
 
@@ -181,7 +183,8 @@ class ScoreSummary:
     def _joined(self, rising: Cells) -> Cells:
         if not len(rising.low):
             return rising
-        keys, starts = _keys(rising.low), np.arange(len(rising.low))
+        keys = _keys(rising.low)
+        starts = np.arange(len(rising.low))
         while True:
             coarse = keys[starts] >> self._dropped_bits
             starts = starts[np.append(True, coarse[1:] != coarse[:-1])]
@@ -189,8 +192,6 @@ class ScoreSummary:
                 break
             # Each further bit at most halves the cells, so this many are surely needed.
             self._dropped_bits += max(1, int(np.log2(len(starts) / self.cells)))
-        high, weights = (
-            np.maximum.reduceat(rising.high, starts),
-            np.add.reduceat(rising.weights, starts),
-        )
+        high = np.maximum.reduceat(rising.high, starts)
+        weights = np.add.reduceat(rising.weights, starts)
         return Cells(rising.low[starts], high, weights)

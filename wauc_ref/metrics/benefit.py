@@ -38,10 +38,12 @@ def net_benefit(
     """
     sample = read_sample(y_true, probability, sample_weight, pos_label)
     sample.require_unit_scores("net_benefit")
-    pi, found = sample.prior(prior), []
+    pi = sample.prior(prior)
+    found = []
     for t in numbers(np.atleast_1d(thresholds), "thresholds").astype(np.float64):
         if not 0 <= t < 1:
             raise ValueError(f"thresholds must lie in [0, 1), but one is {t:g}.")
-        rule, odds = rule_at(sample, t), Fraction(t) / (1 - Fraction(t))
+        rule = rule_at(sample, t)
+        odds = Fraction(t) / (1 - Fraction(t))
         found.append(float(pi * rule.tpr - (1 - pi) * rule.fpr * odds))
     return np.array(found) if np.ndim(thresholds) else found[0]

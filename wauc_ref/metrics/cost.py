@@ -207,7 +207,8 @@ def h_measure(
     0.667
     """
     sample = read_sample(y_true, y_score, sample_weight, pos_label)
-    rate, curve = sample.prior(prior), curve_of(sample)
+    rate = sample.prior(prior)
+    curve = curve_of(sample)
     trivial = _mean_cost(_optimal(curve.ends(), costs, rate), rate)
     if trivial == 0:
         raise ValueError("h_measure is undefined: with costs of only 0 or 1, no model is needed.")
@@ -299,8 +300,6 @@ def realised_cost(
         raise ValueError("flagged must be bool or 0/1. Compare scores with a threshold first.")
     misses = np.where(positive & (flags == 0), amounts(cost_fn, "cost_fn", rows), 0)
     alarms = np.where(~positive & (flags == 1), amounts(cost_fp, "cost_fp", rows), 0)
-    weights, (prices, unit) = (
-        as_integers(row_weights(sample_weight, rows))[0],
-        as_integers(misses + alarms),
-    )
+    weights = as_integers(row_weights(sample_weight, rows))[0]
+    prices, unit = as_integers(misses + alarms)
     return float(weights @ prices * unit / weights.sum())

@@ -25,7 +25,9 @@ def _pairs_won(sample: Sample) -> tuple[NDArray[np.object_], int]:
 
 def _area_up_to(curve: Curve, fpr: Fraction) -> Fraction:
     """The whole trapezoids before `fpr`, and the part of the one that holds it."""
-    x, y, end = curve.alarms, curve.caught, fpr * curve.alarms[-1]
+    x = curve.alarms
+    y = curve.caught
+    end = fpr * curve.alarms[-1]
     k = bisect_right(x, end) - 1
     area = Fraction((np.diff(x[: k + 1]) * (y[:k] + y[1 : k + 1])).sum(), 2)
     if width := end - x[k]:
@@ -146,7 +148,8 @@ def partial_auc(
     low, high = map(Fraction, read_fpr_range(fpr_range))
     curve = curve_of(read_sample(y_true, y_score, sample_weight, pos_label))
     area = _area_up_to(curve, high) - _area_up_to(curve, low)
-    perfect, chance = high - low, (high**2 - low**2) / 2
+    perfect = high - low
+    chance = (high**2 - low**2) / 2
     if scale == "mcclish":
         return float((1 + (area - chance) / (perfect - chance)) / 2)
     return float(area / perfect if scale == "normalized" else area)

@@ -66,7 +66,9 @@ class Curve:
 
     def vertices(self) -> list[int]:
         """The places of the rules that are corners of the curve's upper convex hull."""
-        x, y, hull = self.alarms.tolist(), self.caught.tolist(), list[int]()
+        x = self.alarms.tolist()
+        y = self.caught.tolist()
+        hull = list[int]()
         for k in range(len(x)):
             while len(hull) >= 2:
                 i, j = hull[-2:]
@@ -89,7 +91,9 @@ def weight_above(
 def curve_of(sample: Sample) -> Curve:
     """A threshold is a midpoint in the scores' dtype, or the lower score if no float is between."""
     scores = np.unique(np.concatenate([sample.positives, sample.negatives]))
-    lower, upper, infinity = scores[:-1], scores[1:], np.full(1, np.inf, scores.dtype)
+    lower = scores[:-1]
+    upper = scores[1:]
+    infinity = np.full(1, np.inf, scores.dtype)
     middle = lower / 2 + upper / 2
     between = np.where((lower <= middle) & (middle < upper), middle, lower)
     return _curve_at(sample, np.concatenate([infinity, between[::-1], -infinity]))
@@ -117,15 +121,16 @@ def cost_of(rule: Rule, cost_fn: float, cost_fp: float, prior: Fraction) -> Frac
 
 def best_rules(curve: Curve, costs: Costs, prior: Fraction) -> list[Rule]:
     """Eq. (6) for each cost. Of the rules that tie, the one with the lowest threshold."""
-    hull, chosen = curve.vertices(), []
-    positives, negatives = curve.positives, curve.negatives
+    hull = curve.vertices()
+    chosen = []
+    positives = curve.positives
+    negatives = curve.negatives
     for cost_fn, cost_fp in zip(costs.cost_fn, costs.cost_fp, strict=True):
-        miss, alarm = (
-            Fraction(cost_fn) * prior / positives,
-            Fraction(cost_fp) * (1 - prior) / negatives,
-        )
+        miss = Fraction(cost_fn) * prior / positives
+        alarm = Fraction(cost_fp) * (1 - prior) / negatives
         # Whole numbers in the same proportion are as exact, and much quicker.
-        fn, fp = miss.numerator * alarm.denominator, alarm.numerator * miss.denominator
+        fn = miss.numerator * alarm.denominator
+        fp = alarm.numerator * miss.denominator
         paid = fn * (positives - curve.caught[hull]) + fp * curve.alarms[hull]
         limit = math.floor(paid.min() * (1 + TIE_TOLERANCE))
         last = np.flatnonzero(paid <= limit)[-1]
