@@ -1,7 +1,6 @@
 """What both packages do alike with costs, inputs and kernels, against values worked by hand."""
 
 from fractions import Fraction
-from importlib import import_module
 
 import numpy as np
 import pandas as pd
@@ -13,6 +12,8 @@ import wauc_fast
 from tests.costs.two_grades import SAMPLE, least_cost
 from tests.samples import binormal
 from tests.tolerances import FINITE_DIFFERENCE, QUADRATURE, assert_close
+from wauc_fast.common import densities
+from wauc_ref import kernels
 
 Y, S = map(np.array, SAMPLE)
 #: Of the 12 pairs, 3 x 2 are won, and 3 x 1 + 1 x 2 are tied.
@@ -98,7 +99,7 @@ def test_auc_is_the_mann_whitney_statistic(package):
     ("kernel", "law"), [("gaussian", stats.norm), ("logistic", stats.logistic)]
 )
 def test_the_kernels_are_scipy_densities(package, kernel, law):
-    shape = import_module(f"{package.__name__}.kernels").KERNELS[kernel]
+    shape = (densities if package is wauc_fast else kernels).KERNELS[kernel]
     x = np.linspace(-9, 9, 37)
     assert_close(shape.density(x), law.pdf(x))
     slope = shape.density(x) * shape.log_slope(x) if package is wauc_fast else shape.derivative(x)

@@ -79,6 +79,13 @@ def test_two_classes_cost_what_the_bayes_cut_offs_do(package, sample, costs, pri
     assert_close(found, expected)
 
 
+def test_weights_are_repeats_and_no_order_matters(package):
+    expected = package.multiclass_cost(Y, CHANCES, MATRIX, sample_weight=[1, 2, 0, 3])
+    rows = [3, 1, 3, 0, 1, 3]
+    backwards = 2 - np.take(Y, rows), CHANCES[rows, ::-1], MATRIX[::-1, ::-1]
+    assert_close(package.multiclass_cost(*backwards), expected)
+
+
 def test_containers(package):
     expected = package.multiclass_cost(Y, CHANCES, MATRIX)
     for other in wauc_fast, wauc_ref:

@@ -12,6 +12,9 @@ Array = Any
 #: What a caller may pass: an array, a tensor, a list, a pandas Series, or one number.
 ArrayLike = NumPyLike
 Floats = NDArray[np.float64]
+#: A metric's result: a float, an array with one for each label, or a tensor if an input was one.
+#: A union would make every caller narrow it before comparing or rounding it.
+Figure = Any
 
 
 class Shaped(Protocol):

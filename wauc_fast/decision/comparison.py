@@ -1,7 +1,7 @@
 """What each model's decisions cost, how sure that is, and which model to use at which cost."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from itertools import groupby
 from typing import Any
@@ -22,7 +22,9 @@ from wauc_fast.decision.results import (
     CANNOT_TELL,
     NO_MODEL,
     Comparison,
+    Difference,
     Stretch,
+    winner_of,
 )
 from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.decision.splits import as_codes, group_folds
@@ -36,6 +38,15 @@ def _winner(names: list[str], cheaper: np.ndarray) -> str:
     """`cheaper` is (names, names)."""
     beats_all = np.flatnonzero(cheaper.sum(axis=1) == len(names) - 1)
     return names[beats_all[0]] if len(beats_all) else CANNOT_TELL
+
+
+def _differences(judge: Judge) -> list[Difference]:
+    """Two models that rank the rows alike are one model, and surely cost the same."""
+    found = []
+    for gap in judge.evidence.differences(judge.totals):
+        alike = judge.rankings[gap.first] == judge.rankings.get(gap.second)
+        found.append(gap._replace(interval=(0.0, 0.0)) if alike else gap)
+    return found
 
 
 def _stretches(
@@ -218,23 +229,14 @@ def compare(
         models[name] = model
 
     trivial = judge.no_model(compete=len(models) == 1)
-    names = list(judge.totals)
     if deployed and NO_MODEL in judge.totals:
         deployed[NO_MODEL] = judge.totals[NO_MODEL]
-    differences = evidence.differences(judge.totals)
-    cheaper = np.zeros((len(names),) * 2, bool)
-    for k, gap in enumerate(differences):
-        if judge.rankings[gap.first] == judge.rankings.get(gap.second):  # one model, twice
-            differences[k] = gap._replace(interval=(0.0, 0.0))
-        a = names.index(gap.first)
-        b = names.index(gap.second)
-        cheaper[a, b] = gap.interval[1] < 0
-        cheaper[b, a] = gap.interval[0] > 0
+    differences = _differences(judge)
     return Comparison(
         models=models,
         trivial=trivial,
         differences=differences,
-        winner=_winner(names, cheaper),
+        winner=winner_of(differences),
         stretches=_stretches(
             judge.curves, judge.ratios, bootstrap.curve_steps(judge.ratios), level
         ),
@@ -268,7 +270,7 @@ def _read_groups(groups: Any, rows: int, kept: np.ndarray) -> np.ndarray:
     return group if len(kept) == rows else np.unique(group[kept], return_inverse=True)[1]
 
 
-def _shown(items: Any, progress: bool) -> Any:
+def _shown(items: Iterable[tuple[str, Floats]], progress: bool) -> Iterable[tuple[str, Floats]]:
     if not progress:
         return items
     from tqdm.auto import tqdm

@@ -12,6 +12,8 @@ from wauc_fast.decision.rule import rule_of_repeats
 FOLDS = 10
 #: Scores are grouped into at most this many levels for each class, each of about equal weight.
 LEVELS = 2048
+#: Log-odds beyond those of any cost, whose exponential is still finite.
+CERTAIN = 700.0
 
 
 class Ranked(NamedTuple):
@@ -47,12 +49,10 @@ class Ranked(NamedTuple):
     def log_odds(self, counts: Floats, prior: float | None) -> Floats:
         """At each level, as a `DecisionRule` fitted on those counts has them."""
         negatives, positives = (np.flatnonzero(side > 0) for side in counts)
-        if (
-            negatives[-1] < positives[0]
-        ):  # the classes are apart, and smoothing would only blur them
-            return np.where(
-                np.arange(len(self.tops)) * 2 > negatives[-1] + positives[0], 700.0, -700.0
-            )
+        if negatives[-1] < positives[0]:
+            # The classes are apart, and smoothing would only blur them.
+            middle = (negatives[-1] + positives[0]) / 2
+            return np.where(np.arange(len(self.tops)) > middle, CERTAIN, -CERTAIN)
         # The offset stops the rule from taking these positions for calibrated logits.
         positions = self.position + 1000
         labels = np.arange(counts.size) >= len(positions)

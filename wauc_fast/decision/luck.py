@@ -20,7 +20,7 @@ TIMES = 1.5, 2, 3, 4, 5, 7, 10, 15, 20, 30, 50, 70, 100, 200, 500, 1000
 
 
 class Runs(NamedTuple):
-    """One method's costs. A method that draws nothing at random has a single one."""
+    """One method's costs. "No model" has no seeds, and a single cost."""
 
     #: (seeds,).
     costs: Floats
@@ -79,7 +79,8 @@ def what_would_settle(doubt: Doubt, goal: float, more_rows: Callable[[float], st
     def enough(seeds: int, times: float) -> bool:
         return bool(np.hypot(*doubt.reaches(seeds, times)) <= goal)
 
-    counts = [n for n in SEEDS if n > min(len(runs.costs) for runs in doubt.pair)]
+    fewest = min(len(runs.costs) for runs in doubt.pair if len(runs.costs) > 1)
+    counts = [n for n in SEEDS if n > fewest]
     seeds = next((n for n in counts if enough(n, 1)), None)
     times = next((k for k in TIMES if enough(0, k)), None)
     from_rows, from_seeds = doubt.reaches()

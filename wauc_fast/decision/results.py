@@ -135,6 +135,18 @@ class Difference(NamedTuple):
     interval: tuple[float, float]
 
 
+def winner_of(differences: Sequence[Difference]) -> str:
+    """The one that is surely cheaper than each of the others, or "cannot tell"."""
+    names = {name for gap in differences for name in (gap.first, gap.second)}
+    for gap in differences:
+        low, high = gap.interval
+        if not high < 0:
+            names.discard(gap.first)
+        if not low > 0:
+            names.discard(gap.second)
+    return names.pop() if names else CANNOT_TELL
+
+
 class Stretch(NamedTuple):
     """The ratios FN:FP over which one model surely costs least, or "cannot tell"."""
 
@@ -200,9 +212,9 @@ class Comparison:
                 ratio = f"{rate.observed_over_expected:.3g} ({_between(rate.interval)})"
                 lines.append(f"{name}: observed over expected positives {ratio}")
             if top := model.at_capacity:
+                cutoff = f"a saving of {top.cutoff}" if top.by_saving else top.cutoff
                 lines.append(
-                    f"{name} above {'a saving of ' * top.by_saving}{top.cutoff} flags "
-                    f"{top.flagged:.2%}, catches {top.caught:.1%} "
+                    f"{name} above {cutoff} flags {top.flagged:.2%}, catches {top.caught:.1%} "
                     f"and costs {top.cost:.4g} ({_between(top.interval)})"
                 )
             for part in model.segments:

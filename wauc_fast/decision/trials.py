@@ -22,7 +22,13 @@ from wauc_fast.decision.bootstrap import (
     with_unseen,
 )
 from wauc_fast.decision.luck import MARGIN, NEGLIGIBLE, Doubt, Runs, seed_reach, what_would_settle
-from wauc_fast.decision.results import CANNOT_TELL, NO_MODEL, Difference, MethodCost, Trial
+from wauc_fast.decision.results import (
+    NO_MODEL,
+    Difference,
+    MethodCost,
+    Trial,
+    winner_of,
+)
 from wauc_fast.decision.tasks import Paid, Task
 from wauc_fast.decision.trial_inputs import read_trial
 
@@ -88,8 +94,9 @@ def compare_runs(
         advice = _advice(widest, doubt, trivial, material.scarce)
     else:
         advice = f"Use {best}. It is cheapest by more than the luck of these rows and seeds."
-    winner = CANNOT_TELL if unsettled else best
-    return Trial(methods, trivial, differences, winner, advice, material.unit, level)
+    return Trial(
+        methods, trivial, differences, winner_of(differences), advice, material.unit, level
+    )
 
 
 class Bench:

@@ -1,13 +1,11 @@
 """Net benefit, the measure of decision curve analysis (Vickers and Elkin 2006)."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wauc_fast.common.arguments import as_reals
-from wauc_fast.common.arrays import beside, float64, on_host, returned
-from wauc_fast.metrics.core import finite_scores, rank
+from wauc_fast.common.arrays import Figure, beside, float64, on_host, returned
+from wauc_fast.metrics.core import rank, require_unit_scores
 
 
 def net_benefit(
@@ -19,7 +17,7 @@ def net_benefit(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """TP / n - FP / n * t / (1 - t), for each threshold probability t.
 
     A row is treated if its probability is greater than t, which is the right rule at c = 1 - t.
@@ -42,14 +40,7 @@ def net_benefit(
         raise ValueError(f"thresholds must lie in [0, 1), but one is {cuts[outside][0]:g}.")
     ranking = rank(y_true, probability, sample_weight, pos_label, validate)
     if validate:
-        scores = [finite_scores(side) for side in ranking]
-        low = min(float(s[0]) for s in scores)
-        high = max(float(s.max()) for s in scores)
-        if low < 0 or high > 1:
-            raise ValueError(
-                f"probability must lie in [0, 1], but spans [{low:.3g}, {high:.3g}]. If these are "
-                "logits, apply a sigmoid first."
-            )
+        require_unit_scores(ranking, "probability", "net_benefit")
     t = beside(cuts, ranking.positives.scores)
     rate = ranking.prior(prior)
     missed, alarms = ranking.error_rates(t)

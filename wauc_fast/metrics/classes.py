@@ -1,11 +1,9 @@
 """What decisions among several classes cost, over a distribution of cost matrices."""
 
-from typing import Any
-
 import numpy as np
 
 from wauc_fast.common.arguments import as_weights, warn_of_unaligned
-from wauc_fast.common.arrays import ArrayLike, Floats, on_host, returned
+from wauc_fast.common.arrays import ArrayLike, Figure, Floats, on_host, returned
 from wauc_fast.common.classes import (
     all_finite,
     as_class_prior,
@@ -25,7 +23,7 @@ def multiclass_cost(
     *,
     prior: ArrayLike | None = None,
     sample_weight: ArrayLike | None = None,
-) -> Any:
+) -> Figure:
     """The mean cost per row, over a distribution of cost matrices.
 
     Under each matrix, a row gets the action that is cheapest by its probabilities, or the first of

@@ -207,3 +207,14 @@ def finite_scores(side: Sorted) -> Array:
     """A class's scores in float64, with its lowest in place of the weightless rows at +inf."""
     scores = float64(side.scores)
     return library(scores).where(scores == np.inf, scores[0], scores)
+
+
+def require_unit_scores(ranking: Ranking, name: str, purpose: str) -> None:
+    scores = [finite_scores(side) for side in ranking]
+    low = min(float(own[0]) for own in scores)
+    high = max(float(own.max()) for own in scores)
+    if low < 0 or high > 1:
+        raise ValueError(
+            f"{name} must lie in [0, 1] for {purpose}, but spans [{low:.3g}, {high:.3g}]. If these "
+            "are logits, apply a sigmoid first."
+        )

@@ -1,6 +1,5 @@
 """Metrics over a distribution of costs."""
 
-import math
 from collections.abc import Sequence, Sized
 from typing import Any, Literal, NamedTuple
 
@@ -14,7 +13,16 @@ from wauc_fast.common.arguments import (
     as_weights,
     warn_of_unaligned,
 )
-from wauc_fast.common.arrays import Array, ArrayLike, beside, float64, is_tensor, library, returned
+from wauc_fast.common.arrays import (
+    Array,
+    ArrayLike,
+    Figure,
+    beside,
+    float64,
+    is_tensor,
+    library,
+    returned,
+)
 from wauc_fast.common.densities import KERNELS
 from wauc_fast.costs import Costs, CostsLike, as_costs, costs_or_law, refuse_row_amounts
 from wauc_fast.costs.labels import law_of_each, prior_of_each
@@ -22,12 +30,12 @@ from wauc_fast.costs.laws import Distribution
 from wauc_fast.metrics.core import (
     Prior,
     Ranking,
-    Sorted,
-    finite_scores,
     positive_beside,
     rank,
+    require_unit_scores,
     working_copy,
 )
+from wauc_fast.metrics.density import kernel_density
 from wauc_fast.metrics.labelled import Labelled
 from wauc_fast.metrics.search import (
     Rules,
@@ -37,11 +45,6 @@ from wauc_fast.metrics.search import (
     corners,
     observed_candidates,
 )
-
-# The paper's WAUC evaluates this many kernel values at a time.
-BLOCK = 2**20
-# Over a bin this narrow, a kernel differs from a cubic by under 1e-15 of its peak.
-BINS_PER_BANDWIDTH = 1024
 
 
 class Plan(NamedTuple):
@@ -104,21 +107,6 @@ def _given_plan(ranking: Ranking, costs: Any, thresholds: Any, validate: bool) -
     return _plan(Rules(given, *ranking.error_rates(given)), read)
 
 
-def _condensed(rising: Array, weights: Array | None, step: float) -> Sorted:
-    """Four weighted points for each bin, with the same first four moments as its rows."""
-    bins = np.floor(place := rising / step)
-    starts = np.append(0, np.flatnonzero(bins[1:] != bins[:-1]) + 1)
-    within = place - bins
-    power = np.ones(len(rising)) if weights is None else weights
-    moments = []
-    for _ in range(4):
-        moments.append(np.add.reduceat(power, starts))
-        power = power * within
-    nodes = (1 + np.polynomial.chebyshev.chebpts1(4)) / 2
-    shares = np.linalg.solve(np.vander(nodes, increasing=True).T, moments)
-    return Sorted((step * (bins[starts, None] + nodes)).ravel(), shares.T.ravel())
-
-
 def optimal_thresholds(
     y_true: ArrayLike,
     y_score: ArrayLike,
@@ -164,7 +152,7 @@ def expected_cost(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The mean cost per row, over a distribution of costs: Eq. (4).
 
     With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if
@@ -224,7 +212,7 @@ def cost_under_law(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """`expected_cost` of one label, where as many rows as costs can only be a coincidence."""
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
     rate = ranking.prior(prior)
@@ -250,7 +238,7 @@ def h_measure(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The share of the trivial rule's expected cost that the scores save.
 
     That is 1 - cost / trivial cost. The trivial rule flags nobody or everybody, whichever is
@@ -293,7 +281,7 @@ def wauc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The paper's WAUC, Eq. (8): TPR times the negatives' density, at each cost's threshold.
 
     A constant scorer can beat a perfect one on it, so read it beside `expected_cost`.
@@ -322,16 +310,9 @@ def wauc(
     width = as_positive_number(bandwidth, "bandwidth")
     _refuse_row_amounts(costs, y_true)
     ranking = rank(y_true, y_score, sample_weight, pos_label, validate)
-    scores = [finite_scores(side) for side in ranking]
     rate = ranking.prior(prior)
     if validate:
-        low = min(float(s[0]) for s in scores)
-        high = max(float(s.max()) for s in scores)
-        if low < 0 or high > 1:
-            raise ValueError(
-                f"y_score must lie in [0, 1] for wauc, but spans [{low:.3g}, {high:.3g}]. "
-                "If these are logits, apply a sigmoid first."
-            )
+        require_unit_scores(ranking, "y_score", "wauc")
     if thresholds is None:
         plan = _optimal_plan(ranking, candidates(ranking), costs_or_law(costs), rate)
         centres = ranking.threshold_under(plan.rules.level)
@@ -342,18 +323,9 @@ def wauc(
     else:
         plan = _given_plan(ranking, costs, thresholds, validate)
         centres = plan.rules.level
-    centres, xp = float64(centres).clip(0, 1), library(centres)
-    # Many costs share a threshold, but on a device finding out which would mean waiting for it.
-    centres, spread = np.unique(centres, return_inverse=True) if xp is np else (centres, ...)
-    negatives = ranking.negatives
-    if xp is np and len(scores[1]) * width > 16 * BINS_PER_BANDWIDTH:
-        negatives = _condensed(scores[1], negatives.weights, width / BINS_PER_BANDWIDTH)
-        scores[1] = negatives.scores
-    step = math.ceil(BLOCK / len(scores[1]))
-    blocks = (centres[start : start + step, None] for start in range(0, len(centres), step))
-    density = [negatives.mean(shape.density((scores[1] - at) / width)) for at in blocks]
-    terms = plan.probability * (1 - plan.rules.misses) * xp.concatenate(density)[spread]
-    return returned(terms.sum() / width, y_score, y_true)
+    density = kernel_density(ranking.negatives, float64(centres).clip(0, 1), shape, width)
+    true_positive_rate = 1 - plan.rules.misses
+    return returned((plan.probability * true_positive_rate * density).sum(), y_score, y_true)
 
 
 def realised_cost(
@@ -365,7 +337,7 @@ def realised_cost(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """What given decisions lose per row, at each row's own prices.
 
     Args:

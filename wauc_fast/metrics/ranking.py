@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, Literal
 
 from wauc_fast.common.arguments import as_amounts, as_choice, as_fpr_range
-from wauc_fast.common.arrays import ArrayLike, beside, library, on_host, returned
+from wauc_fast.common.arrays import ArrayLike, Figure, beside, library, on_host, returned
 from wauc_fast.metrics.core import Ranking, finite_scores, rank, working_copy
 from wauc_fast.metrics.labelled import Labelled
 
@@ -18,7 +18,7 @@ def auc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """Eq. (3a): the chance that a random positive scores above a random negative.
 
     A tie counts as a half. Tensors in give a tensor out, on their device.
@@ -43,7 +43,7 @@ def auc(
     return returned(area_of(ranking), y_score, y_true)
 
 
-def area_of(ranking: Ranking) -> Any:
+def area_of(ranking: Ranking) -> Figure:
     positives, negatives = ranking
     beaten = sum(negatives.below(positives.scores, ties=ties) for ties in (False, True))
     return positives.mean(beaten) / (2 * negatives.mass)
@@ -59,7 +59,7 @@ def partial_auc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The area under the ROC curve, over a range of false-positive rates.
 
     Args:
@@ -109,7 +109,7 @@ def weighted_auc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """Eq. (3b) on the sample: each negative's pairs count `weight(its score)`.
 
     Args:

@@ -148,7 +148,9 @@ class ExpectedCostMetric(Metric):
         if self._keeps_rows:  # so that a rank with no rows still sends the right dtype
             self.rows.append(torch.zeros(0, dtype=torch.float64, device=self.device))
 
-    def _apply(self, fn: Callable[[Tensor], Tensor], *options: Any, **named: Any) -> Any:
+    def _apply(
+        self, fn: Callable[[Tensor], Tensor], *options: Any, **named: Any
+    ) -> torch.nn.Module:
         """Follow a module's device, but not its dtype, which would round the counts."""
 
         def moved(state: Tensor) -> Tensor:
@@ -303,9 +305,8 @@ class ExpectedCostMetric(Metric):
         return for_each_label(table, cost)
 
     def _require_sound_state(self) -> None:
-        values = sorted(
-            {-v if k % 2 == 0 else v for k, v in enumerate(self.extremes.tolist()) if v > -math.inf}
-        )
+        seen = self.extremes * self.extremes.new_tensor([-1, 1, -1, 1])
+        values = seen[self.extremes > -math.inf].unique().tolist()
         if len(values) > 2:
             listed = ", ".join(f"{value:g}" for value in values)
             raise ValueError(

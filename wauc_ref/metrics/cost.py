@@ -24,7 +24,7 @@ from wauc_ref.inputs import (
 from wauc_ref.kernels import KERNELS
 from wauc_ref.laws import Law
 from wauc_ref.metrics.hull import break_even_costs, vertices
-from wauc_ref.metrics.labelled import for_each_label
+from wauc_ref.metrics.labelled import Figure, for_each_label
 from wauc_ref.metrics.rates import (
     Curve,
     Rule,
@@ -139,7 +139,7 @@ def expected_cost(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The mean cost per row, over a distribution of costs: Eq. (4).
 
     With pi the positive rate, a threshold costs c pi FNR + (1 - c)(1 - pi) FPR. A row is flagged if

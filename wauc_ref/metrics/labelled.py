@@ -11,6 +11,8 @@ from wauc_ref.laws import is_law
 
 #: A target of this value is unknown, as NaN is.
 UNKNOWN = -100
+#: A float; or, with `label_dim`, an array with one for each label.
+Figure = Any
 
 
 def lists_laws(costs: Any) -> bool:

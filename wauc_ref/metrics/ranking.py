@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from wauc_ref.inputs import Sample, amounts, as_integers, one_of, read_fpr_range, read_sample
-from wauc_ref.metrics.labelled import for_each_label
+from wauc_ref.metrics.labelled import Figure, for_each_label
 from wauc_ref.metrics.rates import Curve, curve_of, weight_above
 
 
@@ -43,7 +43,7 @@ def auc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """Eq. (3a): the chance that a random positive scores above a random negative.
 
     A tie counts as a half.
@@ -121,7 +121,7 @@ def partial_auc(
     sample_weight: ArrayLike | None = None,
     pos_label: object = None,
     validate: bool = True,
-) -> Any:
+) -> Figure:
     """The area under the ROC curve, over a range of false-positive rates.
 
     Args:

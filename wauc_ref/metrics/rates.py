@@ -68,7 +68,7 @@ class Curve:
         """The places of the rules that are corners of the curve's upper convex hull."""
         x = self.alarms.tolist()
         y = self.caught.tolist()
-        hull = list[int]()
+        hull: list[int] = []
         for k in range(len(x)):
             while len(hull) >= 2:
                 i, j = hull[-2:]
