@@ -107,7 +107,7 @@ def trials(setting: Setting, seeds: range) -> list[Row]:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__, seeds=150).parse_args(arguments)
+    options = parser(__doc__, seeds=100).parse_args(arguments)
     results = Results("seeds", options)
     for name, setting in SETTINGS.items():
         results.run(
