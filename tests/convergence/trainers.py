@@ -150,7 +150,8 @@ def by_saccl(method, fault=None):
 
 @cache
 def digits():
-    X, digit = load_digits(return_X_y=True)
+    """Every other row, since the oracle's cost grows with the pairs of rows."""
+    X, digit = (each[::2] for each in load_digits(return_X_y=True))
     return (X - X.mean(axis=0)) / 16, (digit == 8).astype(int)
 
 
