@@ -86,6 +86,9 @@ def clipped_at_chance(right, *_, scale=None, **__):
 BROKEN = {
     "partial_auc": wrapping("partial_auc", clipped_at_chance).partial_auc,
     "net_benefit": wrapping("net_benefit", lambda right, *_, **__: right.clip(0)).net_benefit,
+    "multiclass_cost": lambda y, chances, costs, **options: wauc_ref.multiclass_cost(
+        y, np.eye(chances.shape[1])[chances.argmax(1)], costs, **options
+    ),
     "train": lambda setup, steps: (setup.parameters for _ in steps),
     "guaranteed_threshold": lambda *_, **__: 1 / 0,
     **dict.fromkeys(MODULES.values(), lambda *_, **__: torch.nn.BCEWithLogitsLoss()),

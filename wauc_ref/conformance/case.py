@@ -12,7 +12,7 @@ import numpy as np
 PROTOCOL = 1
 DTYPES = ("float64", "float32")
 #: The arguments that an implementation receives in the dtype under test.
-IN_DTYPE = {"y_score", "logits", "X", "coef", "parameters"}
+IN_DTYPE = {"y_score", "y_probability", "logits", "X", "coef", "parameters"}
 #: The class of each `inner.kind`.
 INNER = {
     "penalized": "Penalized",
@@ -36,6 +36,8 @@ def to_json(value: Any) -> Any:
     if hasattr(value, "cost_fn") and hasattr(value, "unit"):  # a `Costs`
         names = ("values",) if value.unit == "normalized cost" else ("cost_fn", "cost_fp")
         return to_json({name: getattr(value, name) for name in (*names, "weights")})
+    if hasattr(value, "matrices"):  # a `CostMatrices`
+        return to_json({"matrices": value.matrices, "weights": value.weights})
     value = value.tolist() if hasattr(value, "tolist") else value
     if isinstance(value, list | tuple):
         return [to_json(item) for item in value]

@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from wauc_ref.conformance import sequences
+from wauc_ref.conformance import classes, sequences
 from wauc_ref.conformance.case import Arguments, Case, rounded
 from wauc_ref.conformance.drawing import CONVEX, SHARP, THEOREM, Drawing, seeded
 from wauc_ref.conformance.operations import SCALARS
@@ -131,6 +131,9 @@ def _promises() -> Built:
     sample = {"y_true": [0, 1] * 20, "y_score": [k / 8 for k in range(40)]}
     tied, pairs = {"y_score": [k // 6 for k in range(40)]}, [k // 4 for k in range(40)]
     apart = {"y_true": [0] * 14 + [1, 0] * 3 + [1] * 20, "confidence": 0.8}
+    yes_or_no = dict.fromkeys(("y_true", "y_score"), [1] * 40 + [0] * 10)
+    groups = [0] * 20 + list(range(1, 42))
+    one_large_group = {"y_true": [1] * 60 + [0], "y_score": groups, "groups": groups}
     changes: list[tuple[str, Arguments, bool]] = [
         ("the sample's own quantile", {"recall": 0.7}, False),
         ("the sample's own quantile", {"false_positive_rate": 0.3}, False),
@@ -145,6 +148,8 @@ def _promises() -> Built:
             apart | {"precision": 0.5, "groups": [k // 2 for k in range(40)]},
             False,
         ),
+        ("tied rows are not flagged together", yes_or_no | {"precision": 0.8}, False),
+        ("the given rows refute the cut-off", one_large_group | {"recall": 0.8}, False),
         ("accepts too few rows", {"recall": 0.9}, True),
         ("accepts a precision that the rows do not show", {"precision": 0.6}, True),
         ("accepts two promises", {"recall": 0.7, "precision": 0.3}, True),
@@ -217,6 +222,7 @@ EXTENSIONS: dict[str, Callable[[], Built]] = {
     "shift_logits": _shift_logits,
     "net_benefit": _net_benefit,
     "promises": _promises,
+    "multiclass": classes.multiclass,
     "corners": _corners,
     "convex": _convex,
     "large": _large,

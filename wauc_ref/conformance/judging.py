@@ -20,6 +20,7 @@ from wauc_ref.metrics.rates import rule_at
 from wauc_ref.svm.structure import bound_by_sorting, read_problem
 
 Result = dict[str, Floats]
+METRICS = *SCALARS, "optimal_thresholds", "roc_hull", "net_benefit", "multiclass_cost"
 
 
 def tolerance_for(case: Case) -> Tolerance:
@@ -29,8 +30,9 @@ def tolerance_for(case: Case) -> Tolerance:
         return Tolerance(binning(get("slope", 2.5), step) + DERIVED[case.dtype].relative, 1e-6)
     if "repeat" in case.arguments:
         return LARGE[case.dtype]
-    metric = case.operation in (*SCALARS, "optimal_thresholds", "roc_hull", "net_benefit")
-    return (METRIC if metric and "law" not in case.features else DERIVED)[case.dtype]
+    if case.operation in METRICS and "law" not in case.features:
+        return METRIC[case.dtype]
+    return DERIVED[case.dtype]
 
 
 def close(found: Any, expected: Any, tolerance: Tolerance) -> bool:

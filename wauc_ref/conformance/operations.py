@@ -24,7 +24,15 @@ class Operation(NamedTuple):
     optional: tuple[str, ...] = ()
 
 
-SCALARS = "auc partial_auc weighted_auc expected_cost h_measure wauc realised_cost".split()  # noqa: SIM905
+SCALARS = [
+    "auc",
+    "partial_auc",
+    "weighted_auc",
+    "expected_cost",
+    "h_measure",
+    "wauc",
+    "realised_cost",
+]
 OPERATIONS = {
     **{name: Operation(name) for name in [*SCALARS, "optimal_thresholds"]},
     "roc_hull": Operation("roc_hull", None, ("fpr", "tpr", "thresholds", "cost_low", "cost_high")),
@@ -57,6 +65,7 @@ RUNS = {"wauc_run": "WAUCProblem", "cost_space_run": "CostSpaceProblem"}
 #: With those whose cases are in an extension.
 EVERY_OPERATION = OPERATIONS | {
     "net_benefit": Operation("net_benefit"),
+    "multiclass_cost": Operation("multiclass_cost"),
     "guaranteed_threshold": Operation("guaranteed_threshold", None, ("threshold",)),
     **{name: Operation(name, None, ("values", "gradients")) for name in MODULES},
     **dict.fromkeys(RUNS, Operation("train")),
@@ -78,7 +87,10 @@ ACCIDENTS = (
 ARRAYS = {"y_true", "y", "target", "flagged", "sample_weight", "thresholds", "cost_fn", "cost_fp"}
 ARRAYS |= {"row_weights", "groups"}
 # The arguments that go by position, in order. A name that a case lacks is skipped.
-POSITIONAL = "y_true y_score flagged X y coef fpr_range costs cost cost_fn cost_fp weight".split()  # noqa: SIM905
+POSITIONAL = (
+    *("y_true", "y_score", "y_probability", "flagged", "X", "y", "coef", "fpr_range"),
+    *("costs", "cost", "cost_fn", "cost_fp", "weight"),
+)
 
 
 def listed(names: Iterable[str]) -> list[str]:
@@ -132,6 +144,8 @@ def _costs(implementation: object, costs: Any) -> Any:
             if uniform
             else stats.beta(costs["a"], costs["b"])
         )
+    if "matrices" in costs:
+        return _own(implementation, "CostMatrices")(**{k: np.array(v) for k, v in costs.items()})
     if "by_label" in costs:
         each = (_costs(implementation, own) for own in costs["by_label"])
         return [c if hasattr(c, "cost_fn") else _own(implementation, "Costs")(c) for c in each]

@@ -10,7 +10,9 @@ from wauc_ref.conformance.operations import EVERY_OPERATION, OPERATIONS, listed,
 from wauc_ref.inputs import one_of
 
 #: Always asked: rarer input, and the cases of the operations that the catalogue lacks.
-USUAL = frozenset({"corners", "net_benefit", "promises", "partial_auc_loss", "state", "runs"})
+USUAL = frozenset(
+    {"corners", "net_benefit", "promises", "multiclass", "partial_auc_loss", "state", "runs"}
+)
 #: Each of these extensions is asked of a Python class whose signature names that argument.
 ARGUMENTS = {
     "row_weights": "weight",

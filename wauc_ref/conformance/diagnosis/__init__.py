@@ -167,7 +167,8 @@ def _of_wrong_numbers(wrong: list[Observed], passes: Answered) -> Diagnosis:
 
 def diagnose(failures: Answered, passes: Answered) -> Diagnosis:
     """From one operation's answers, with the failures smallest first."""
-    if {"batches", "steps"} & failures[0][0].arguments.keys():  # no suspect spans several steps
+    # No suspect spans several steps, or more than two classes.
+    if {"batches", "steps", "y_probability"} & failures[0][0].arguments.keys():
         kinds = dict.fromkeys(case.exposes for case, _ in failures)
         return Diagnosis(UNKNOWN, False, (f"the failing cases test: {'; '.join(kinds)}",))
     if all("repeat" in case.arguments for case, _ in failures):
