@@ -79,7 +79,8 @@ class Equation12:
 
     def _least_indicator_terms(self, threshold: float) -> Any:
         """Under the class means of M psi(P - 1) - pull P, and likewise for N."""
-        total, gentlest = iv.mpf(0), self._touching(iv.mpf(-1))
+        total = iv.mpf(0)
+        gentlest = self._touching(iv.mpf(-1))
         at_zero = self._intercept(gentlest) - gentlest
         for score, earns, size in self.rows:
             slope = ((earns + self.rho * (score - threshold)) / self.M).b  # M slope >= pull
@@ -91,7 +92,8 @@ class Equation12:
     def _between(self, low: float, high: float) -> Any:
         middle = iv.mpf((low + high) / 2)
         wall = self._touching(middle - 1)
-        slope, height = self.M * wall, self.miss_price + self.M * (self._intercept(wall) - wall)
+        slope = self.M * wall
+        height = self.miss_price + self.M * (self._intercept(wall) - wall)
         for score, _, size in self.rows:
             own = self._touching(score - middle)
             slope -= self.A * own / size

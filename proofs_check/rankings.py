@@ -35,14 +35,17 @@ def _gains(
 @cache
 def bound(s: Scores, t: Scores, alpha: Fraction, beta: Fraction, tight: bool = True) -> Fraction:
     """The maximum over every ordered subset of negatives and every depth of each positive."""
-    low, high = len(t) * alpha, len(t) * beta
+    low = len(t) * alpha
+    high = len(t) * beta
     orders = permutations(t, math.ceil(high) if tight else len(t))
     best = max(sum(max(_gains(one, order, low, high, tight)) for one in s) for order in orders)
     return best / (len(s) * (high - low))
 
 
 def by_two_candidates(s: Scores, t: Scores, alpha: Fraction, beta: Fraction) -> Fraction:
-    low, high, total = len(t) * alpha, len(t) * beta, Fraction(0)
+    low = len(t) * alpha
+    high = len(t) * beta
+    total = Fraction(0)
     top = tuple(sorted(t, reverse=True)[: math.ceil(high)])
     for one in s:
         gains = _gains(one, top, low, high, True)
@@ -54,6 +57,8 @@ def by_two_candidates(s: Scores, t: Scores, alpha: Fraction, beta: Fraction) -> 
 
 def wrong_pairs(s: Scores, t: Scores, alpha: Fraction, beta: Fraction) -> Fraction:
     """One minus the normalised partial AUC, with ties as errors."""
-    low, high, ranked = len(t) * alpha, len(t) * beta, enumerate(sorted(t, reverse=True))
+    low = len(t) * alpha
+    high = len(t) * beta
+    ranked = enumerate(sorted(t, reverse=True))
     wrong = sum(_inside(j, low, high) for (j, other), one in product(ranked, s) if one <= other)
     return wrong / (len(s) * (high - low))

@@ -47,7 +47,8 @@ def _psi(x: Any, sharpness: float) -> Any:
 
 
 def _equation_12(inner: Penalized, task: Task, threshold: Any, P: Any, N: Any) -> Any:
-    kappa, M = inner.sharpness, inner.bound_weight
+    kappa = inner.sharpness
+    M = inner.bound_weight
     total = task.miss_price * (1 - cp.mean(P)) + task.alarm_price * cp.mean(N)
     for scores, indicators in (task.positives, P), (task.negatives, N):
         total += cp.mean(
@@ -143,7 +144,8 @@ def softplus_threshold(
     >>> round(softplus_threshold([0, 1], [0.2, 0.8], 0.5).threshold, 3)
     0.5
     """
-    task, threshold = read_task(y_true, y_score, cost, prior, None), cp.Variable()
+    task = read_task(y_true, y_score, cost, prior, None)
+    threshold = cp.Variable()
     value = solve(
         task.miss_price * cp.mean(_psi(threshold - task.positives, inner.sharpness))
         + task.alarm_price * cp.mean(_psi(task.negatives - threshold, inner.sharpness))

@@ -24,7 +24,8 @@ from wauc_ref.saccl import LinearModel, Model
 Data = tuple[Floats, NDArray[np.int64]]
 
 INNER_STEPS = 2
-OWN_ROWS, OWN_COLUMNS = 200, 6
+OWN_ROWS = 200
+OWN_COLUMNS = 6
 #: A strong decay holds the model off the loss's own optimum, where the implicit term nearly
 #: vanishes. It also makes a run forget its start quickly.
 OWN_MODEL = LinearModel(weight_decay=1.5)
@@ -134,7 +135,8 @@ def setup_for(
 def iterates(train: Train, setup: Setup, steps: Sequence[Step]) -> Iterator[Floats]:
     """The parameters after each step, which may not be finite. The trainer gets its own copies."""
     own = replace(setup, problem=copy.deepcopy(setup.problem), parameters=setup.parameters.copy())
-    answers, count = train(own, steps), 0
+    answers = train(own, steps)
+    count = 0
     if not isinstance(answers, Iterator | list):
         raise TypeError(
             f"train must yield the parameters after each step, but it returned {answers!r:.60}."

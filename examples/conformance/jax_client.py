@@ -63,7 +63,8 @@ def loss(t: Array, batch: Batch, k: Json, kernel: str) -> Array:
 def inner(t: Array, batch: Batch, k: Json, kind: str) -> Array:
     """One cost's inner objective g(t)."""
     u = sigmoid(batch.logits) - t
-    a, b = k["c"] * k["prior"], (1 - k["c"]) * (1 - k["prior"])
+    a = k["c"] * k["prior"]
+    b = (1 - k["c"]) * (1 - k["prior"])
     if kind == "sigmoid":
         x = k["slope"] * u
         return a * batch.positive @ sigmoid(-x) + b * batch.negative @ sigmoid(x)
@@ -75,7 +76,9 @@ def inner(t: Array, batch: Batch, k: Json, kind: str) -> Array:
     if kind == "softplus":
         ridge = k["ridge"] * (t - 0.5) ** 2 / 2
         return a * batch.positive @ psi(-u) + b * batch.negative @ psi(u) + ridge
-    gap, bound, rho = k["gap_weight"], k["bound_weight"], k["rho"]
+    gap = k["gap_weight"]
+    bound = k["bound_weight"]
+    rho = k["rho"]
 
     def row(z: Array) -> Array:
         # P or N stays in the graph, so second derivatives see it move. The inner `where` keeps
@@ -137,17 +140,20 @@ class Problem:
         """Find each g's best point on a grid, then bisect g' beside it: g need not be convex."""
         grid = np.unique(np.clip(np.r_[-1e3, np.linspace(0, 1, 101), 1e3], *self.domain))
         best = np.argmin([self.g(np.full_like(self.c, t), batch).value for t in grid], axis=0)
-        low, high = grid[np.maximum(best - 1, 0)], grid[np.minimum(best + 1, len(grid) - 1)]
+        low = grid[np.maximum(best - 1, 0)]
+        high = grid[np.minimum(best + 1, len(grid) - 1)]
         for _ in range(64):
             middle = (low + high) / 2
             falling = self.g(middle, batch).dt < 0
-            low, high = np.where(falling, middle, low), np.where(falling, high, middle)
+            low = np.where(falling, middle, low)
+            high = np.where(falling, high, middle)
         # A minimiser on an edge must equal it exactly, to be left out of the implicit term.
         return np.where(low == grid[0], low, high)
 
     def hypergradient(self, state: Vector, batch: Batch, inverse: Vector | None = None) -> Vector:
         """The total gradient by the logits. `inverse` stands in for 1 / g''."""
-        f, g = self.f(state, batch), self.g(state, batch)
+        f = self.f(state, batch)
+        g = self.g(state, batch)
         free = (self.domain[0] < state) & (state < self.domain[1])
         inverse = 1 / g.dtt[free] if inverse is None else inverse[free]
         implicit = -((self.probability * f.dt)[free] * inverse) @ g.dt_dlogits[free]
@@ -165,7 +171,8 @@ def saccl_step(problem: Problem, args: Json, state: Vector) -> Json:
 
     for data in args["inner_batches"]:
         state = problem.inner_step(state, forward(data), args["inner_step_size"])
-    outer, inverse = args["outer_batch"], None
+    outer = args["outer_batch"]
+    inverse = None
     if neumann := args.get("neumann"):
         batches = neumann.get("batches") or [outer] * neumann["depth"]
         inverse = np.full_like(state, neumann["terms"] / neumann["lipschitz"])
@@ -179,12 +186,15 @@ def saccl_step(problem: Problem, args: Json, state: Vector) -> Json:
 def answer(operation: str, args: Json) -> Json:
     if operation not in ("wauc_loss", "wauc_inner_step", "wauc_hypergradient", "saccl_step"):
         return {"unsupported": True}
-    problem, state = Problem(args), np.array(args.get("state", []), float, ndmin=1)
+    problem = Problem(args)
+    state = np.array(args.get("state", []), float, ndmin=1)
     if operation == "saccl_step":
         return {"result": saccl_step(problem, args, state)}
-    batch, rows = make_batch(args["logits"], args["target"]), len(args["target"])
+    batch = make_batch(args["logits"], args["target"])
+    rows = len(args["target"])
     if operation == "wauc_loss":
-        f, p = problem.f(state, batch), problem.probability
+        f = problem.f(state, batch)
+        p = problem.probability
         return {"result": {"value": p @ f.value, "gradient": p @ f.dlogits[:, :rows]}}
     if operation == "wauc_inner_step":
         return {"result": problem.inner_step(state, batch, args["step_size"])}

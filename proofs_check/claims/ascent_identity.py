@@ -24,11 +24,13 @@ def check() -> Iterator[Finding]:
     a, b = sp.symbols("a b", positive=True)
     # The rates to first order in the threshold and the parameter x, about an optimum at zero.
     tpr_by_t, tpr_by_x, fpr_by_t, fpr_by_x, moves = sp.symbols("T_t T_x F_t F_x t_x")
-    tpr, fpr = tpr_by_t * tau + tpr_by_x * x, fpr_by_t * tau + fpr_by_x * x
+    tpr = tpr_by_t * tau + tpr_by_x * x
+    fpr = fpr_by_t * tau + fpr_by_x * x
     cost = -a * tpr + b * fpr
     (optimal,) = sp.solve(cost.diff(tau), b)
     (same_rate,) = sp.solve(fpr, tau)
-    by_cost, by_roc = cost.subs(tau, moves * x).diff(x), a * tpr.subs(tau, same_rate).diff(x)
+    by_cost = cost.subs(tau, moves * x).diff(x)
+    by_roc = a * tpr.subs(tau, same_rate).diff(x)
     yield Finding(
         Evidence.SYMBOLIC,
         "At a stationary threshold, however it moves, the two derivatives are opposite.",

@@ -9,7 +9,8 @@ import wauc_ref
 from proofs_check.claim import Evidence, Finding, observation
 from proofs_check.comparisons import Above, Near
 
-LOGITS, TARGET = np.array([-0.5, 0.4, 2.0, -2.0, -0.7, 0.9]), np.array([1, 1, 1, 0, 0, 0])
+LOGITS = np.array([-0.5, 0.4, 2.0, -2.0, -0.7, 0.9])
+TARGET = np.array([1, 1, 1, 0, 0, 0])
 SIZES = 1, 4, 8
 
 
@@ -29,7 +30,8 @@ def check() -> Iterator[Finding]:
     def bias(size: int) -> Any:
         """Over every batch of `size` rows a class, drawn with replacement."""
         counts = [each for each in product(range(size + 1), repeat=3) if sum(each) == size]
-        mean, law = np.zeros((2, 6)), multinomial(size, [1 / 3] * 3)
+        mean = np.zeros((2, 6))
+        law = multinomial(size, [1 / 3] * 3)
         for first, second in product(counts, repeat=2):
             rows = np.repeat(range(6), first + second)
             batch = problem.hypergradient(LOGITS[rows], TARGET[rows], state)

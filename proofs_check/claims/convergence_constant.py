@@ -41,7 +41,8 @@ def check() -> Iterator[Finding]:
             (start + noise) / 2,
         ),
     )
-    q, L = bend(1), (M + 2 * A) * kappa / 4
+    q = bend(1)
+    L = (M + 2 * A) * kappa / 4
     authors = {M: 64, A: 64, kappa: 64}
     factor = ((3 * M * q + L) / (24 * M * q * L)) ** 2
     yield Finding(

@@ -29,7 +29,8 @@ def check() -> Iterator[Finding]:
         "where a is c pi for a positive, and is negative for a negative. Other rows ignore c.",
         Above("that margin at a prior of 0.1, whatever c", enclosure(margin, {price: 0.1}), 0.68),
     )
-    y, costs = np.arange(1000) < 100, np.linspace(0.05, 0.95, 7)
+    y = np.arange(1000) < 100
+    costs = np.linspace(0.05, 0.95, 7)
     logits = np.random.default_rng(0).normal(size=len(y)) * 2 + 4 * y - 2
     found = wauc_ref.WAUCProblem(costs, 0.1, inner=inner).inner_solution(logits, y).state
     best = wauc_ref.optimal_thresholds(y, expit(logits), costs)

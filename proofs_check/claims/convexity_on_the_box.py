@@ -38,7 +38,8 @@ from proofs_check.comparisons import Above, Below, Equal, in_all, sign_of
     authors are right. It does not for small kappa, nor in the literal reading.""",
 )
 def check() -> Iterator[Finding]:
-    q, bends = bend(1), sp.symbols("h0:5", positive=True)
+    q = bend(1)
+    bends = sp.symbols("h0:5", positive=True)
     couplings = rho**2 / M * (1 / bend(P - 1) + 1 / bend(N - 1))
     # With the curvature in tau of the previous claim, and a symbol for each value of psi''.
     schur = M * bends[0] + A * (bends[1] + bends[2]) - rho**2 / M * (1 / bends[3] + 1 / bends[4])
@@ -92,7 +93,8 @@ def check() -> Iterator[Finding]:
 
 def _more_rows() -> Finding:
     """The whole Hessian, in tau and in the P and N of two positives and three negatives."""
-    scores, indicators = sp.symbols("s0:5"), sp.symbols("p0:5")
+    scores = sp.symbols("s0:5")
+    indicators = sp.symbols("p0:5")
     pairs = list(product(range(2), range(2, 5)))
 
     def mean_over_pairs(formula: sp.Expr) -> sp.Expr:

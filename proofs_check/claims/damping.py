@@ -15,7 +15,8 @@ MODEL = wauc_ref.LinearModel(weight_decay=0.3)
 def _squares_at_rest(inner: wauc_ref.Penalized, damping: float) -> tuple[float, float]:
     """Of the direction that a run on full batches follows, and of the true hypergradient."""
     problem = wauc_ref.WAUCProblem(0.5, 0.5, inner=inner, bandwidth=0.2)
-    w, thresholds = np.array([0.5, 0.5, 0.3]), problem.initial_state()
+    w = np.array([0.5, 0.5, 0.3])
+    thresholds = problem.initial_state()
     for _ in range(700):
         logits = MODEL.logits(w, X)
         thresholds = problem.inner_step(logits, Y, thresholds, step_size=0.1)
@@ -45,7 +46,8 @@ def check() -> Iterator[Finding]:
     )
     inner = wauc_ref.Penalized()
     default = (inner.bound_weight + 2 * inner.gap_weight) * inner.sharpness / 4 / 3
-    damped, undamped = _squares_at_rest(inner, default), _squares_at_rest(inner, 0)
+    damped = _squares_at_rest(inner, default)
+    undamped = _squares_at_rest(inner, 0)
     yield Finding(
         Evidence.NUMERICAL,
         "On 80 rows and full batches, a linear model comes to rest with that damping, far "

@@ -23,7 +23,8 @@ def check() -> Iterator[Finding]:
     h, k2, u, v = sp.symbols("h k2 u v", positive=True)
     # The moment generating function of the logistic law, which is the smoothing that a sigmoid is.
     variance = (sp.pi * x / sp.sin(sp.pi * x)).series(x, 0, 3).coeff(x, 2) * 2
-    T, f = sp.symbols("T0:3"), sp.symbols("f0:3")
+    T = sp.symbols("T0:3")
+    f = sp.symbols("f0:3")
 
     def smoothed(derivatives: Any, width: Any, second_moment: Any) -> Any:
         taylor: Any = sum(d * (width * x) ** k / sp.factorial(k) for k, d in enumerate(derivatives))
@@ -39,7 +40,11 @@ def check() -> Iterator[Finding]:
             for order, term in enumerate([0, 0, claimed])
         ),
     )
-    positives, negatives, at, m, beta = stats.norm(0.6, 0.1), stats.norm(0.4, 0.1), 0.45, 0.004, 400
+    positives = stats.norm(0.6, 0.1)
+    negatives = stats.norm(0.4, 0.1)
+    at = 0.45
+    m = 0.004
+    beta = 400
     tpr = positives.expect(lambda s: stats.logistic.cdf(beta * (s - at)), lb=0, ub=1.2, points=[at])
     found = tpr * stats.norm(0.4, np.hypot(0.1, m)).pdf(at) - positives.sf(at) * negatives.pdf(at)
     bends = positives.pdf(at) * (at - 0.6) / 0.01, negatives.pdf(at) * (0.5**2 - 1) / 0.01

@@ -22,7 +22,8 @@ def check() -> Iterator[Finding]:
     m, beta = sp.symbols("m beta", positive=True)
     quarter = sp.Rational(1, 4)
     # Both classes are uniform on [0, 1] and tau = 1/4, so f- = 1 and TPR = 3/4.
-    kernel_mass, step_area = sigmoid((x - quarter) / m), psi(x - quarter).subs(kappa, beta)
+    kernel_mass = sigmoid((x - quarter) / m)
+    step_area = psi(x - quarter).subs(kappa, beta)
     density, tpr = (area.subs(x, 1) - area.subs(x, 0) for area in (kernel_mass, step_area))
     yield Finding(
         Evidence.INTERVAL,

@@ -29,7 +29,8 @@ from proofs_check.comparisons import Above, Below, Equal, sign_of
     theorem's own condition demands. On all of tau >= 0 it is only strictly convex.""",
 )
 def check() -> Iterator[Finding]:
-    curvature, q = HESSIAN[0, 0], bend(1)
+    curvature = HESSIAN[0, 0]
+    q = bend(1)
     parts = M * bend(tau - 1) + A * bend(s_plus - tau) + A * bend(s_minus - tau)
     yield Finding(
         Evidence.SYMBOLIC,

@@ -30,7 +30,8 @@ def check() -> Iterator[Finding]:
         Equal("the mean at N = 0", mean.subs(n, 0), 0),
         Equal("what one more term adds", mean.subs(n, n + 1) - mean, (1 - H / L) ** n / L),
     )
-    bias, room = (1 - H / L) ** n / H, sp.Symbol("room", positive=True)  # L - H
+    bias = (1 - H / L) ** n / H
+    room = sp.Symbol("room", positive=True)  # L - H
     yield Finding(
         Evidence.SYMBOLIC,
         "The bias is (1 - H / L)^N / H. It falls as H rises to L, so it is largest at H = mu. With "
@@ -48,7 +49,8 @@ def check() -> Iterator[Finding]:
     )
     inner = wauc_ref.Penalized(sharpness=5)
     problem = wauc_ref.WAUCProblem([0.3, 0.8], 0.5, inner=inner, bandwidth=0.2)
-    y, z = [1, 1, 0, 0], [0.0, 1.0, -1.0, 0.5]
+    y = [1, 1, 0, 0]
+    z = [0.0, 1.0, -1.0, 0.5]
     steps = [problem.inner_step(z, y, [0.5, other], step_size=0.1) for other in (0.3, 0.7)]
     divided, summed = (
         problem.hypergradient(z, y, neumann=each).implicit for each in (None, wauc_ref.Neumann(300))

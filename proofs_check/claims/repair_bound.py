@@ -70,9 +70,11 @@ def check() -> Iterator[Finding]:
 
 def _drawn() -> Iterator[tuple[Floats, float, wauc_ref.Penalized]]:
     """The scores are a negative's and a positive's in turn."""
-    rng, y = np.random.default_rng(0), np.arange(20) % 2
+    rng = np.random.default_rng(0)
+    y = np.arange(20) % 2
     for _ in range(60):
-        gap, ratio = rng.choice([2, 10, 100]), rng.choice([0.001, 5, 100, 2000])
+        gap = rng.choice([2, 10, 100])
+        ratio = rng.choice([0.001, 5, 100, 2000])
         inner = wauc_ref.Penalized(gap_weight=gap, bound_weight=2 * gap, sharpness=gap * ratio)
         yield rng.beta(2 + 2 * y, 4 - 2 * y), rng.random(), inner
 
@@ -83,7 +85,8 @@ def _objective(s: Floats, c: float, inner: wauc_ref.Penalized) -> Any:
 
 def _added_shares(s: Floats, c: float, inner: wauc_ref.Penalized) -> Floats:
     """What psi adds to the capped ramps, over eps."""
-    t, objective = np.linspace(0, 1, 11), _objective(s, c, inner)
+    t = np.linspace(0, 1, 11)
+    objective = _objective(s, c, inner)
     misses = np.clip(inner.gap_weight * (t - s[1::2, None]), 0, c / 2)
     alarms = np.clip(inner.gap_weight * (s[::2, None] - t), 0, (1 - c) / 2)
     added = np.array(list(map(objective.value, t))) - (misses + alarms).mean(axis=0)
@@ -92,12 +95,10 @@ def _added_shares(s: Floats, c: float, inner: wauc_ref.Penalized) -> Floats:
 
 def _excess_share(s: Floats, c: float, inner: wauc_ref.Penalized) -> float:
     """The excess cost that the rows on a ramp do not explain, over eps."""
-    t, a, b, gap = (
-        _objective(s, c, inner).minimise().threshold,
-        c / 2,
-        (1 - c) / 2,
-        inner.gap_weight,
-    )
+    t = _objective(s, c, inner).minimise().threshold
+    a = c / 2
+    b = (1 - c) / 2
+    gap = inner.gap_weight
     y = np.arange(len(s)) % 2
     excess = wauc_ref.expected_cost(y, s, c, thresholds=t) - wauc_ref.expected_cost(y, s, c)
     ramps = a * np.mean((t - a / gap < s[1::2]) & (s[1::2] <= t))

@@ -8,7 +8,8 @@ from proofs_check.claim import Evidence, Finding, Verdict, claim
 from proofs_check.comparisons import Above, Equal
 from wauc_ref.inner.penalized import PenalizedObjective, read_task
 
-Y, SCORES = [1, 1, 0, 0], [0.4, 0.8, 0.2, 0.6]
+Y = [1, 1, 0, 0]
+SCORES = [0.4, 0.8, 0.2, 0.6]
 
 
 @claim(
@@ -25,13 +26,12 @@ Y, SCORES = [1, 1, 0, 0], [0.4, 0.8, 0.2, 0.6]
 )
 def check() -> Iterator[Finding]:
     def cost(c: Fraction, threshold: float) -> Fraction:
-        misses, alarms = (
-            sum(s <= threshold for s in SCORES[:2]),
-            sum(s > threshold for s in SCORES[2:]),
-        )
+        misses = sum(s <= threshold for s in SCORES[:2])
+        alarms = sum(s > threshold for s in SCORES[2:])
         return (c * misses + (1 - c) * alarms) / 4
 
-    dear, half = Fraction(9, 10), Fraction(1, 2)
+    dear = Fraction(9, 10)
+    half = Fraction(1, 2)
     yield Finding(
         Evidence.EXACT,
         "For positives 0.4 and 0.8, negatives 0.2 and 0.6, and c = 0.9, the least cost is 1/40, "
@@ -44,7 +44,8 @@ def check() -> Iterator[Finding]:
     for gap, bound, sharpness, margin in (32, 64, 64, 0.2), (1024, 2048, 10, 22):
         inner = wauc_ref.Penalized(gap_weight=gap, bound_weight=bound, sharpness=sharpness)
         objective = PenalizedObjective(inner, read_task(Y, SCORES, 0.9, None, None))
-        best, edges = objective.minimise(), np.linspace(0, 0.6, 601)
+        best = objective.minimise()
+        edges = np.linspace(0, 0.6, 601)
         floor = min(map(objective.bound, edges[:-1], edges[1:]))
         yield Finding(
             Evidence.SOLVER,

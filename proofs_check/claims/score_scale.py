@@ -19,7 +19,8 @@ from proofs_check.comparisons import Equal, Near
 )
 def check() -> Iterator[Finding]:
     scale = sp.Symbol("lambda", positive=True)
-    tpr, fpr = sp.Function("TPR"), sp.Function("FPR")
+    tpr = sp.Function("TPR")
+    fpr = sp.Function("FPR")
     shrunk = (tpr(x / scale) * fpr(x / scale).diff(x)).subs(x, scale * tau).doit()
     yield Finding(
         Evidence.SYMBOLIC,
@@ -29,7 +30,8 @@ def check() -> Iterator[Finding]:
     y = np.arange(400) < 100
     logits = 2 * np.random.default_rng(0).normal(size=len(y)) + 4 * y - 3
     costs = np.linspace(0.1, 0.9, 9)
-    scores, squeezed = expit(logits), expit(logits / 10)
+    scores = expit(logits)
+    squeezed = expit(logits / 10)
     yield Finding(
         Evidence.NUMERICAL,
         "On 400 binormal logits, a tenth of each gives the same AUC and the same expected cost. "

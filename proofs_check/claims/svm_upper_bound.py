@@ -28,8 +28,10 @@ def check() -> Iterator[Finding]:
             0,
         ),
     )
-    rng, y = np.random.default_rng(0), [1, 1, 0, 0, 0, 0]
-    X, ends = rng.normal(size=(6, 3)), rng.normal(size=(50, 2, 3))
+    rng = np.random.default_rng(0)
+    y = [1, 1, 0, 0, 0, 0]
+    X = rng.normal(size=(6, 3))
+    ends = rng.normal(size=(50, 2, 3))
     chords = [
         [wauc_ref.most_violated_constraint(X, y, w, (0.1, 0.6)).value for w in (u, (u + v) / 2, v)]
         for u, v in ends

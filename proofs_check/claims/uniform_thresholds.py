@@ -23,7 +23,8 @@ from proofs_check.comparisons import Equal, in_all
     and Eq. (5) and (8) slip a sign.""",
 )
 def check() -> Iterator[Finding]:
-    f_plus, f_minus = sp.Function("f_plus"), sp.Function("f_minus")
+    f_plus = sp.Function("f_plus")
+    f_minus = sp.Function("f_minus")
     s, t = sp.symbols("s t")
     tpr, fpr = (sp.Integral(f(s), (s, tau, 1)) for f in (f_plus, f_minus))
     pairs = sp.Integral(f_minus(t) * sp.Integral(f_plus(s), (s, t, 1)), (t, tau, 1))

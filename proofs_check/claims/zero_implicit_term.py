@@ -18,7 +18,8 @@ from proofs_check.comparisons import Equal, Near
     value that the loss reports leaves that term out, so it is not the one to differentiate.""",
 )
 def check() -> Iterator[Finding]:
-    eta, C = sp.Symbol("eta", positive=True), [sp.Function(f"C{g}")(x) for g in range(3)]
+    eta = sp.Symbol("eta", positive=True)
+    C = [sp.Function(f"C{g}")(x) for g in range(3)]
     total = sum(sp.exp(-each / eta) for each in C)
     direct = sum(sp.exp(-each / eta) / total * each.diff(x) for each in C)
     yield Finding(
@@ -27,7 +28,8 @@ def check() -> Iterator[Finding]:
         "candidates whose costs are any functions of the model.",
         Equal("the derivative", (-eta * sp.log(total)).diff(x), direct),
     )
-    y, logits = np.arange(8) % 2, np.random.default_rng(0).normal(size=8)
+    y = np.arange(8) % 2
+    logits = np.random.default_rng(0).normal(size=8)
     problem = wauc_ref.CostSpaceProblem([0.3, 0.8], 0.5, bce_weight=0)
     trivial = (0.3 + 0.2) / 4
     found = differences(lambda z: problem.inner_solution(z, y).value / trivial, logits)

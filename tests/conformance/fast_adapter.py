@@ -61,7 +61,8 @@ class WAUCProblem:
         return criterion
 
     def inner_step(self, logits, target, state, *, step_size, weight=None):
-        criterion, (batch, options) = self.at(state), _batch(logits, target, weight)
+        criterion = self.at(state)
+        batch, options = _batch(logits, target, weight)
         criterion.inner_step(*batch, step_size=step_size, **options)
         _finite(criterion.outer_loss(*batch, **options))
         return criterion.thresholds
@@ -147,12 +148,15 @@ def most_violated_constraint(X, y, coef, fpr_range, *, bound="tight"):
 
 
 def train(setup, steps):
-    problem, model = setup.problem, pytorch.as_module(setup)
+    problem = setup.problem
+    model = pytorch.as_module(setup)
     options = {"inner_step_size": setup.inner_step_size, "backend": BACKEND}
     if hasattr(problem, "inner"):
-        kind, names = wauc_fast.WAUCLoss, "inner bandwidth kernel sigmoid_slope damping"
+        kind = wauc_fast.WAUCLoss
+        names = "inner bandwidth kernel sigmoid_slope damping"
     else:
-        kind, names = wauc_fast.CostSpaceLoss, "sampling_prior slope temperature bce_weight"
+        kind = wauc_fast.CostSpaceLoss
+        names = "sampling_prior slope temperature bce_weight"
         options |= {"grid_size": len(problem.grid), "grid_limit": problem.grid[-1]}
         options["shift_logits"] = bool(problem.shift)
     options |= {name: getattr(problem, name) for name in names.split()}

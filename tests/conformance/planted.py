@@ -47,7 +47,8 @@ def by_hand(wrong):
         right = ref.expected_cost(y, s, costs, thresholds=thresholds, **options)
         if thresholds is None or hasattr(costs, "cdf"):
             return right
-        positive, read = positive_rows(y, pos_label), finite_costs(costs)
+        positive = positive_rows(y, pos_label)
+        read = finite_costs(costs)
         w = np.ones(len(y)) if sample_weight is None else sample_weight
         missed, alarmed = wrong(s, np.reshape(thresholds, (-1, 1)))
         fnr, fpr = (

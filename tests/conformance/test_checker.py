@@ -181,7 +181,8 @@ class OnlySoftplus(wauc_ref.WAUCProblem):
 
 
 def test_one_inner_problem_is_enough():
-    client, options = SimpleNamespace(WAUCProblem=OnlySoftplus), {"operations": "wauc_loss"}
+    client = SimpleNamespace(WAUCProblem=OnlySoftplus)
+    options = {"operations": "wauc_loss"}
     report = check(client, inners=["softplus"], **options)
     assert report.ok and "inner 'sigmoid'" in str(report)
     with pytest.warns(UserWarning, match="'slope' removes no case.*use inners"):

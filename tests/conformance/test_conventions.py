@@ -59,7 +59,8 @@ def test_the_expected_answers_pass_where_floats_are_adjacent():
 
 
 def test_the_flag(tmp_path, capsys):
-    chosen, declared = ["--operations", "roc_hull"], ["--conventions", "c_weighs_false_alarms"]
+    chosen = ["--operations", "roc_hull"]
+    declared = ["--conventions", "c_weighs_false_alarms"]
     assert main(["vectors", *chosen, *declared]) == 0
     lines = map(json.loads, capsys.readouterr().out.splitlines())
     answers = tmp_path / "answers"

@@ -23,10 +23,8 @@ def test_a_gradient_that_is_n_times_too_large():
 
 def test_a_missing_rule():
     def expected_cost(y, s, costs, **options):
-        costs, tried = (
-            finite_costs(costs),
-            np.unique(s[options.get("sample_weight", 1) + 0 * s > 0]),
-        )
+        costs = finite_costs(costs)
+        tried = np.unique(s[options.get("sample_weight", 1) + 0 * s > 0])
         each = map(ref.Costs.from_amounts, costs.cost_fn, costs.cost_fp)
         paid = [[ref.expected_cost(y, s, c, thresholds=t, **options) for t in tried] for c in each]
         return costs.weights @ np.min(paid, axis=1)

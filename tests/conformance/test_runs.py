@@ -44,7 +44,8 @@ def test_saccl_passes_on_the_kernels(name, monkeypatch):
 
 def test_it_takes_the_users_own_data():
     X, y = digits()
-    data, seen = (torch.tensor(X, requires_grad=True), y == 1), []
+    data = (torch.tensor(X, requires_grad=True), y == 1)
+    seen = []
 
     def train(setup, steps):
         seen.append(steps[0].outer_batch[0].shape)
@@ -55,7 +56,9 @@ def test_it_takes_the_users_own_data():
 
 def faulty(fault):
     def train(setup, steps):
-        problem, kept, state = setup.problem, 0, None
+        problem = setup.problem
+        kept = 0
+        state = None
         w = setup.parameters
         for count, step in enumerate(steps):
             if state is None or fault == "resets its state":
@@ -134,8 +137,11 @@ def test_each_loss_agrees_with_its_twin(name, losses, dtype):
 
 def test_the_twin_has_the_losss_own_defaults():
     options = {"costs": COSTS, "prior": 0.01, "sampling_prior": 0.5}
-    loss, z, y = wauc_fast.CostSpaceLoss(**options), np.linspace(-2, 2, 200), np.arange(200) % 2
-    value, problem = value_and_gradient(loss.eval(), z, y)[0], wauc_ref.twin(loss)
+    loss = wauc_fast.CostSpaceLoss(**options)
+    z = np.linspace(-2, 2, 200)
+    y = np.arange(200) % 2
+    value = value_and_gradient(loss.eval(), z, y)[0]
+    problem = wauc_ref.twin(loss)
     assert_close(value, problem.loss(z, y, problem.initial_state()).value, typical_binning())
     assert wauc_ref.twin(DAMPED).damping == pytest.approx(62.5 / 3)
     with pytest.raises(TypeError, match="loss of wauc_fast"):

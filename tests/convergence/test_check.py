@@ -92,7 +92,8 @@ def test_a_verdict_from_too_few_chains_says_so():
 
 
 def test_the_interval_covers_a_known_slope():
-    rng, means = np.random.default_rng(0), np.power(HORIZONS, -0.5)[:, None]
+    rng = np.random.default_rng(0)
+    means = np.power(HORIZONS, -0.5)[:, None]
     found = [Report(HORIZONS, means * rng.chisquare(20, (4, 8))).interval for _ in range(200)]
     # Of 200 intervals at 95%, fewer than 179 cover once in 2,000 runs.
     assert sum(low < -0.5 < high for low, high in found) >= 179
@@ -102,7 +103,8 @@ def test_the_interval_covers_a_known_slope():
 @pytest.mark.parametrize("name", ["ConvexPenalized", "Softplus"])
 @pytest.mark.parametrize("model", [runs.OWN_MODEL, wauc_ref.NetworkModel(hidden=2, weight_decay=1)])
 def test_the_truth_is_the_derivative_of_the_solved_loss(name, model):
-    problem, rng = PROBLEMS[name], np.random.default_rng(0)
+    problem = PROBLEMS[name]
+    rng = np.random.default_rng(0)
     X, y = data = runs.read_data(None, problem)
     start = model.initial_parameters(X.shape[1], rng)
     line = rng.normal(size=len(start))

@@ -16,7 +16,8 @@ OPTIONS = {"seed": int(os.environ.get("WAUC_SEED", 0))}
 if os.environ.get("WAUC_PROFILE") == "deep":
     OPTIONS["horizons"] = 128, 512, 2048, 8192
 #: A control misses by so much that it needs few chains.
-CHAINS, CHAINS_OF_A_CONTROL = 4, 2
+CHAINS = 4
+CHAINS_OF_A_CONTROL = 2
 IN_CI = "WAUCLoss", "Algorithm 1", "CostSpaceLoss", "shuffled labels"
 
 

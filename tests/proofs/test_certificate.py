@@ -43,7 +43,8 @@ def test_a_bound_just_above_the_value_is_not(reading, seed):
 def test_a_solver_that_stops_at_a_threshold_of_one_is_caught(monkeypatch):
     data = [1, 1, 0, 0], [0.9, 0.99, 0.2, 0.6], 0.5
     settings = {"gap_weight": 1024, "bound_weight": 32, "sharpness": 32, "reading": "literal"}
-    equation, minimise = Equation12(*data, **settings), PenalizedObjective.minimise
+    equation = Equation12(*data, **settings)
+    minimise = PenalizedObjective.minimise
     assert equation.never_below(solve_inner(*data, **settings).lower_bound)
 
     def short_sighted(self, gap):

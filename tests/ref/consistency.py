@@ -22,7 +22,8 @@ def population(laws, bandwidth=0, slope=np.inf, kernel="gaussian"):
     def mean(law, function):
         return quad_vec(lambda s: law.pdf(s) * function(s - THRESHOLDS), 0, 1, epsrel=1e-6)[0]
 
-    tpr, density = laws[0].sf(THRESHOLDS), laws[1].pdf(THRESHOLDS)
+    tpr = laws[0].sf(THRESHOLDS)
+    density = laws[1].pdf(THRESHOLDS)
     if slope < np.inf:
         tpr = mean(laws[0], lambda margin: expit(slope * margin))
     if bandwidth:
@@ -70,7 +71,8 @@ def deviations(laws, bandwidth, slope, kernel):
 
 def errors(package, *, smooth, shrinking, positives=None, target=None, repeats=80):
     """The root mean squared error at each of SIZES negatives, from the true WAUC by default."""
-    rng, found = np.random.default_rng(0), []
+    rng = np.random.default_rng(0)
+    found = []
     for n in SIZES:
         bandwidth = 0.15 * n**-0.2 if shrinking else 0.2
         slope = np.inf if not smooth else 4 / bandwidth if shrinking else 7

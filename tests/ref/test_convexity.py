@@ -19,7 +19,9 @@ from wauc_ref.inner.objective import Task
 from wauc_ref.inner.penalized import PenalizedObjective, printed_value, read_task
 from wauc_ref.inner.softplus import SoftplusObjective
 
-unit, sharpnesses, weights = st.floats(0, 1), st.floats(0.5, 8), st.floats(0.1, 20)
+unit = st.floats(0, 1)
+sharpnesses = st.floats(0.5, 8)
+weights = st.floats(0.1, 20)
 readings = st.sampled_from(["appendix", "literal"])
 AT_THE_CORNER = read_task([1, 0], [1.0, 1.0], 0.5, None, None)
 
@@ -36,7 +38,8 @@ def least_bend(sharpness):
 
 def in_tau(inner, task, seed):
     rng = np.random.default_rng(seed)
-    P, N = rng.exponential(size=len(task.positives)), rng.exponential(size=len(task.negatives))
+    P = rng.exponential(size=len(task.positives))
+    N = rng.exponential(size=len(task.negatives))
     modulus = (inner.bound_weight + 2 * inner.gap_weight) * least_bend(inner.sharpness)
     return modulus, lambda tau: printed_value(inner, task, tau, P, N)
 
@@ -99,7 +102,8 @@ def test_softplus(sample, cost, sharpness, ridge, x, y, t):
 @given(st.integers(2, 130), st.floats(1e-3, 10), seeds, unit)
 def test_the_entropic_problem_in_the_l1_norm(size, temperature, seed, t):
     rng = np.random.default_rng(seed)
-    costs, (x, y) = rng.random(size), rng.dirichlet(np.full(size, 0.5), 2)
+    costs = rng.random(size)
+    x, y = rng.dirichlet(np.full(size, 0.5), 2)
     assert convex_by(temperature, lambda p: entropic.value(p, costs, temperature), x, y, t, norm=1)
 
 

@@ -10,7 +10,8 @@ from wauc_ref.conformance.case import Arguments, Case, rounded
 from wauc_ref.conformance.drawing import CONVEX, SHARP, seeded
 from wauc_ref.conformance.operations import OPERATIONS
 
-INF, NAN = float("inf"), float("nan")
+INF = float("inf")
+NAN = float("nan")
 DRAWN = 30
 Built = Iterator[tuple[str, Arguments]]
 
@@ -33,7 +34,8 @@ def _sample(y: list[Any], scores: list[float], **more: Any) -> Arguments:
 
 
 def _samples(operation: str, dtype: str) -> Built:
-    low, drawing = np.dtype(dtype).type(0.3), seeded("large")
+    low = np.dtype(dtype).type(0.3)
+    drawing = seeded("large")
     high = float(np.nextafter(low, np.dtype(dtype).type(1)))
     yield "the basic formula", SAMPLE
     yield "ties between the classes", _sample([1, 0, 1, 0], [0.5, 0.5, 0.75, 0.25])

@@ -57,7 +57,8 @@ SHARP: list[Arguments] = [
 
 class Drawing:
     def __init__(self, below: Callable[[int], int], most_rows: int = 12) -> None:
-        self.below, self.most_rows = below, most_rows
+        self.below = below
+        self.most_rows = most_rows
 
     def one_of(self, *options: Any) -> Any:
         return options[self.below(len(options))]
@@ -244,7 +245,8 @@ class Drawing:
             case "realised_cost":
                 return self.decisions()
             case "solve_inner":
-                y, inner = self.labels(), self.one_of(*CONVEX[1:3], *SHARP[1:])
+                y = self.labels()
+                inner = self.one_of(*CONVEX[1:3], *SHARP[1:])
                 given = {"y_true": y, "y_score": self.unit_scores(y), "cost": self.cost()}
                 return given | {name: value for name, value in inner.items() if name != "kind"}
             case "most_violated_constraint":

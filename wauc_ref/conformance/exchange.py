@@ -115,7 +115,8 @@ def _listen(
     process: subprocess.Popen[bytes], output: queue.Queue[bytes], cases: list[Case], timeout: float
 ) -> dict[str, Answer]:
     answers: dict[str, Answer] = {}
-    known, deadline = {case.id for case in cases}, time.monotonic() + timeout
+    known = {case.id for case in cases}
+    deadline = time.monotonic() + timeout
 
     def progress() -> str:
         waiting = next((f"; the next is {case.id}" for case in cases if case.id not in answers), "")
@@ -148,7 +149,8 @@ def ask_program(command: list[str], cases: list[Case], timeout: float) -> dict[s
         process = subprocess.Popen(command, start_new_session=True, **pipes)
     except OSError as error:
         raise ProtocolError(f"Cannot start {command[0]}: {error.strerror}.") from None
-    output, complaints = queue.Queue[bytes](16), deque[bytes](maxlen=12)
+    output = queue.Queue[bytes](16)
+    complaints = deque[bytes](maxlen=12)
     threads = [
         threading.Thread(target=_feed, args=(process.stdin, cases), daemon=True),
         threading.Thread(

@@ -129,7 +129,8 @@ def _net_benefit() -> Built:
 
 def _promises() -> Built:
     sample = {"y_true": [0, 1] * 20, "y_score": [k / 8 for k in range(40)]}
-    tied, pairs = {"y_score": [k // 6 for k in range(40)]}, [k // 4 for k in range(40)]
+    tied = {"y_score": [k // 6 for k in range(40)]}
+    pairs = [k // 4 for k in range(40)]
     apart = {"y_true": [0] * 14 + [1, 0] * 3 + [1] * 20, "confidence": 0.8}
     yes_or_no = dict.fromkeys(("y_true", "y_score"), [1] * 40 + [0] * 10)
     groups = [0] * 20 + list(range(1, 42))
@@ -197,7 +198,8 @@ def _corners() -> Built:
 
 def _large() -> Built:
     """Sums of these weights round at every step, so a running sum in float32 drifts."""
-    drawing, rows = seeded("large"), 40
+    drawing = seeded("large")
+    rows = 40
     y = [int(k % 4 == 0) for k in range(rows)]
     weights = [drawing.one_of(0.1, 0.37, 0.7, 1.3, 0.23) + k / 1000 for k in range(rows)]
     large = {"y_true": y, "sample_weight": weights, "repeat": LARGE_ROWS // rows}

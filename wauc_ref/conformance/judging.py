@@ -36,7 +36,8 @@ def tolerance_for(case: Case) -> Tolerance:
 
 
 def close(found: Any, expected: Any, tolerance: Tolerance) -> bool:
-    found, expected = np.ravel(found), np.ravel(expected)
+    found = np.ravel(found)
+    expected = np.ravel(expected)
     allowed = tolerance.relative * np.abs(expected).max(initial=0) + tolerance.absolute
     return found.shape == expected.shape and bool((np.abs(found - expected) <= allowed).all())
 
@@ -74,7 +75,8 @@ def _thresholds(case: Case, found: Result, expected: Result) -> Result:
         pairs = zip(costs, _in_dtype(thresholds, case.dtype), strict=True)
         return np.array([wauc_ref.expected_cost(costs=c, thresholds=t, **given) for c, t in pairs])
 
-    best, ours = paid(expected["result"]), paid(found["result"])
+    best = paid(expected["result"])
+    ours = paid(found["result"])
     optimal = [close(*pair, tolerance_for(case)) for pair in zip(ours, best, strict=True)]
     return {"result": np.where(optimal, expected["result"], np.nan)}
 
@@ -102,10 +104,12 @@ def _minimiser(objective: Any, found: float, expected: float, tolerance: Toleran
 
 
 def _equation_12(case: Case, found: Result, expected: Result) -> Result:
-    given, tolerance = prepared(wauc_ref, case.arguments, case.dtype), tolerance_for(case)
+    given = prepared(wauc_ref, case.arguments, case.dtype)
+    tolerance = tolerance_for(case)
     names = "y_true", "y_score", "cost", "prior", "pos_label"
     task = read_task(*(given.pop(name, None) for name in names))
-    settings, (threshold,) = wauc_ref.Penalized(**given), found["threshold"]
+    settings = wauc_ref.Penalized(**given)
+    (threshold,) = found["threshold"]
     objective = PenalizedObjective(settings, task)
     judged = {
         "threshold": np.array(
@@ -134,11 +138,13 @@ def _inner_solution(case: Case, found: Result, expected: Result) -> Result:
 
 
 def _constraint(case: Case, found: Result, expected: Result) -> Result:
-    given, tolerance = prepared(wauc_ref, case.arguments, case.dtype), tolerance_for(case)
+    given = prepared(wauc_ref, case.arguments, case.dtype)
+    tolerance = tolerance_for(case)
     w = given.pop("coef").astype(np.float64)
     problem = read_problem(**{"bound": "tight", "pos_label": None} | given)
     # Minus the direction is a subgradient if S rises along every line at least as fast as it says.
-    lines, step = np.random.default_rng(0).normal(size=(100, len(w))), 1e-5
+    lines = np.random.default_rng(0).normal(size=(100, len(w)))
+    step = 1e-5
     rises = np.array([bound_by_sorting(problem, w + step * line) for line in lines])
     surplus = (rises - expected["value"]) / step + lines @ found["direction"]
     if surplus.min() < -10 * tolerance.relative * (1 + np.abs(expected["direction"]).max()):

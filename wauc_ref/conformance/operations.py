@@ -149,7 +149,8 @@ def _costs(implementation: object, costs: Any) -> Any:
     if "by_label" in costs:
         each = (_costs(implementation, own) for own in costs["by_label"])
         return [c if hasattr(c, "cost_fn") else _own(implementation, "Costs")(c) for c in each]
-    kind, given = _own(implementation, "Costs"), {k: np.array(v) for k, v in costs.items()}
+    kind = _own(implementation, "Costs")
+    given = {k: np.array(v) for k, v in costs.items()}
     if "values" in given:
         return kind(given["values"], given["weights"])
     if "ratios" in given:
@@ -273,8 +274,10 @@ def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
         return _step(implementation, "WAUCProblem" if name == entry else "CostSpaceProblem", given)
     if method is None:
         return getattr(implementation, entry)(*_taken(given, *POSITIONAL).values(), **given)
-    batch, options = _taken(given, "logits", "target", "state"), _taken(given, "step_size")
-    solved_on, options = given.pop("solved_on", None), options | _weight(given)
+    batch = _taken(given, "logits", "target", "state")
+    options = _taken(given, "step_size")
+    solved_on = given.pop("solved_on", None)
+    options = options | _weight(given)
     problem = constructor(implementation, entry)(given.pop("costs"), given.pop("prior"), **given)
     if solved_on is not None:
         pair = solved_on["logits"], solved_on["target"]

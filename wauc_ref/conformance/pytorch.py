@@ -50,7 +50,8 @@ def as_module(setup: runs.Setup) -> nn.Module:
     >>> check_run(train, CostSpaceProblem(0.5, prior=0.5)).step
     1
     """
-    flat, model = torch.tensor(setup.parameters), setup.model
+    flat = torch.tensor(setup.parameters)
+    model = setup.model
     with torch.random.fork_rng(devices=[]):  # its layers' own start is thrown away
         if isinstance(model, LinearModel):
             layers: list[nn.Module] = [nn.Linear(len(flat) - 1, 1)]
@@ -192,7 +193,8 @@ def check_loss(
         target[0] = 0
         target[1] = 1
         logits = (1.5 * rng.normal(size=shape) + 2 * target - 1.5 + np.sin(count)).astype(dtype)
-        found, expected = called(loss, logits, target), _mean_loss(oracles, logits, target)
+        found = called(loss, logits, target)
+        expected = _mean_loss(oracles, logits, target)
         for part in "gradient", "value":
             ours, right = (np.ravel(getattr(each, part)) for each in (found, expected))
             error = float(np.linalg.norm(ours - right))

@@ -153,7 +153,8 @@ def report_on(
             cause = _misdeclared(every, conventions) or diagnose(
                 [each.ours for each in failed], passed
             )
-            expected, found = expected_of(case, conventions), {answer.kind: answer.value}
+            expected = expected_of(case, conventions)
+            found = {answer.kind: answer.value}
             shown = to_json(case.arguments), expected, found, str(problem)
             report.failures.append(Failure(name, case.id, *shown, case.exposes, *cause))
     return report

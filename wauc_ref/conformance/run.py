@@ -155,7 +155,8 @@ class Oracle:
 
 
 def by_the_oracle(setup: runs.Setup, steps: Sequence[runs.Step]) -> Iterator[Floats]:
-    oracle, parameters = Oracle(setup), setup.parameters.astype(np.float64)
+    oracle = Oracle(setup)
+    parameters = setup.parameters.astype(np.float64)
     for step in steps:
         yield (parameters := parameters + oracle.move(parameters, step))
 
@@ -192,7 +193,8 @@ def steady_evidence(name: str, factor: float) -> tuple[str, ...]:
 def compared(
     setup: runs.Setup, steps: Sequence[runs.Step], iterates: Iterable[Floats], dtype: str
 ) -> RunReport:
-    oracle, shaken = Oracle(setup), Oracle(setup)
+    oracle = Oracle(setup)
+    shaken = Oracle(setup)
     allowance = Allowance(setup.problem, dtype)
     adam = setup.optimizer == "adam"
     rounding = np.finfo(dtype).eps
@@ -201,7 +203,8 @@ def compared(
     slack = 0.0  # how far the velocity may be off
     usual = 0.0  # the mean so far of the gradient's largest entry
     for count, (after, step) in enumerate(zip(iterates, steps, strict=True), 1):
-        found, expected = after - before, oracle.move(before, step)
+        found = after - before
+        expected = oracle.move(before, step)
         # Dividing by a curvature near zero magnifies rounding. A second oracle shows by how much.
         shaken.move(before * (1 + rounding * rng.normal(size=len(before))), step)
         magnified = 10 * np.abs(shaken.gradient - oracle.gradient).max()

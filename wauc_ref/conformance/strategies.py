@@ -58,7 +58,8 @@ def cases(
 
     @st.composite
     def drawn(draw: st.DrawFn) -> Case:
-        name, drawing = draw(st.sampled_from(names)), _drawing(draw, most_rows)
+        name = draw(st.sampled_from(names))
+        drawing = _drawing(draw, most_rows)
         given = _narrowed(drawing.arguments(name), chosen, drawing)
         case = Case(name, rounded(given, dtype), dtype=dtype)
         # Leaving out an argument that the operation needs makes no case.

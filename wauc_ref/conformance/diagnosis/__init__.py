@@ -75,7 +75,8 @@ def _count(suspect: Suspect, wrong: list[Observed], misses: int) -> int:
     hits = unanswered = 0
     for each in wrong:
         verdict = reproduces(suspect, each)
-        hits, unanswered = hits + (verdict is True), unanswered + (verdict is None)
+        hits = hits + (verdict is True)
+        unanswered = unanswered + (verdict is None)
         misses -= verdict is False
         if misses < 0 or unanswered > hits + FEWEST:
             return 0
@@ -147,7 +148,8 @@ def _of_wrong_numbers(wrong: list[Observed], passes: Answered) -> Diagnosis:
         evidence.append(f"these parts are never wrong: {', '.join(fine)}")
     evidence.append(scope([each.case for each in wrong], [case for case, _ in passes]))
     facts = [each for each in dict.fromkeys(evidence) if each]
-    tried, right = _short(wrong) or wrong, _short(list(observed(passes)))
+    tried = _short(wrong) or wrong
+    right = _short(list(observed(passes)))
     operation = wrong[0].case.operation
     suspects = [each for each in SUSPECTS if each.touches(operation)]
     suspects += misreadings([each.case for each in tried])

@@ -100,7 +100,8 @@ def misreadings(cases: list[Case]) -> Iterator[Suspect]:
     defaults = DEFAULTS.get(cases[0].operation[:4], {})
     leaves = {path: value for case in cases for path, value in _leaves(defaults | case.arguments)}
     for path, value in leaves.items():
-        name, default = ".".join(path), defaults.get(path[0])
+        name = ".".join(path)
+        default = defaults.get(path[0])
         if type(value) in (int, float) and path[0] not in ("costs", "thresholds", *ROWS):
             for wording, way in OF_A_NUMBER.items():
                 yield Suspect(f"{name} {wording}", _at(path, way, default))

@@ -83,7 +83,8 @@ def _of_costs(given: Arguments) -> dict[str, Any]:
 
 def traits(case: Case) -> list[str]:
     """What a valid case has, each as it reads after "cases with". The simplest come first."""
-    given, positive = case.arguments, positives_of(case.arguments)
+    given = case.arguments
+    positive = positives_of(case.arguments)
     settings = given | given.get("inner", {}) | given.get("neumann", {})
     has: dict[str, Any] = dict.fromkeys(settings, True)
     has |= {f"{name} {value!r}": True for name, value in settings.items() if type(value) is str}
@@ -130,11 +131,9 @@ def scope(failed: list[Case], passed: list[Case]) -> str | None:
     """The simplest one or two traits that every failing case has, and few passing cases."""
     others = [traits(case) for case in passed if not case.refused]
     first, *rest = map(traits, failed)
-    shared, chosen, left = (
-        [name for name in first if all(name in each for each in rest)],
-        [],
-        others,
-    )
+    shared = [name for name in first if all(name in each for each in rest)]
+    chosen = []
+    left = others
     for _ in range(2):
         passing = {name: sum(name in each for each in left) for name in shared}
         # A narrower trait that spares only a case or two more is no better than a simpler one.

@@ -54,9 +54,12 @@ FORMS: dict[str, Callable[[Floats], Floats]] = {
 
 def _quantities(each: Observed) -> dict[str, float]:
     """What a factor may be, in one case."""
-    given, positive = each.case.arguments, positives_of(each.case.arguments)
+    given = each.case.arguments
+    positive = positives_of(each.case.arguments)
     weights = np.array(given.get("sample_weight", given.get("row_weights", [1] * len(positive))))
-    rows, up, down = len(positive), positive.sum(), (~positive).sum()
+    rows = len(positive)
+    up = positive.sum()
+    down = (~positive).sum()
     prior = given.get("prior", weights @ positive / weights.sum())
     found = {
         "the number of rows": rows,
@@ -77,7 +80,8 @@ def _quantities(each: Observed) -> dict[str, float]:
         "the prior's entropy": entr(prior) + entr(1 - prior),
     }
     if "costs" in given:
-        costs, form = costs_of(given), given["costs"]
+        costs = costs_of(given)
+        form = given["costs"]
         trivial = np.minimum(costs.cost_fn * prior, costs.cost_fp * (1 - prior))
         kept = costs.weights @ (trivial > 0) if "grid_size" in given else 1
         law, weighted = (isinstance(form, dict) and key in form for key in ("law", "weights"))
@@ -110,7 +114,8 @@ def _changed(each: Observed, part: str, **arguments: float) -> Floats:
 
 def _splits(each: Observed, part: str) -> Iterator[Split]:
     """The same ways, in the same order, for every case of an operation."""
-    given, right = each.case.arguments, each.expected[part]
+    given = each.case.arguments
+    right = each.expected[part]
     yield Split(0, {part: right})
     yield Split(1, {f"1 - {part}": right - 1})
     if part == "parameters" or ("state" in given and part in ("result", "inner")):
@@ -135,7 +140,8 @@ def _splits(each: Observed, part: str) -> Iterator[Split]:
 
 def _fitted(found: Floats, split: Split) -> Floats:
     """Each term's factor in one case, or NaN where the case cannot tell."""
-    matrix, factors = np.array(list(split.terms.values())).T, np.full(len(split.terms), np.nan)
+    matrix = np.array(list(split.terms.values())).T
+    factors = np.full(len(split.terms), np.nan)
     present = np.abs(matrix).max(axis=0) > 1e-9
     if present.any() and np.isfinite(matrix).all() and np.isfinite(found).all():
         fit, _, rank, _ = np.linalg.lstsq(matrix[:, present], found - split.base, rcond=1e-7)
@@ -160,7 +166,8 @@ def _candidates(columns: dict[str, Floats]) -> Iterator[tuple[str, Floats, bool]
 
 def _named(factors: Floats, columns: dict[str, Floats]) -> tuple[str, Floats] | None:
     """A rule for a term's factor, in words (none if it is 1) and in each case."""
-    known, ones = np.isfinite(factors), np.ones(len(factors))
+    known = np.isfinite(factors)
+    ones = np.ones(len(factors))
 
     def fits(values: Floats) -> bool:
         near = np.isclose(factors[known], values[known], rtol=SAME_FACTOR, atol=1e-7)
@@ -188,7 +195,8 @@ def _named(factors: Floats, columns: dict[str, Floats]) -> tuple[str, Floats] | 
 def _all_fit(wrong: list[Observed], part: str, predicted: list[Floats]) -> bool:
     """Within the tolerance, and much nearer than the right value is."""
     for each, values in zip(wrong, predicted, strict=True):
-        found, right = each.found[part], each.expected[part]
+        found = each.found[part]
+        right = each.expected[part]
         if found.shape != values.shape:
             return False
         differs = found != values  # equal infinities fit
@@ -223,7 +231,8 @@ def _factors(wrong: list[Observed], part: str) -> Iterator[tuple[str, list[Float
 
 def _proposals(wrong: list[Observed], part: str) -> Iterator[tuple[str, list[Floats]]]:
     """Each relation, with the answers that it would give."""
-    right, found = [each.expected[part] for each in wrong], [each.found[part] for each in wrong]
+    right = [each.expected[part] for each in wrong]
+    found = [each.found[part] for each in wrong]
     for wording, form in FORMS.items():
         yield f"{part} {wording}", [form(values) for values in right]
     for other in wrong[0].expected:
@@ -235,15 +244,18 @@ def _proposals(wrong: list[Observed], part: str) -> Iterator[tuple[str, list[Flo
         yield f"{part} is cut off at {digits} decimals", [np.trunc(x * unit) / unit for x in right]
     if any(len(a) != len(b) for a, b in zip(found, right, strict=True)):
         return
-    x, y = np.concatenate(right), np.concatenate(found)
+    x = np.concatenate(right)
+    y = np.concatenate(found)
     if np.ptp(y) == 0:
         yield f"{part} is {_number(y[0])} wherever it is wrong", found
     yield from _factors(wrong, part)
-    low, high = y.min(), y.max()
+    low = y.min()
+    high = y.max()
     yield f"{part} is capped at {_number(high)}", [each.clip(None, high) for each in right]
     yield f"{part} is never below {_number(low)}", [each.clip(low, None) for each in right]
     yield f"{part} is clipped to [{low:.4g}, {high:.4g}]", [each.clip(low, high) for each in right]
-    x, y = x[finite := np.isfinite(x - y)], y[finite]
+    x = x[finite := np.isfinite(x - y)]
+    y = y[finite]
     if len(np.unique(x.round(6))) >= FEWEST:
         offset = float(np.median(y - x))
         yield f"{part} is off by a constant, {offset:+.4g}", [each + offset for each in right]

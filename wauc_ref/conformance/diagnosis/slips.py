@@ -37,8 +37,10 @@ def _choosing(choose: Callable[..., Any]) -> Any:
 
 
 def _among(kept: slice, y: Any, s: Any, costs: Any, prior: Any = None, **given: Any) -> Any:
-    sample, prices = read_sample(y, s, **given), finite_costs(costs)
-    curve, pi = curve_of(sample), sample.prior(prior)
+    sample = read_sample(y, s, **given)
+    prices = finite_costs(costs)
+    curve = curve_of(sample)
+    pi = sample.prior(prior)
     rules = [curve.rule(k) for k in range(len(curve.thresholds))][kept][::-1]
     pairs = zip(prices.cost_fn, prices.cost_fp, strict=True)
     return [min(rules, key=partial(cost_of, cost_fn=a, cost_fp=b, prior=pi))[0] for a, b in pairs]

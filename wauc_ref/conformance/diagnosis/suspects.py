@@ -55,10 +55,8 @@ def _some_costs(chosen: Callable[[Any], Any]) -> Callable[[Arguments], Arguments
     """`chosen` gives, from the values of c, the places of those that are used."""
 
     def asks(given: Arguments) -> Arguments:
-        places, form = (
-            np.arange(len(costs_of(given)))[chosen(costs_of(given).values)],
-            given["costs"],
-        )
+        places = np.arange(len(costs_of(given)))[chosen(costs_of(given).values)]
+        form = given["costs"]
 
         def taken(values: Any) -> Any:
             return np.array(values)[places].tolist() if np.size(values) > 1 else values

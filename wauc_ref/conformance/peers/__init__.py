@@ -64,7 +64,8 @@ def examine(name: str, dtype: str = "float64") -> Examination:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a filter that raises would change its answers
         try:
-            implementation, version = peer.adapter(), import_module(peer.module).__version__
+            implementation = peer.adapter()
+            version = import_module(peer.module).__version__
         except ImportError as error:
             raise ValueError(
                 f"Cannot import {name} ({error}). Install it: pip install {peer.package}"

@@ -15,7 +15,8 @@ def _partial_auc(mcclish: Callable[..., Any]) -> Callable[..., float]:
 
     def partial_auc(y: Any, s: Any, span: Any, scale: str = "normalized", **options: Any) -> float:
         high = float(span[1])
-        standardised, chance = float(mcclish(y, s, max_fpr=high, **options)), high**2 / 2
+        standardised = float(mcclish(y, s, max_fpr=high, **options))
+        chance = high**2 / 2
         raw = chance + (2 * standardised - 1) * (high - chance)
         return {"mcclish": standardised, "raw": raw, "normalized": raw / high}[scale]
 
