@@ -14,23 +14,23 @@ kappa, M, A, rho = sp.symbols("kappa M A rho", positive=True)
 x, tau, P, N, s_plus, s_minus, a, b = sp.symbols("x tau P N s_plus s_minus a b", real=True)
 
 
-def sigmoid(z: Any) -> Any:
+def sigmoid(z: Any) -> sp.Expr:
     return 1 / (1 + sp.exp(-z))
 
 
-def psi(z: Any) -> Any:
+def psi(z: Any) -> sp.Expr:
     return sp.log(1 + sp.exp(kappa * z)) / kappa
 
 
-def bend(z: Any) -> Any:
+def bend(z: Any) -> sp.Expr:
     """psi''."""
     return kappa * sp.exp(kappa * z) / (1 + sp.exp(kappa * z)) ** 2
 
 
-def equation_12(psi: Callable[[Any], Any]) -> Any:
+def equation_12(psi: Callable[[Any], Any]) -> sp.Expr:
     """For one positive and one negative, with A = M'. More rows only average such terms."""
 
-    def row(score: Any, indicator: Any) -> Any:
+    def row(score: Any, indicator: Any) -> sp.Expr:
         return A * psi(score - tau) - rho * indicator * (score - tau) + M * psi(indicator - 1)
 
     return a * (1 - P) + b * N + row(s_plus, P) + row(s_minus, N) + M * psi(tau - 1)
@@ -57,7 +57,7 @@ def vanishes(expression: Any) -> bool:
     return bool(sp.simplify(sp.expand(expression)) == 0)
 
 
-def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> Any:
+def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> iv.mpf:
     """An interval that holds the true value. Decimals among `values` are read as written.
 
     A comparison of intervals is true only if it is true of all their members.
@@ -69,7 +69,7 @@ def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> Any:
     return _enclose(sp.sympify(expression).subs(exact))
 
 
-def _enclose(node: Any) -> Any:
+def _enclose(node: Any) -> iv.mpf:
     if node.is_Rational:
         return iv.mpf(node.p) / node.q
     if node in (sp.pi, sp.E):

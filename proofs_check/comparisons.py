@@ -23,7 +23,7 @@ def _apart(computed: Any, bound: Any, side: str) -> tuple[str, str]:
     return _figure(computed, digits), f"{side} {_figure(bound, digits)}"
 
 
-def _exact(value: Any) -> Any:
+def _exact(value: Any) -> sp.Expr:
     value = sp.sympify(value)
     return sp.Rational(value) if value.is_Float else value
 

@@ -42,11 +42,11 @@ class Distribution(NamedTuple):
     value: float
 
 
-def _psi(x: Any, sharpness: float) -> Any:
+def _psi(x: Any, sharpness: float) -> cp.Expression:
     return cp.logistic(sharpness * x) / sharpness
 
 
-def _equation_12(inner: Penalized, task: Task, threshold: Any, P: Any, N: Any) -> Any:
+def _equation_12(inner: Penalized, task: Task, threshold: Any, P: Any, N: Any) -> cp.Expression:
     kappa = inner.sharpness
     M = inner.bound_weight
     total = task.miss_price * (1 - cp.mean(P)) + task.alarm_price * cp.mean(N)
@@ -70,7 +70,15 @@ def indicator_block(
 ) -> Indicators:
     """Eq. (12) over P and N, at a fixed threshold.
 
-    P and N are the relaxed indicators of the positives and of the negatives. `cost` is one c.
+    P and N are the relaxed indicators of the positives and of the negatives.
+
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores in [0, 1].
+        cost: One c, the weight of a missed positive.
+        threshold: The threshold that is held fixed.
+        inner: The constants of Eq. (12).
+        prior: The share of positives, if it is not the sample's.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> indicator_block(y, score, 0.5, 0.3, inner=Penalized()).P.shape
@@ -94,7 +102,14 @@ def threshold_block(
 ) -> Threshold:
     """Eq. (12) over the threshold, at fixed P and N.
 
-    `P` has one entry for each positive, and `N` one for each negative. `cost` is one c.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores in [0, 1].
+        cost: One c, the weight of a missed positive.
+        P: The relaxed indicator of each positive.
+        N: The relaxed indicator of each negative.
+        inner: The constants of Eq. (12).
+        prior: The share of positives, if it is not the sample's.
 
     >>> found = threshold_block([0, 1], [0.2, 0.8], 0.5, [1.0], [0.0], inner=Penalized())
     >>> found.threshold >= 0
@@ -112,7 +127,11 @@ def minimum_cost(
 ) -> float:
     """Eq. (6) as a linear programme: the chance of flagging may only rise with the score.
 
-    `cost` is one c. The other arguments are as in `expected_cost`.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores, on any scale.
+        cost: One c, the weight of a missed positive.
+        prior: The share of positives, if it is not the sample's.
 
     >>> y, score = [0, 0, 1, 0, 1], [0.1, 0.2, 0.4, 0.6, 0.8]
     >>> round(minimum_cost(y, score, 0.5), 3)  # one mistake in five rows, at half a unit
@@ -139,7 +158,12 @@ def softplus_threshold(
 ) -> Threshold:
     """The `Softplus` inner problem.
 
-    `y_score` is (n,), in [0, 1], and `cost` is one c.
+    Args:
+        y_true: (n,) labels.
+        y_score: (n,) scores in [0, 1].
+        cost: One c, the weight of a missed positive.
+        inner: The sharpness and the ridge.
+        prior: The share of positives, if it is not the sample's.
 
     >>> round(softplus_threshold([0, 1], [0.2, 0.8], 0.5).threshold, 3)
     0.5
@@ -158,6 +182,10 @@ def entropic_distribution(candidate_costs: ArrayLike, temperature: float) -> Dis
     """The inner problem of `CostSpaceProblem` for one cost, given each candidate's cost.
 
     It minimises `<p, candidate_costs> + temperature <p, ln p>` over distributions p.
+
+    Args:
+        candidate_costs: What each candidate threshold costs.
+        temperature: The weight of the entropy term.
 
     >>> entropic_distribution([1.0, 1.0], 0.1)[0].round(3).tolist()
     [0.5, 0.5]

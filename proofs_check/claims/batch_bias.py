@@ -1,6 +1,5 @@
 from collections.abc import Iterator
 from itertools import product
-from typing import Any
 
 import numpy as np
 from scipy.stats import multinomial
@@ -27,7 +26,7 @@ def check() -> Iterator[Finding]:
     state = problem.inner_solution(LOGITS, TARGET).state
     whole = problem.hypergradient(LOGITS, TARGET, state)
 
-    def bias(size: int) -> Any:
+    def bias(size: int) -> tuple[float, float]:
         """Over every batch of `size` rows a class, drawn with replacement."""
         counts = [each for each in product(range(size + 1), repeat=3) if sum(each) == size]
         mean = np.zeros((2, 6))
@@ -38,7 +37,7 @@ def check() -> Iterator[Finding]:
             terms = [np.bincount(rows, term, 6) for term in (batch.direct, batch.implicit)]
             mean += law.pmf(first) * law.pmf(second) * np.array(terms)
         worst = max(mean[0] / whole.direct, key=lambda ratio: abs(ratio - 1))
-        return worst, np.linalg.norm(mean[1] - whole.implicit)
+        return worst, float(np.linalg.norm(mean[1] - whole.implicit))
 
     direct, implicit = np.array([bias(size) for size in SIZES]).T
     yield Finding(

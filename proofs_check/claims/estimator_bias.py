@@ -26,7 +26,7 @@ def check() -> Iterator[Finding]:
     T = sp.symbols("T0:3")
     f = sp.symbols("f0:3")
 
-    def smoothed(derivatives: Any, width: Any, second_moment: Any) -> Any:
+    def smoothed(derivatives: Any, width: Any, second_moment: Any) -> sp.Expr:
         taylor: Any = sum(d * (width * x) ** k / sp.factorial(k) for k, d in enumerate(derivatives))
         return sum(taylor.coeff(x, k) * moment for k, moment in enumerate([1, 0, second_moment]))
 

@@ -1,5 +1,4 @@
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import sympy as sp
@@ -79,7 +78,7 @@ def _drawn() -> Iterator[tuple[Floats, float, wauc_ref.Penalized]]:
         yield rng.beta(2 + 2 * y, 4 - 2 * y), rng.random(), inner
 
 
-def _objective(s: Floats, c: float, inner: wauc_ref.Penalized) -> Any:
+def _objective(s: Floats, c: float, inner: wauc_ref.Penalized) -> PenalizedObjective:
     return PenalizedObjective(inner, read_task(np.arange(len(s)) % 2, s, c, None, None))
 
 

@@ -34,7 +34,7 @@ def false_alarm_costs(y, s, costs, **options):
     ],
 )
 def test_a_client_passes_under_its_convention(client, convention):
-    laws = ["law"] * hasattr(client, "expected_cost")
+    laws = ["law"] if hasattr(client, "expected_cost") else []
     report = check(client, without=laws, conventions=[convention, convention])
     assert report.ok and f"Judged under: {convention}\n" in str(report), report
 

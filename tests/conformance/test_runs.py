@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -13,6 +14,7 @@ import wauc_ref
 from tests.backends import needs_triton
 from tests.conformance import fast_adapter
 from tests.convergence.trainers import by_the_oracle, digits, problems
+from tests.losses.cases import Hinges, SmoothedCost
 from tests.small_models import COSTS, LABELLED, LOSSES, value_and_gradient
 from tests.tolerances import assert_close, typical_binning
 from wauc_ref import convergence
@@ -65,11 +67,14 @@ def faulty(fault):
                 state = problem.initial_state()
             sizes = {"step_size": 1, "inner_step_size": setup.inner_step_size}
             after, state = wauc_ref.saccl_step(problem, setup.model, (w, state), *step, **sizes)
-            kept = w - after + kept * (fault == "no zero_grad")
+            kept = w - after + (kept if fault == "no zero_grad" else 0)
             size = setup.step_size * (0.99**count if fault == "decays" else 1)
             moved = size * kept * (1.1 if fault == "a tenth too long" else 1)
-            moved[-1] *= fault != "a frozen bias"
-            w = (w - moved).astype(w.dtype) * (np.nan if fault == "NaN" and count == 4 else 1)
+            if fault == "a frozen bias":
+                moved[-1] = 0
+            if fault == "NaN" and count == 4:
+                moved[:] = np.nan
+            w = (w - moved).astype(w.dtype)
             yield w
 
     return train
@@ -234,6 +239,29 @@ def test_every_check_takes_any_problem_with_the_five_methods():
     )
     assert_close(foreign.squares, ours.squares)
     assert_close(foreign.progress.descended, ours.progress.descended)
+
+
+def test_every_check_takes_the_twin_of_a_users_own_problem():
+    def loss(ridge=0.5, **options):
+        return wauc_fast.ThresholdLoss(
+            0.7, 0.3, inner=Hinges(ridge), outer=SmoothedCost(), **options
+        )
+
+    def train(setup, steps, ridge=0.5):
+        model = pytorch.as_module(setup)
+        decay = setup.model.weight_decay
+        optimizer = torch.optim.SGD(model.parameters(), setup.step_size, weight_decay=decay)
+        criterion = loss(ridge, inner_step_size=setup.inner_step_size)
+        trainer = wauc_fast.SACCL(model, criterion, optimizer)
+        for step in pytorch.as_tensors(steps):
+            trainer.step(step.outer_batch, inner_batches=step.inner_batches)
+            yield model
+
+    problem = wauc_ref.twin(loss())
+    assert pytorch.check_loss(loss(), steps=3) and not pytorch.check_loss(loss(0.6), problem)
+    assert check_run(train, problem, steps=3) and not check_run(partial(train, ridge=0.6), problem)
+    report = convergence.check(train, problem, horizons=(2, 4, 8), chains=2)
+    assert report.slope < -0.5 and (report.progress.trained < report.progress.start / 1.5).all()
 
 
 @pytest.mark.parametrize("checker", [check_run, convergence.check])

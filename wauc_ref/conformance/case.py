@@ -5,7 +5,7 @@ import json
 import math
 from dataclasses import asdict, dataclass, is_dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -22,10 +22,12 @@ INNER = {
 }
 SPECIAL = {"inf": math.inf, "-inf": -math.inf, "nan": math.nan}
 
-Arguments = dict[str, Any]
+#: Numbers, strings, and lists and dictionaries of them. Its shape depends on the operation.
+Json: TypeAlias = Any
+Arguments = dict[str, Json]
 
 
-def to_json(value: Any) -> Any:
+def to_json(value: Any) -> Json:
     """Plain lists and numbers, with strings for the numbers that JSON lacks."""
     if isinstance(value, dict):
         return {key: to_json(item) for key, item in value.items()}
@@ -44,7 +46,7 @@ def to_json(value: Any) -> Any:
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def from_json(value: Any) -> Any:
+def from_json(value: Any) -> Json:
     if isinstance(value, dict):
         return {key: from_json(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -56,7 +58,7 @@ def is_law_spec(costs: Any) -> bool:
     return isinstance(costs, dict) and "law" in costs
 
 
-def rounded(value: Any, dtype: str, key: str = "") -> Any:
+def rounded(value: Any, dtype: str, key: str = "") -> Json:
     """Arguments with the scores, and what they are compared with, made exact in `dtype`."""
     if isinstance(value, dict):
         return {name: rounded(item, dtype, name) for name, item in value.items()}
@@ -69,8 +71,13 @@ def rounded(value: Any, dtype: str, key: str = "") -> Any:
 class Case:
     """One question: an `operation` with its `arguments`, and the kind of bug that it `exposes`.
 
-    If `refused`, the right answer is an error. Arguments may be arrays, tensors, `Costs` or inner
-    settings, and are kept in the protocol's form.
+    Args:
+        operation: Its name in the protocol, such as "auc".
+        arguments: By name. They may be arrays, tensors, `Costs` or inner settings, and are kept in
+            the protocol's form.
+        exposes: The bug that it is built to expose.
+        dtype: "float64" or "float32".
+        refused: Whether the right answer is an error.
 
     >>> case = Case("auc", {"y_true": [0, 1], "y_score": [0.5, 0.5]}, "a tie")
     >>> case.operation
@@ -79,10 +86,8 @@ class Case:
 
     operation: str
     arguments: Arguments
-    #: The bug that it is built to expose.
     exposes: str = "any bug"
     dtype: str = "float64"
-    #: Whether the right answer is an error.
     refused: bool = False
 
     def __post_init__(self) -> None:
@@ -102,9 +107,14 @@ class Case:
     @property
     def features(self) -> set[str]:
         """What an implementation needs for it: its arguments' names, "law" and "refusals"."""
-        law = is_law_spec(self.arguments.get("costs"))
-        of_batches = (name for batch in self.arguments.get("batches", []) for name in batch)
-        return {*self.arguments, *of_batches, *["law"] * law, *["refusals"] * self.refused}
+        found = set(self.arguments)
+        for batch in self.arguments.get("batches", []):
+            found.update(batch)
+        if is_law_spec(self.arguments.get("costs")):
+            found.add("law")
+        if self.refused:
+            found.add("refusals")
+        return found
 
     @property
     def inner_kind(self) -> str | None:

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from wauc_ref.conformance.case import Answer, Arguments, Case, from_json, to_json
+from wauc_ref.conformance.case import Answer, Arguments, Case, Json, from_json, to_json
 from wauc_ref.conformance.judging import Result, read_result, truth
 from wauc_ref.conformance.operations import listed
 from wauc_ref.inputs import one_of
@@ -49,7 +49,7 @@ def _moved_thresholds(towards: float) -> Callable[[Case, Result], Result]:
 def mirrored_costs(given: Arguments) -> Arguments:
     """Every c becomes 1 - c. Ratios and amounts name their mistake, so they stay."""
 
-    def mirrored(costs: Any) -> Any:
+    def mirrored(costs: Json) -> Json:
         if not isinstance(costs, dict):
             return (1 - np.array(costs)).tolist()
         if "values" in costs:

@@ -9,7 +9,7 @@ import random
 from collections.abc import Callable
 from typing import Any
 
-from wauc_ref.conformance.case import Arguments
+from wauc_ref.conformance.case import Arguments, Json
 
 # Convex enough that one minimiser, and its response to the scores, are well defined in float32.
 CONVEX: list[Arguments] = [
@@ -60,7 +60,7 @@ class Drawing:
         self.below = below
         self.most_rows = most_rows
 
-    def one_of(self, *options: Any) -> Any:
+    def one_of(self, *options: Json) -> Json:
         return options[self.below(len(options))]
 
     def perhaps(self, **options: tuple[Any, ...]) -> Arguments:

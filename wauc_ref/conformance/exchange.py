@@ -67,7 +67,8 @@ def read_vectors(path: Path) -> list[Case]:
 def _add(answers: dict[str, Answer], known: set[str], line: str, where: str) -> None:
     record = _record(line, where)
     kinds = [kind for kind in ("result", "error") if record.get(kind) is not None]
-    kinds += ["unsupported"] * (record.get("unsupported") is True)
+    if record.get("unsupported") is True:
+        kinds.append("unsupported")
     if record["id"] not in known:
         raise ProtocolError(
             f"{where} answers {record['id']!r}, which is no case. Give the same --dtype and "

@@ -150,7 +150,8 @@ def _constraint(case: Case, found: Result, expected: Result) -> Result:
     if surplus.min() < -10 * tolerance.relative * (1 + np.abs(expected["direction"]).max()):
         return found | {"direction": found["direction"] * np.nan}
     touches = close(1 + found["loss"] - found["direction"] @ w, 1 + expected["value"], tolerance)
-    return found | {"direction": expected["direction"], "loss": expected["loss"] + (not touches)}
+    loss = expected["loss"] if touches else expected["loss"] * np.nan
+    return found | {"direction": expected["direction"], "loss": loss}
 
 
 #: Each replaces the members of a set of right answers by the oracle's own, and the rest by NaN.

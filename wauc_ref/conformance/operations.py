@@ -132,7 +132,7 @@ def constructor(implementation: object, name: str) -> Callable[..., Any]:
     return partial(kind, **{k: v for k, v in defaults.items() if takes_any or k in parameters})
 
 
-def _costs(implementation: object, costs: Any) -> Any:
+def _costs(implementation: object, costs: Any) -> object:
     if not isinstance(costs, dict):
         return np.array(costs) if isinstance(costs, list) else costs
     if "law" in costs:
@@ -195,7 +195,7 @@ def _pair(batch: Arguments) -> tuple[Any, Any]:
     return batch["X"], batch["target"]
 
 
-def _step(implementation: Any, problem: str, given: Arguments) -> Any:
+def _step(implementation: Any, problem: str, given: Arguments) -> object:
     model = wauc_ref.LinearModel(**_taken(given, "weight_decay"))
     own = _taken(given, "parameters", "state", "solved_on", "inner_batches", "outer_batch")
     options = _taken(given, "step_size", "inner_step_size", "neumann")
@@ -214,7 +214,7 @@ def _step(implementation: Any, problem: str, given: Arguments) -> Any:
     )
 
 
-def _series(implementation: Any, name: str, given: Arguments) -> Any:
+def _series(implementation: Any, name: str, given: Arguments) -> object:
     if hasattr(implementation, name):
         return getattr(implementation, name)(**given)
     batches = given.pop("batches")
@@ -263,7 +263,7 @@ def _repeated(given: Arguments) -> Arguments:
     return given | {name: np.tile(given[name], times) for name in by_row}
 
 
-def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
+def _invoke(implementation: Any, name: str, given: Arguments) -> object:
     entry, method, *_ = EVERY_OPERATION[name]
     if name in MODULES:
         return _series(implementation, name, given)
@@ -285,7 +285,7 @@ def _invoke(implementation: Any, name: str, given: Arguments) -> Any:
     return getattr(problem, method)(*batch.values(), **options)
 
 
-def _parts(result: Any, operation: Operation) -> Any:
+def _parts(result: object, operation: Operation) -> object:
     """A result with parts may be an object with those attributes, a dictionary or a plain tuple."""
     names = operation.fields + operation.optional
     if not names or isinstance(result, dict):

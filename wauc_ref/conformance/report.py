@@ -50,20 +50,24 @@ def _brief(value: Any) -> str:
 class Report:
     """What `check` found. Printing it shows the smallest failing case of each operation.
 
+    Args:
+        dtype: The precision that it was judged at.
+        checked: For each operation that was checked, the cases passed and the cases in all.
+        failures: The smallest failing case of each operation that fails, with its cause.
+        without: The kinds of case that the caller left out.
+        protocol_error: Why the exchange with a program or a file of answers broke down, if it did.
+        conventions: Those that it was judged under.
+
     >>> import wauc_ref
     >>> check(wauc_ref, operations=["auc"]).ok
     True
     """
 
     dtype: str
-    #: For each operation that was checked, the cases passed and the cases in all.
     checked: dict[str, tuple[int, int]] = field(default_factory=dict)
     failures: list[Failure] = field(default_factory=list)
-    #: The kinds of case that the caller left out.
     without: tuple[str, ...] = ()
-    #: Why the exchange with a program or a file of answers broke down, if it did.
     protocol_error: str | None = None
-    #: The conventions that it was judged under.
     conventions: tuple[str, ...] = ()
 
     @property

@@ -44,7 +44,13 @@ def cases(
 ) -> st.SearchStrategy[Case]:
     """Valid cases of one operation, of several, or of a class's, for `conformance.verify`.
 
-    `without`, `inners` and `conventions` narrow them as in `conformance.check`.
+    Args:
+        operation: An operation of the catalogue, a list of them, or a class's name.
+        dtype: The precision of the cases.
+        without: Arguments that no case may use, or "law" for no continuous law of costs.
+        inners: Keeps only some inner problems: "penalized", "convex", "softplus" or "sigmoid".
+        conventions: As in `conformance.check`. No case is drawn that they rule out.
+        most_rows: The most rows in a sample or a batch.
 
     >>> import wauc_ref
     >>> from hypothesis import given
@@ -72,6 +78,9 @@ def cases(
 @st.composite
 def samples(draw: st.DrawFn, *, most_rows: int = 30) -> tuple[list[int], list[float]]:
     """Labels of both classes, and scores in [0, 1] that often tie, for tests of one's own.
+
+    Args:
+        most_rows: The most rows in a sample.
 
     >>> from hypothesis import given
     >>> @given(samples())

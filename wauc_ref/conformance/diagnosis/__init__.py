@@ -75,9 +75,12 @@ def _count(suspect: Suspect, wrong: list[Observed], misses: int) -> int:
     hits = unanswered = 0
     for each in wrong:
         verdict = reproduces(suspect, each)
-        hits = hits + (verdict is True)
-        unanswered = unanswered + (verdict is None)
-        misses -= verdict is False
+        if verdict is None:
+            unanswered += 1
+        elif verdict:
+            hits += 1
+        else:
+            misses -= 1
         if misses < 0 or unanswered > hits + FEWEST:
             return 0
     return hits
@@ -99,20 +102,25 @@ def _culprits(
         if (hits := _count(suspect, wrong, 0)) > len(wrong) / 2:
             spared = sum(reproduces(suspect, each) is False for each in right)
             # A bug may strike only under some condition, but then it must explain all else.
-            if spared <= (hits >= FEWEST) or (hits == len(wrong) and _beyond_chance(wrong)):
+            allowed = 1 if hits >= FEWEST else 0
+            if spared <= allowed or (hits == len(wrong) and _beyond_chance(wrong)):
                 ranked.append(((spared, -hits), suspect))
     if not ranked:
         return [], ""
     spared, hits = best = min(rank for rank, _ in ranked)
     evidence = f"the oracle with this bug gives the same wrong answer in {-hits} of {len(wrong)}"
-    evidence += " cases tried" + f", but also fails {spared} that passed" * bool(spared)
+    evidence += " cases tried"
+    if spared:
+        evidence += f", but also fails {spared} that passed"
     if not _beyond_chance(wrong):
         evidence += "; so few answers cannot rule out another bug with the same effect"
     fitting = [suspect for rank, suspect in ranked if rank == best]
     # A misread argument is often a known bug in other words.
     known = [suspect for suspect in fitting if suspect in SUSPECTS]
     names = list(dict.fromkeys(suspect.name for suspect in known or fitting))
-    return [name + ", in some cases only" * (spared > -hits) for name in names], evidence
+    if spared > -hits:
+        names = [f"{name}, in some cases only" for name in names]
+    return names, evidence
 
 
 def _in_part(suspects: list[Suspect], wrong: list[Observed], right: list[Observed]) -> Diagnosis:
@@ -155,7 +163,7 @@ def _of_wrong_numbers(wrong: list[Observed], passes: Answered) -> Diagnosis:
     suspects += misreadings([each.case for each in tried])
     names, proof = _culprits(suspects, tried, right)
     if stated and (not names or not any(names[0] == each.name for each in SUSPECTS)):
-        alike = [f"the same answers come from: {', or '.join(names)}"] * bool(names)
+        alike = [f"the same answers come from: {', or '.join(names)}"] if names else []
         proof = "that holds in every case in which that part is wrong"
         return Diagnosis("; ".join(stated), True, (proof, *alike, *facts))
     if names and not _beyond_chance(tried) and (len(names) > 2 or len(right) < SAMPLED):
@@ -186,11 +194,15 @@ def diagnose(failures: Answered, passes: Answered) -> Diagnosis:
     for problem, cases in others.items():
         valid = [case for case in cases if not case.refused]
         where = scope(valid, [case for case, _ in passes]) if valid and not wrong else None
-        facts += [f"in {len(cases)} of the failing cases: {problem}", *[where] * bool(where)]
+        facts.append(f"in {len(cases)} of the failing cases: {problem}")
+        if where:
+            facts.append(where)
     lenient = "; ".join(dict.fromkeys(map(str, accepted)))
     if not wrong and not others:
         return Diagnosis(lenient, True, ("every valid case passes",))
-    seen = (*map(str, facts), *[f"on bad input: {lenient}"] * bool(lenient))
+    if lenient:
+        facts.append(f"on bad input: {lenient}")
+    seen = tuple(facts)
     if wrong:
         with np.errstate(all="ignore"):
             gross = [each for each in wrong if not _roughly(each.found, each.expected)]

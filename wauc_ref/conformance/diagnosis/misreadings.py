@@ -71,7 +71,9 @@ OTHER_DEFAULTS: dict[str, tuple[Any, ...]] = {
 }
 
 
-def _at(path: tuple[str, ...], way: Callable[[Any], Any], default: Any = None) -> Any:
+def _at(
+    path: tuple[str, ...], way: Callable[[Any], Any], default: Any = None
+) -> Callable[[Arguments], Arguments]:
     def asks(given: Arguments) -> Arguments:
         name, *rest = path
         value = given[name] if default is None else given.get(name, default)

@@ -188,7 +188,8 @@ def _named(factors: Floats, columns: dict[str, Floats]) -> tuple[str, Floats] | 
         if fits(constant * values):
             near = np.isclose(factors, constant * values, rtol=SAME_FACTOR).sum()
             if best is None or near > best[0]:
-                best = near, wording + f", and by {_number(constant)}" * free, constant * values
+                said = f"{wording}, and by {_number(constant)}" if free else wording
+                best = near, said, constant * values
     return best and best[1:]
 
 
@@ -254,7 +255,8 @@ def _proposals(wrong: list[Observed], part: str) -> Iterator[tuple[str, list[Flo
     yield f"{part} is capped at {_number(high)}", [each.clip(None, high) for each in right]
     yield f"{part} is never below {_number(low)}", [each.clip(low, None) for each in right]
     yield f"{part} is clipped to [{low:.4g}, {high:.4g}]", [each.clip(low, high) for each in right]
-    x = x[finite := np.isfinite(x - y)]
+    finite = np.isfinite(x - y)
+    x = x[finite]
     y = y[finite]
     if len(np.unique(x.round(6))) >= FEWEST:
         offset = float(np.median(y - x))

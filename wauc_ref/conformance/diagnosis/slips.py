@@ -19,16 +19,16 @@ from wauc_ref.problems.results import Hypergradient
 Slips = Iterator[tuple[str, Any]]
 
 
-def _choosing(choose: Callable[..., Any]) -> Any:
+def _choosing(choose: Callable[..., Any]) -> SimpleNamespace:
     """The metrics at the thresholds that `choose` gives, in place of `optimal_thresholds`."""
 
-    def at_those(metric: Any, y: Any, s: Any, costs: Any, **given: Any) -> Any:
+    def at_those(metric: Any, y: Any, s: Any, costs: Any, **given: Any) -> float:
         if "thresholds" not in given:
             own = {k: v for k, v in given.items() if k not in ("bandwidth", "kernel")}
             given["thresholds"] = choose(y, s, costs, **own)
         return metric(y, s, costs, **given)
 
-    def h_measure(y: Any, s: Any, costs: Any, **given: Any) -> Any:
+    def h_measure(y: Any, s: Any, costs: Any, **given: Any) -> float:
         trivial = ref.expected_cost(y, 0 * s, costs, **given)
         return 1 - at_those(ref.expected_cost, y, s, costs, **given) / trivial
 
@@ -36,7 +36,7 @@ def _choosing(choose: Callable[..., Any]) -> Any:
     return SimpleNamespace(optimal_thresholds=choose, h_measure=h_measure, **metrics)
 
 
-def _among(kept: slice, y: Any, s: Any, costs: Any, prior: Any = None, **given: Any) -> Any:
+def _among(kept: slice, y: Any, s: Any, costs: Any, prior: Any = None, **given: Any) -> list[float]:
     sample = read_sample(y, s, **given)
     prices = finite_costs(costs)
     curve = curve_of(sample)
@@ -46,31 +46,31 @@ def _among(kept: slice, y: Any, s: Any, costs: Any, prior: Any = None, **given: 
     return [min(rules, key=partial(cost_of, cost_fn=a, cost_fp=b, prior=pi))[0] for a, b in pairs]
 
 
-def _chosen_with(**changes: Any) -> Any:
+def _chosen_with(**changes: Any) -> SimpleNamespace:
     return _choosing(lambda *sample, **given: ref.optimal_thresholds(*sample, **given | changes))
 
 
-def _one_trivial_rule(y: Any, s: Any, costs: Any, **given: Any) -> Any:
+def _one_trivial_rule(y: Any, s: Any, costs: Any, **given: Any) -> float:
     best, *ends = (
         ref.expected_cost(y, s, costs, thresholds=t, **given) for t in (None, np.inf, -np.inf)
     )
     return 1 - best / min(ends)
 
 
-def _mcclish(chance: Callable[..., float], y: Any, s: Any, span: Any, **given: Any) -> Any:
+def _mcclish(chance: Callable[..., float], y: Any, s: Any, span: Any, **given: Any) -> float:
     if given.get("scale") != "mcclish":
         return ref.partial_auc(y, s, span, **given)
     area = ref.partial_auc(y, s, span, **dict[str, Any](given, scale="raw"))
     return (1 + (area - chance(*span)) / (span[1] - span[0] - chance(*span))) / 2
 
 
-def _plain_normaliser(y: Any, s: Any, weight: Any, normalize: bool = True, **given: Any) -> Any:
+def _plain_normaliser(y: Any, s: Any, weight: Any, normalize: bool = True, **given: Any) -> float:
     negative = ~positive_rows(y, given.get("pos_label")) & (given.get("sample_weight", 1) > 0)
     mass = weight(s[negative]).mean() if normalize else 1
     return ref.weighted_auc(y, s, weight, normalize=False, **given) / mass
 
 
-def _wauc_clipped(y: Any, s: Any, costs: Any, **given: Any) -> Any:
+def _wauc_clipped(y: Any, s: Any, costs: Any, **given: Any) -> float:
     clipped = _choosing(lambda *sample, **own: ref.optimal_thresholds(*sample, **own).clip(0, 1))
     given |= {"thresholds": np.clip(given["thresholds"], 0, 1)} if "thresholds" in given else {}
     return clipped.wauc(y, s, costs, **given)
@@ -90,7 +90,9 @@ def _of_metrics() -> Slips:
     yield "the TPR is taken at the clipped threshold", SimpleNamespace(wauc=_wauc_clipped)
 
 
-def _inner(change: Callable[[Any], dict[str, Any]], *, series: bool | None = None) -> Any:
+def _inner(
+    change: Callable[[Any], dict[str, Any]], *, series: bool | None = None
+) -> SimpleNamespace:
     """`change` gives what to replace in an objective: always, or with or without a `series`."""
 
     class Slipped(ref.WAUCProblem):
@@ -109,7 +111,7 @@ def _inner(change: Callable[[Any], dict[str, Any]], *, series: bool | None = Non
     return SimpleNamespace(WAUCProblem=Slipped, saccl_step=ref.saccl_step)
 
 
-def _curvature(change: Callable[[Any, Any], Any], **when: Any) -> Any:
+def _curvature(change: Callable[[Any, Any], Any], **when: Any) -> SimpleNamespace:
     return _inner(
         lambda g: {"curvature": lambda t, H=g.curvature: change(np.float64(H(t)), g)}, **when
     )
@@ -123,14 +125,18 @@ def _detached(g: Any) -> dict[str, Any]:
     return {"cross": cross} if isinstance(g, PenalizedObjective) else {}
 
 
-def _stale(problem: Any, model: Any, state: Any, inner: Any, outer: Any, **options: Any) -> Any:
+def _stale(
+    problem: Any, model: Any, state: Any, inner: Any, outer: Any, **options: Any
+) -> ref.SACCLState:
     before, after = (
         ref.saccl_step(problem, model, state, b, outer, **options) for b in (inner[:0], inner)
     )
     return after._replace(parameters=before.parameters)
 
 
-def _bias_spared(problem: Any, model: Any, state: Any, *batches: Any, **options: Any) -> Any:
+def _bias_spared(
+    problem: Any, model: Any, state: Any, *batches: Any, **options: Any
+) -> ref.SACCLState:
     after = ref.saccl_step(problem, model, state, *batches, **options)
     after.parameters[-1] += options["step_size"] * model.weight_decay * state.parameters[-1]
     return after

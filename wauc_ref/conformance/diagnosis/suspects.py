@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import expit
 
 import wauc_ref
-from wauc_ref.conformance.case import Arguments, Case, is_law_spec
+from wauc_ref.conformance.case import Arguments, Case, Json, is_law_spec
 from wauc_ref.conformance.conventions import (
     CONVENTIONS,
     at_observed_scores,
@@ -19,6 +19,7 @@ from wauc_ref.conformance.diagnosis.observed import costs_of, positives_of
 from wauc_ref.conformance.diagnosis.slips import SLIPS
 from wauc_ref.conformance.judging import Result
 from wauc_ref.conformance.operations import offers
+from wauc_ref.inputs import Floats
 
 ROOT_HALF = 0.5**0.5
 
@@ -58,7 +59,7 @@ def _some_costs(chosen: Callable[[Any], Any]) -> Callable[[Arguments], Arguments
         places = np.arange(len(costs_of(given)))[chosen(costs_of(given).values)]
         form = given["costs"]
 
-        def taken(values: Any) -> Any:
+        def taken(values: Any) -> Json:
             return np.array(values)[places].tolist() if np.size(values) > 1 else values
 
         if is_law_spec(form) or not len(places):
@@ -89,7 +90,7 @@ def _law(change: Callable[[Arguments], Arguments]) -> Callable[[Arguments], Argu
 
 
 def _saturated(dtype: str, *, always: bool) -> Callable[[Arguments], Arguments]:
-    def scores(given: Arguments) -> Any:
+    def scores(given: Arguments) -> Floats:
         s = np.array(given["y_score"])
         return expit(s.astype(dtype)) if always or s.min() < 0 or s.max() > 1 else s
 
@@ -128,13 +129,13 @@ def _averaged(costs: Any) -> Arguments:
 def _nudged(by: float) -> Callable[[Arguments], Arguments]:
     """Move the positives off their ties, by less than any case's gaps."""
 
-    def scores(given: Arguments) -> Any:
+    def scores(given: Arguments) -> Floats:
         return np.where(positives_of(given), np.nextafter(given["y_score"], by), given["y_score"])
 
     return _setting("y_score", scores)
 
 
-def _merged(given: Arguments) -> Any:
+def _merged(given: Arguments) -> Floats:
     """Each score becomes the first that `np.isclose` takes it for."""
     scores = np.array(given["y_score"])
     return scores[np.isclose(scores[:, None], scores).argmax(axis=1)]
@@ -185,7 +186,7 @@ def _unweighted_prior(given: Arguments) -> Arguments:
     return {"prior": positives_of(given)[kept].mean()} | given
 
 
-def _reversed_if_poor(given: Arguments) -> Any:
+def _reversed_if_poor(given: Arguments) -> Floats:
     area = wauc_ref.auc(
         positives_of(given), given["y_score"], sample_weight=given.get("sample_weight")
     )

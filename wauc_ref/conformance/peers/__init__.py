@@ -39,7 +39,8 @@ class Examination:
         """On every case but those that differ by a convention."""
         faults = [v for each, v in self.differences.items() if each.kind != "convention"]
         answered = [pair for pairs in (self.passed, *faults) for pair in pairs]
-        conventions = CONVENTIONS * any("fpr_range" in case.arguments for case, _ in answered)
+        has_ranges = any("fpr_range" in case.arguments for case, _ in answered)
+        conventions = CONVENTIONS if has_ranges else ()
         return report_on(answered, self.dtype, PEERS[self.name].without, conventions)
 
     def to_json(self) -> str:
@@ -59,7 +60,12 @@ class Examination:
 
 
 def examine(name: str, dtype: str = "float64") -> Examination:
-    """Ask the installed version of one of `PEERS` every case that it can be asked."""
+    """Ask the installed version of one of `PEERS` every case that it can be asked.
+
+    Args:
+        name: The library, as a key of `PEERS`.
+        dtype: The precision of the cases.
+    """
     peer = PEERS[name]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # a filter that raises would change its answers
