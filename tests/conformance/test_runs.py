@@ -123,7 +123,7 @@ def test_nor_is_a_loss_that_is_a_hundredth_too_large():
 
 @pytest.mark.parametrize("optimizer", ["momentum", "adam"])
 def test_another_optimiser_fails(optimizer):
-    assert not check_run(by_the_oracle(), PROBLEMS["Softplus"], optimizer=optimizer)
+    assert not check_run(by_the_oracle, PROBLEMS["Softplus"], optimizer=optimizer)
 
 
 def test_the_kit_asks_for_runs_too():

@@ -142,13 +142,13 @@ def test_every_batch_has_both_classes(positives):
 
 def test_a_seed_repeats_and_a_trainer_cannot_change_the_problem():
     def meddling(setup, steps):
-        yield from by_the_oracle()(setup, steps)
+        yield from by_the_oracle(setup, steps)
         setup.problem.bandwidth = 9
         setup.parameters[:] = 0
 
     first, again, other = (
         check(train, PROBLEMS["Softplus"], seed=seed, **SHORT).squares
-        for train, seed in ((by_the_oracle(), 0), (meddling, 0), (meddling, 1))
+        for train, seed in ((by_the_oracle, 0), (meddling, 0), (meddling, 1))
     )
     assert (first == again).all() and (first != other).all()
 

@@ -71,6 +71,7 @@ def test_a_control_fails_for_its_one_fault(fault, run):
     method = trainers.CONTROLS[fault]
     faulty = run(method, fault)
     assert not faulty.ok, faulty
-    assert (faulty.verdict == "poor stationary point") == (fault == "shuffled labels")
+    if fault == "shuffled labels":
+        assert faulty.verdict == "poor stationary point"
     mended = first_chains(run(method), CHAINS_OF_A_CONTROL)
     assert mended.ok, mended

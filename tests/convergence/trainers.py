@@ -1,6 +1,7 @@
 """Trainers for `wauc_ref.convergence.check`, right and wrong, and the problems that they run on."""
 
 import math
+from collections.abc import Callable
 from contextlib import nullcontext
 from functools import cache, partial
 from typing import NamedTuple
@@ -17,7 +18,6 @@ from wauc_ref import CostSpaceProblem, Softplus, WAUCProblem
 from wauc_ref.conformance.pytorch import as_module
 
 COSTS = wauc_ref.Costs.from_ratios([5, 10, 20])
-FAULTS = "shuffled labels", "misprint", "fixed step", "biased gradient", "no implicit term"
 #: Added to every parameter's gradient, over the root of their number.
 BIAS = 0.05
 
@@ -30,14 +30,14 @@ def problems(prior, costs=COSTS):
     }
 
 
-def series_terms(steps):
+def series_terms(horizon):
     """N = 2 ln K, since the series' bias must shrink as the run grows."""
-    return math.ceil(2 * math.log(len(steps)))
+    return math.ceil(2 * math.log(horizon))
 
 
-def step_size_of(setup, steps, fault):
+def step_size_of(setup, horizon, fault):
     """A fixed step is the one that suits 128 steps."""
-    return setup.step_size * (math.sqrt(len(steps) / 128) if fault == "fixed step" else 1)
+    return setup.step_size * (math.sqrt(horizon / 128) if fault == "fixed step" else 1)
 
 
 def bias_of(setup, fault):
@@ -54,36 +54,12 @@ def batches_of(setup, steps, fault):
         yield batches
 
 
-class Misprinted(WAUCProblem):
-    """Each factor of the series holds the Hessian's inverse, as the paper prints it."""
-
-    def _curvatures(self, *arguments):
-        return 1 / super()._curvatures(*arguments)
-
-
-def by_the_oracle(fault=None, *, series=False):
-    """`saccl_step`, with one fault at most. With `series`, that of Algorithm 1 for the division."""
-
-    def train(setup, steps):
-        problem = setup.problem  # the trainer's own copy
-        if fault == "misprint":
-            problem.__class__ = Misprinted
-        if fault == "no implicit term":
-            problem.damping = 1e9
-        size = step_size_of(setup, steps, fault)
-        sizes = {"step_size": size, "inner_step_size": setup.inner_step_size}
-        terms = series_terms(steps)
-        depths = np.random.default_rng(np.frombuffer(setup.parameters.tobytes(), np.uint16))
-        state = wauc_ref.SACCLState(setup.parameters, problem.initial_state())
-        for *inner, outer in batches_of(setup, steps, fault):
-            drawn = wauc_ref.Neumann(terms, depth=int(depths.integers(terms))) if series else None
-            state = wauc_ref.saccl_step(
-                problem, setup.model, state, inner, outer, neumann=drawn, **sizes
-            )
-            state = state._replace(parameters=state.parameters - size * bias_of(setup, fault))
-            yield state.parameters
-
-    return train
+def by_the_oracle(setup, steps):
+    state = wauc_ref.SACCLState(setup.parameters, setup.problem.initial_state())
+    sizes = {"step_size": setup.step_size, "inner_step_size": setup.inner_step_size}
+    for step in steps:
+        state = wauc_ref.saccl_step(setup.problem, setup.model, state, *step, **sizes)
+        yield state.parameters
 
 
 def misprinted():
@@ -98,7 +74,7 @@ def misprinted():
 
 class Method(NamedTuple):
     #: From the costs, the prior and any options to the loss.
-    loss: object
+    loss: Callable
     #: Whether it is Algorithm 1 to the letter: fresh inner batches, an inner step in proportion to
     #: the outer one, and a series of drawn depth. If not, it has `SACCL`'s own defaults.
     as_printed: bool = False
@@ -121,6 +97,13 @@ CONTROLS = {
 }
 
 
+def options_of(method, setup, fault):
+    options = {"inner_step_size": setup.inner_step_size} if method.as_printed else {}
+    if fault == "no implicit term":
+        options["damping"] = 1e9
+    return options
+
+
 def by_saccl(method, fault=None):
     """`wauc_fast.SACCL` in float32, with one fault at most."""
 
@@ -129,18 +112,17 @@ def by_saccl(method, fault=None):
         if bias := bias_of(setup, fault):
             for each in model.parameters():
                 each.register_hook(lambda gradient: gradient + bias)
-        options = {"inner_step_size": setup.inner_step_size} if method.as_printed else {}
-        if fault == "no implicit term":
-            options["damping"] = 1e9
-        loss = method.loss(setup.problem.costs, setup.problem.prior, **options)
-        size = step_size_of(setup, steps, fault)
+        loss = method.loss(
+            setup.problem.costs, setup.problem.prior, **options_of(method, setup, fault)
+        )
+        size = step_size_of(setup, len(steps), fault)
         decay = setup.model.weight_decay
         optimizer = torch.optim.SGD(model.parameters(), size, weight_decay=decay, fused=True)
         trainer = wauc_fast.SACCL(model, loss, optimizer, seed=int(1e6 * abs(setup.parameters[0])))
         for batches in batches_of(setup, steps, fault):
             *inner, outer = ((torch.from_numpy(X).float(), torch.from_numpy(y)) for X, y in batches)
             if method.as_printed:
-                trainer.step(outer, inner_batches=inner, neumann=series_terms(steps))
+                trainer.step(outer, inner_batches=inner, neumann=series_terms(len(steps)))
             else:
                 trainer.step(outer)
             yield torch.nn.utils.parameters_to_vector(model.parameters())
