@@ -1,15 +1,6 @@
 """Whether logits have the shape that a `DecisionRule` was fitted for."""
 
-from wauc_fast.common.shapes import (
-    as_array,
-    broadcast,
-    columns_of,
-    label_axis_of,
-    two_outputs_hint,
-    unknown_labels,
-)
-
-__all__ = ["as_array", "broadcast", "columns_of", "label_axis_of", "unknown_labels"]
+from wauc_fast.common.shapes import two_outputs_hint
 
 
 def require_fitting_shape(
