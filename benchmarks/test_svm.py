@@ -20,7 +20,7 @@ def task(rows, prior=0.05):
 @RANGES
 @pytest.mark.parametrize("prior", [0.05, 0.5])
 def test_oracle_call(race, span, prior):
-    (X, y) = task(10**6, prior)
+    X, y = task(10**6, prior)
     w = np.full(100, 0.1)
     oracle = Oracle(X, y == 1, span)
     race(lambda: oracle.cut(oracle.scores(w)), lambda: X @ w, "X @ w", 3, rounds=7)

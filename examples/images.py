@@ -26,8 +26,8 @@ loader = DataLoader(train, 64, shuffle=True)
 history = trainer.fit(loader, epochs=30, validation=DataLoader(validation, 256), patience=5)
 
 model.cpu().eval()
-(x, y) = validation[:]
-(x_test, y_test) = test[:]
+x, y = validation[:]
+x_test, y_test = test[:]
 rule = DecisionRule().fit(y, model(x))
 cost = expected_cost(y_test, model(x_test), costs, thresholds=rule.threshold(costs))
 trivial = expected_cost(y_test, torch.zeros(len(y_test)), costs)

@@ -156,7 +156,7 @@ def check_a_sharded_model(folder):
 
 def check_a_nan_on_one_rank(name):
     criterion = LOSSES[name]()
-    (X, y) = split(0, (32, 32))[1]
+    X, y = split(0, (32, 32))[1]
     before = state_of(criterion)
     assert criterion(X[:, 0] * (torch.nan if dist.get_rank() else 1), y).isnan()
     assert all(torch.equal(value, before[key]) for key, value in state_of(criterion).items())

@@ -69,7 +69,7 @@ def test_metrics_agree_with_the_oracle(name):
 
 
 def test_the_paper_loss_agrees_with_the_oracle():
-    (X, y) = dataset().tensors
+    X, y = dataset().tensors
     criterion = wauc_fast.WAUCLoss(COSTS, 0.3)
     gradient = value_and_gradient(criterion, X[:, 0].cuda(), y.cuda())[1]
     expected = wauc_ref.WAUCProblem(COSTS, 0.3).hypergradient(
@@ -213,7 +213,7 @@ def test_fit_moves_the_batches(make_loss):
 @pytest.mark.parametrize("loss", ["cost_space", "wauc"])
 @pytest.mark.parametrize("model", ["linear", "network"])
 def test_the_classifier(model, loss):
-    (X, y) = linear_task(1000)
+    X, y = linear_task(1000)
     options = {"model": model, "loss": loss, "random_state": 0}
     found, expected = (
         wauc_fast.CostSpaceClassifier(COSTS, device=device, **options).fit(X, y).predict_proba(X)

@@ -42,7 +42,7 @@ from wauc_fast import SACCL, CostSpaceLoss, expected_cost
 def test_a_record(clip, capsys):
     trainer = trainer_for(LOSSES["cost_space"](), max_grad_norm=clip)
     history = trainer.fit(BATCHES, 2, validation=VALIDATION)
-    (x, y) = VALIDATION[0]
+    x, y = VALIDATION[0]
     record = json.loads(json.dumps(history))[-1]
     assert_close(record["trivial_cost"], wauc_fast.expected_cost(y, 0 * y, COSTS, prior=0.3))
     assert_close(record["auc"], wauc_fast.auc(y, trainer.model(x)))
@@ -83,7 +83,7 @@ def test_early_stopping_restores_the_best_epoch(make_loss):
 
 def test_validation_is_the_expected_cost_at_the_deployed_prior():
     trainer = noisy_trainer_for(CostSpaceLoss(COSTS, 0.1, sampling_prior=0.3))
-    (X, y) = VALIDATION[0]
+    X, y = VALIDATION[0]
     (record,) = trainer.fit([dataset().tensors], validation=VALIDATION, progress=False)
     assert_close(
         record["validation_cost"],
@@ -117,7 +117,7 @@ def test_forward_passes_and_the_progress_bar(fresh, passes, capsys):
 
 def test_divergence_raises_and_keeps_the_last_checkpoint(make_loss, tmp_path):
     trainer = noisy_trainer_for(make_loss())
-    (X, y) = dataset().tensors
+    X, y = dataset().tensors
     trainer.fit([(X, y)], checkpoint=tmp_path / "run.pt", progress=False)
     good = parameters_of(trainer.model)
     with pytest.raises(RuntimeError, match="diverged in epoch 2.*learning rate"):
@@ -138,7 +138,7 @@ def test_misuse():
 
 
 def test_validation_of_several_labels_is_their_mean():
-    (X, y, weight) = labelled_batch()
+    X, y, weight = labelled_batch()
     model = network(outputs=3)
     trainer = SACCL(model, loss := LABELLED["cost_space"](), optim.SGD(model.parameters(), 0))
     (record,) = trainer.fit([(X, y)], validation=[(X, (y, weight))], progress=False)
@@ -167,7 +167,7 @@ def test_a_skipped_step_does_not_move_the_scheduler():
 
 def test_the_baseline_takes_the_same_batches_and_is_judged_by_cost():
     trainer = trainer_for(nn.BCEWithLogitsLoss())
-    (x, y) = VALIDATION[0]
+    x, y = VALIDATION[0]
     batches = [(x, y > 0) for x, y in BATCHES]
     with pytest.raises(ValueError, match="pass costs="):
         trainer.fit(batches, validation=VALIDATION)

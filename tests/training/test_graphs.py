@@ -225,7 +225,7 @@ class Watching(nn.Linear):
 
 def test_a_wait_that_is_skipped_while_capturing_and_a_warm_up_on_the_static_copies(captures):
     model = Watching()
-    (X, y) = dataset().tensors
+    X, y = dataset().tensors
     trainer = SACCL(model, LOSSES["cost_space"](), optim.SGD(model.parameters(), 0.1), graph=True)
     for start in range(1, 7):
         trainer.step((X[start : start + 100], y[start : start + 100]))

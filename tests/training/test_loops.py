@@ -153,14 +153,14 @@ def test_attention_under_activation_checkpointing(make_loss, reentrant):
         (checkpoint(loss, x, use_reentrant=reentrant) if wrapped else loss(x)).backward()
         return gradients_of(layer), criterion
 
-    (found, criterion) = run(True)
-    (expected, twin) = run(False)
+    found, criterion = run(True)
+    expected, twin = run(False)
     assert expected.any() and torch.equal(found, expected)
     assert same_state(criterion, state_of(twin))  # the second forward pass took no inner step
 
 
 def test_accumulation_equals_the_large_batch(make_loss):
-    (X, y) = dataset().tensors
+    X, y = dataset().tensors
     large = network()
     small = network()
     criterion = make_loss()
@@ -185,7 +185,7 @@ def test_accumulation_with_dropout_and_batch_norm(make_loss):
 
 
 def test_accumulation_with_labels_weights_and_masks(make_labelled):
-    (X, y, weight) = labelled_batch()
+    X, y, weight = labelled_batch()
     large = network(outputs=3)
     small = network(outputs=3)
     weight[:10] = 1  # the first part comes without any
@@ -208,7 +208,7 @@ class Wrapped(nn.Module):
 
 
 def test_every_form_of_batch_takes_the_same_step(make_labelled):
-    (X, y, weight) = labelled_batch()
+    X, y, weight = labelled_batch()
     model = network(outputs=3)
     loss = make_labelled()
     loss(model(X), y, weight).backward()
@@ -228,7 +228,7 @@ def test_a_loss_of_the_users_own_needs_only_two_methods():
         def outer_loss(self, logits, target):
             return (logits[:, 0] - target[0] + target[1]).square().mean()
 
-    (X, y) = dataset().tensors
+    X, y = dataset().tensors
     model = network()
     loss = Own()
     trainer = SACCL(model, loss, optim.SGD(model.parameters(), 0.1), 4)
@@ -250,7 +250,7 @@ def test_what_cannot_work_is_refused(make_loss):
 
 
 def test_a_second_derivative_raises_and_a_first_with_a_graph_does_not(make_loss):
-    (X, y) = dataset(16).tensors
+    X, y = dataset(16).tensors
     loss = make_loss().eval()
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.functional.hessian(lambda z: loss(z, y), X[:, 0])
@@ -260,7 +260,7 @@ def test_a_second_derivative_raises_and_a_first_with_a_graph_does_not(make_loss)
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def test_torch_func_follows_the_partial_auc_loss():
-    (X, y) = dataset(16).tensors
+    X, y = dataset(16).tensors
     loss = wauc_fast.PartialAUCLoss((0, 0.5))
     expected = value_and_gradient(loss, X[:, 0], y)[1]
     assert_close(torch.func.grad(loss)(X[:, 0], y), expected)

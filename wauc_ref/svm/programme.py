@@ -72,7 +72,7 @@ def svm_pauc(
     from wauc_ref.solver import solve
 
     problem = read_problem(X, y, fpr_range, bound, pos_label)
-    (m, d) = problem.positives.shape
+    m, d = problem.positives.shape
     n = len(problem.negatives)
     losses = np.cumsum(problem.loss_weights)
     depths = np.cumsum(problem.feature_weights)

@@ -93,7 +93,7 @@ def most_violated_constraint(
     0.75
     """
     problem = read_problem(X, y, fpr_range, bound, pos_label)
-    (m, d) = problem.positives.shape
+    m, d = problem.positives.shape
     n = len(problem.negatives)
     places = len(problem.loss_weights)
     w = numbers(coef, "coef")
