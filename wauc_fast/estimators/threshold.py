@@ -72,9 +72,11 @@ def _settled(fitted: Any) -> BaseEstimator:
     Folds that searched on their own could choose differently, and their scores would then be on
     different scales from one another and from the final model's.
     """
+    settled = clone(fitted)
+    if settled is fitted:  # a frozen model is never trained again
+        return fitted
     if hasattr(fitted, "best_estimator_"):
         return _settled(fitted.best_estimator_)
-    settled = clone(fitted)
     if isinstance(fitted, Pipeline):
         name, last = fitted.steps[-1]
         settled.steps[-1] = name, _settled(last)
