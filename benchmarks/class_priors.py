@@ -98,7 +98,7 @@ def summary(frame: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def main(arguments: list[str] | None = None) -> None:
-    options = parser(__doc__, seeds=200).parse_args(arguments)
+    options = parser(__doc__, seeds=60).parse_args(arguments)
     seeds = range(options.seeds)
     results = Results("class_priors", options)
     for setting in SETTINGS:

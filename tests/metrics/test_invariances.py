@@ -22,7 +22,7 @@ def test_the_registry_is_complete(package):
         for f in functions
         if ".metrics." in f.__module__
     }
-    del metrics["guaranteed_threshold"]  # it takes no weights
+    metrics.pop("guaranteed_threshold", None)  # it takes no weights
     del metrics["multiclass_cost"]  # it takes a table, and test_classes.py has its invariances
     assert set(metrics) == set(METRICS)
     assert {name for name in metrics if "prior" in metrics[name]} == set(TAKE_PRIOR)
