@@ -284,3 +284,13 @@ def test_allowing_tf32_changes_nothing(options, device_path):
         found = stepped(loss, *batch)
         assert torch.full((1, 1), 1.0001).mm(torch.ones(1, 1)) == 1
     assert all(map(torch.equal, found, expected))
+
+
+def test_many_labels_on_a_device_with_no_float64(device_path, monkeypatch):
+    z, y, _ = awkward(100, 0.3, spread=4, labels=300)
+    exact = stepped(WAUCLoss(COSTS, [0.3] * 300), z.double(), y)[1]
+    for module in "state", "bilevel":
+        monkeypatch.setattr(f"wauc_fast.losses.{module}.wide_dtype", lambda _: torch.float32)
+    loss = WAUCLoss(COSTS, [0.3] * 300).to("cpu")
+    assert loss.thresholds.dtype == torch.float32
+    assert_close(on_the_grid(loss, z, y)[1], exact, GRID, floor=0)

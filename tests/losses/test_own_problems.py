@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.nn.functional import softplus
 from torch.utils.checkpoint import checkpoint
 
 import wauc_fast
@@ -156,8 +157,39 @@ def test_saccl_trains_it_and_refuses_a_checkpoint_of_other_constants(tmp_path):
 
     fit(own(), 2)
     assert ranks_well(fit(own(), 3))
-    with pytest.raises(ValueError, match=r"inner=Hinges\(ridge=0.5\)"):
+    with pytest.raises(ValueError, match=r"inner=Hinges\(ridge=0.5, checksum"):
         fit(own(inner=Hinges(0.4)), 4)
+
+
+def test_a_state_is_refused_if_a_constant_outside_the_problem_has_changed():
+    constants = [0.5]
+    loss = own(inner=changed(Hinges, own=lambda _, t: constants[0] * t**2))
+    state = loss.state_dict()
+    loss.load_state_dict(state)
+    constants[0] = 0.51
+    with pytest.raises(ValueError, match="checksum_of_terms"):
+        loss.load_state_dict(state)
+
+
+@pytest.mark.parametrize(
+    "negative", [lambda _, m, b: softplus(40 * m) / 400, lambda _, m, b: m.relu() ** 2 / 2]
+)
+def test_a_steepness_that_is_too_low_is_refused(negative):
+    inner = changed(Hinges, negative=negative, steepness=8)
+    with pytest.raises(ValueError, match="Mine.steepness is 8, but"):
+        own(inner=inner, outer=changed(SmoothedCost, steepness=8))
+
+
+def test_thresholds_that_run_away_are_named_and_not_kept():
+    loss = own(inner_step_size=1e200)
+    with pytest.raises(ValueError, match="threshold of Hinges is not finite"):
+        loss.inner_step(*tensors(Z, Y), steps=3)
+    assert (loss.thresholds == 0.5).all()
+
+
+def test_the_twin_differentiates_a_ratio_of_tiny_means():
+    outer = changed(SmoothedCost, value=lambda _, up, down: -(up / (up + down + 0.1)).log())
+    assert check_loss(own(prior=1e-5, outer=outer), steps=2).ok
 
 
 def test_it_pickles():
@@ -173,8 +205,11 @@ def test_it_pickles():
         ("inner", {"own": lambda _, t: t.sum(-1)}, "returned shape"),
         ("outer", {"value": lambda _, up, down: (up + down)[..., None]}, "returned shape"),
         ("outer", {"negative": lambda _, m, b: m - m.mean()}, "mixes its argument's elements"),
-        ("inner", {"negative": lambda _, m, b: m.log()}, "value of .* is not finite .* is 0"),
+        ("inner", {"negative": lambda _, m, b: m.log()}, "value of .* is not finite .* is -1"),
         ("outer", {"positive": lambda _, m, a: m.abs().sqrt()}, "first derivative .* not finite"),
+        ("inner", {"negative": lambda _, m, b: (200 * m).exp().log1p()}, "not finite in .*32"),
+        ("inner", {"negative": lambda _, m, b: m.relu()}, "jumps near 0.00"),
+        ("inner", {"own": lambda _, t: 5 * t**2}, "lipschitz is 2.5, .* at least 10"),
         ("inner", {"lipschitz": 0}, "Mine.lipschitz must be positive"),
         ("inner", {"domain": (1, 0)}, r"Mine.domain must be \(low, high\)"),
     ],

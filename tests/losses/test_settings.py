@@ -43,6 +43,12 @@ def test_settings_are_read_only(make_loss):
     for name in fixed - {"inner_step_size", "backend", "distributed"}:
         with pytest.raises(AttributeError, match=f"{name} is read-only"):
             setattr(loss, name, 0.9)
+    for name in {"outer", "labels"} & vars(loss).keys():
+        with pytest.raises(AttributeError, match=f"{name} is read-only"):
+            setattr(loss, name, None)
+    for name in {"inner_step_size", "backend"} & fixed:
+        with pytest.raises(ValueError, match=f"{name} must be"):
+            setattr(loss, name, -1)
     loss.distributed = False
     assert not pickle.loads(pickle.dumps(loss)).distributed
 
@@ -149,6 +155,13 @@ def test_other_codes_in_the_target_are_refused(make_loss, batches):
     for _ in range(2):  # a caught error must not let the same batch through
         with pytest.raises(ValueError, match="target has the values"):
             loss(torch.zeros(4), last)
+
+
+def test_a_new_code_is_seen_beneath_a_large_ignore_index(make_loss):
+    loss = make_loss(ignore_index=255)
+    loss(torch.zeros(4), torch.tensor([0, 1, 1, 255]))
+    with pytest.raises(ValueError, match="3 classes"):
+        loss(torch.zeros(4), torch.tensor([0, 1, 2, 255]))
 
 
 def test_a_gpus_first_batch_is_looked_at_once_its_copy_has_arrived(monkeypatch):

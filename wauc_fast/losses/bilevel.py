@@ -15,6 +15,7 @@ from wauc_fast.costs.labels import is_list_of_laws, label_count, laws_by_label, 
 from wauc_fast.losses.fused import backend as backends
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.fused.plans import Plan
+from wauc_fast.losses.settings import BACKENDS
 from wauc_fast.losses.state import WideState, wide_dtype
 from wauc_fast.losses.targets import check_targets
 
@@ -69,7 +70,7 @@ class BilevelLoss(WideState):
         self.distributed = distributed
         self.ignore_index = as_integer(ignore_index, "ignore_index")
         self.label_dim = as_integer(label_dim, "label_dim")
-        self.backend = as_choice(backend, "backend", ("auto", "torch", "triton"))
+        self.backend = as_choice(backend, "backend", BACKENDS)
         self._add_setting("prior", self._priors, by_label=True)
 
     def inner_step(

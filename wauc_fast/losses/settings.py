@@ -1,15 +1,22 @@
 """A loss is its constructor's arguments and its state. Everything else is derived from those."""
 
 import inspect
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
 from torch import Tensor, nn
 
 from wauc_fast.common import legacy
+from wauc_fast.common.arguments import as_choice, as_positive_number
 
+BACKENDS = "auto", "torch", "triton"
 #: The arguments that may be assigned to: they say how the objective is reached, not what it is.
-ADJUSTABLE = frozenset({"inner_step_size", "backend", "distributed"})
+ADJUSTABLE: dict[str, Callable[[Any, str], Any]] = {
+    "inner_step_size": as_positive_number,
+    "backend": lambda value, name: as_choice(value, name, BACKENDS),
+    "distributed": lambda value, _: bool(value),
+}
 
 
 @cache
@@ -34,11 +41,13 @@ class FixedSettings(nn.Module):
         self._ours = frozenset(vars(self)) - self._not_ours
 
     def __setattr__(self, name: str, value: Any) -> None:
-        built = name in vars(self).get("_ours", ())
-        if built and name not in ADJUSTABLE and name in _library_class(type(self))[1]:
+        built = name in vars(self).get("_ours", ()) and not name.startswith("_")
+        if built and name in ADJUSTABLE:
+            value = ADJUSTABLE[name](value, name)
+        elif built:
             raise AttributeError(
                 f"{name} is read-only, since {type(self).__name__} is worked out from it when it "
-                f"is built. Build a new loss with {name}={value!r}."
+                f"is built. Build a new loss."
             )
         super().__setattr__(name, value)
 

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from wauc_fast.common.torch_internals import compiles_to_recompute
-from wauc_fast.losses.problems.base import constants_of
+from wauc_fast.losses.problems.base import described
 from wauc_fast.losses.settings import FixedSettings
 
 
@@ -164,7 +164,7 @@ def _as_json(value: Any) -> Any:
     """A NumPy number, a tensor, or a problem with its constants."""
     if hasattr(value, "tolist"):
         return value.tolist()
-    return {type(value).__name__: constants_of(value)}
+    return {type(value).__name__: described(value)}
 
 
 def _as_call(settings: dict[str, Any]) -> str:

@@ -1,8 +1,6 @@
 """The inner problems, one a file: each chooses thresholds for one cost."""
 
-from collections.abc import Callable
 from dataclasses import asdict
-from functools import partial
 from typing import Any
 
 from wauc_ref.inner.numeric import InnerTerms, NumericObjective
@@ -24,15 +22,21 @@ def fast_ancestors(instance: object) -> list[str]:
     return [kind.__name__ for kind in type(instance).__mro__ if is_of_fast(kind)]
 
 
-def read_inner(given: Any) -> tuple[Inner, Callable[[Task], Objective]]:
-    """The problem as the oracle holds it, and the function that sets it on a task."""
+def objective_of(inner: Inner, task: Task) -> Objective:
+    if isinstance(inner, Penalized | ConvexPenalized | Softplus | Sigmoid):
+        return inner.objective(task)
+    return NumericObjective(inner, task)
+
+
+def read_inner(given: Any) -> Inner:
+    """One of ours from either package, or a user's `wauc_fast.InnerProblem`."""
     if is_of_fast(type(given)) and type(given).__name__ in BY_NAME:
         given = BY_NAME[type(given).__name__](**asdict(given))
     if isinstance(given, Penalized | ConvexPenalized | Softplus | Sigmoid):
-        return given, given.objective
+        return given
     if "InnerProblem" in fast_ancestors(given):
         given.require_constants()
-        return given, partial(NumericObjective, given)
+        return given
     raise TypeError(
         "inner must be Penalized(), ConvexPenalized(), Softplus(), Sigmoid() or an instance of "
         f"wauc_fast.InnerProblem, not {given!r}."

@@ -29,6 +29,8 @@ class PartialAUCProblem:
     0.75
     """
 
+    surrogate = "tight"  # of a stored pickle that names none
+
     def __init__(
         self, fpr_range: tuple[float, float], *, surrogate: Literal["focused", "tight"] = "focused"
     ) -> None:

@@ -9,7 +9,7 @@ from scipy.special import expit
 
 from wauc_ref.costs import CostsLike, finite_costs
 from wauc_ref.differences import derivative
-from wauc_ref.inner import Inner, read_inner
+from wauc_ref.inner import Inner, objective_of, read_inner
 from wauc_ref.inner.numeric import Terms
 from wauc_ref.inner.objective import Objective, Task
 from wauc_ref.inputs import (
@@ -52,7 +52,7 @@ class ThresholdProblem:
 
     def __init__(self, costs: CostsLike, prior: float, inner: Inner, damping: float) -> None:
         self.damping = _checked_damping(damping)
-        self.inner, self._objective = read_inner(inner)
+        self.inner = read_inner(inner)
         self.costs = finite_costs(costs)
         self.prior = open_unit(prior, "prior")
 
@@ -159,7 +159,7 @@ class ThresholdProblem:
     ) -> list[Objective]:
         """Each cost's inner problem, with its `value`, `slope` and `curvature` in the threshold."""
         tasks = self._tasks(weighted_batch(logits, target, weight))
-        return [self._objective(task) for task in tasks]
+        return [objective_of(self.inner, task) for task in tasks]
 
     def _curvatures(self, batch: tuple[Any, ...], thresholds: Floats) -> Floats:
         pairs = zip(self.objectives(*batch), thresholds, strict=True)
@@ -221,8 +221,11 @@ class NumericProblem(ThresholdProblem):
             return term("negative", scores - threshold, task.alarm_price)
 
         up, down = task.means(positive(task.positives), negative(task.negatives))
-        by_up = derivative(lambda mean: term("value", mean, down), up, 1)
-        by_down = derivative(lambda mean: term("value", up, mean), down, 1)
+        # A term that is weighted by a small price has a small mean, and needs short steps.
+        sizes = task.means(abs(positive(task.positives)), abs(negative(task.negatives)))
+        up_size, down_size = np.maximum(sizes, 1e-8)
+        by_up = derivative(lambda x: term("value", up + x * up_size, down), 0.0, 1) / up_size
+        by_down = derivative(lambda x: term("value", up, down + x * down_size), 0.0, 1) / down_size
         return (
             float(term("value", up, down)),
             by_up * task.shares[0] * derivative(positive, task.positives, 1),

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import math
+import zlib
 from collections.abc import Callable
 from numbers import Real
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+
+import numpy as np
 
 from wauc_fast.common.arguments import as_positive_number
 from wauc_fast.losses.problems import autograd
@@ -37,10 +40,10 @@ class Formulas(NamedTuple):
 
 
 class Terms:
-    """Each term is elementwise torch code. Its constants are not trained."""
+    """Each term is elementwise torch code. Its constants are Python numbers, and not trained."""
 
-    #: Each derivative of a row's terms is at most this many times the last. If both problems give
-    #: it, a step works on a grid of scores, in O(rows + costs).
+    #: How fast the rows' terms can vary: k for a sigmoid or a softplus of k * margin. If both
+    #: problems give it, a step works on a grid of scores, in O(rows + costs).
     steepness: float = math.inf
     _VALUES: ClassVar[tuple[str, ...]]
     #: All that is worked out by hand from `_VALUES`.
@@ -68,10 +71,28 @@ class Terms:
         return autograd.on_arrays(getattr(self, term), *arrays)
 
 
+def is_ours(problem: Terms) -> bool:
+    return type(problem).__module__.startswith("wauc_fast.")
+
+
 def constants_of(problem: Terms) -> dict[str, Any]:
-    """The attributes that tell it from another of its class, as far as text can hold them."""
-    public = {name: value for name, value in vars(problem).items() if not name.startswith("_")}
-    return {name: value for name, value in public.items() if isinstance(value, Real | str)}
+    """Its own numbers and texts, but for the mode of one that is also a torch module."""
+    return {
+        name: value
+        for name, value in vars(problem).items()
+        if isinstance(value, Real | str) and not name.startswith("_") and name != "training"
+    }
+
+
+def described(problem: Terms) -> dict[str, Any]:
+    """What a saved state records. A user's constants may lie anywhere, but show in the values."""
+    if is_ours(problem):
+        return constants_of(problem)
+    x = np.linspace(0.013, 0.97, 17)
+    arguments = {"own": [x], "value": [x, x[::-1].copy()]}
+    values = [problem.on_arrays(t, *arguments.get(t, [2 * x - 1, x])) for t in problem._VALUES]
+    rounded = np.nan_to_num(np.round(values, 8)) + 0.0  # which also makes -0.0 into 0.0
+    return constants_of(problem) | {"checksum_of_terms": zlib.crc32(rounded.tobytes())}
 
 
 class InnerProblem(Terms):

@@ -19,7 +19,8 @@ from torch import Tensor
 from wauc_fast.common.arrays import Array, Floats
 from wauc_fast.common.batches import Rows, surely_between
 from wauc_fast.common.ranks import summed
-from wauc_fast.losses.problems.base import InnerProblem, OuterProblem
+from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, Terms, is_ours
+from wauc_fast.losses.problems.checks import some_prices
 from wauc_fast.losses.threshold.kink import KinkTables, PastTheKink, kink_tables
 from wauc_fast.losses.threshold.steps import (
     BINS,
@@ -66,6 +67,9 @@ def make_grid(inner: InnerProblem, outer: OuterProblem, prices: Floats) -> Grid 
     if inner.kink is not None and kink is None:
         return None
     scores, spread, of_bins = _nodes(max(1, math.ceil(wanted)))
+    for problem in inner, outer:
+        if not is_ours(problem):
+            _require_smooth(problem, scores, of_bins, some_prices(prices))
     return Grid(
         scores=np.tile(scores, 2)[:, None],
         positive=np.repeat([0.0, 1.0], len(scores))[:, None],
@@ -75,6 +79,28 @@ def make_grid(inner: InnerProblem, outer: OuterProblem, prices: Floats) -> Grid 
         of_bins=of_bins,
         kink=kink,
     )
+
+
+def _require_smooth(problem: Terms, scores: Floats, of_bins: Floats, prices: Tensor) -> None:
+    """A user's `steepness` is tried: the nodes must give each term's values at the bins."""
+    thresholds = torch.linspace(0, 1, 23, dtype=prices.dtype, device="cpu")
+
+    def terms_at(points: Floats) -> Tensor:
+        """(terms, 2, prices, thresholds, points)."""
+        margin = (torch.from_numpy(points) - thresholds[:, None]).expand(*prices.shape, -1, -1)
+        row = margin, prices[..., None, None], prices.new_tensor([0, 1]).view(2, 1, 1, 1)
+        if isinstance(problem, InnerProblem):
+            return torch.stack([problem.row_slope(*row), problem.row_curvature(*row)])
+        assert isinstance(problem, OuterProblem)
+        return torch.stack(problem.row_terms(*row))
+
+    exact = terms_at(np.linspace(0, 1, BINS)).nan_to_num()
+    errors = (terms_at(scores) @ torch.from_numpy(of_bins).T - exact).abs()
+    if (errors > 1e-5 * exact.abs().amax((3, 4), keepdim=True) + 1e-12).any():
+        raise ValueError(
+            f"{type(problem).__name__}.steepness is {problem.steepness:g}, but its terms are not "
+            "that smooth. Raise it; or leave it out, as a term with a kink must."
+        )
 
 
 @cache

@@ -25,6 +25,8 @@ TOLERANCE = 1e-7
 MAX_DEGREE = 10
 #: A whole class, in the running sums' integers.
 WHOLE = 2.0**52
+#: A sort key is an integer: y in units of 1 / `UNIT`, after its place in (labels, 2).
+UNIT = 2**40
 #: A CPU sorts only the rows that are past a kink, or would be if the thresholds fell by this much.
 SLACK = 0.02
 
@@ -33,8 +35,6 @@ class KinkTables(NamedTuple):
     #: (labels, 2, costs): e at a threshold of 0; and the most that it is.
     reach: Array
     most_reach: float
-    #: (labels, 2, 1): what is added to y, so that one sort keeps the labels and classes apart.
-    offsets: Array
     #: The coefficient of e^i y^j, at [i, j], in what a row adds to the slope and to the curvature.
     slope: Array
     curvature: Array
@@ -54,9 +54,8 @@ def kink_tables(kink: Kink, prices: Floats, least_threshold: float) -> KinkTable
     for degree in range(3, MAX_DEGREE + 1):
         fit = Chebyshev.interpolate(added, degree, [0, farthest]).convert(kind=Polynomial)
         if abs(fit(checked) - added(checked)).max() <= TOLERANCE:
-            offsets = 2.0 * np.arange(2 * len(prices)).reshape(-1, 2, 1)
             terms = _in_e_and_y(fit, degree), _in_e_and_y(-fit.deriv(), degree)
-            return KinkTables(reach, float(reach.max()), offsets, *terms)
+            return KinkTables(reach, float(reach.max()), *terms)
     return None
 
 
@@ -67,6 +66,10 @@ def _in_e_and_y(polynomial: Polynomial, degree: int) -> Floats:
         for j in range(n + 1):
             table[n - j, j] = coefficient * math.comb(n, j) * (-1) ** j
     return table
+
+
+def _keys(y: Tensor, segment: Tensor) -> Tensor:
+    return (y * UNIT).long().add(segment.long(), alpha=2 * UNIT)
 
 
 class PastTheKink:
@@ -113,8 +116,9 @@ class PastTheKink:
         by_cost = self.powers.movedim(0, 2) * (implicit * self.inverse_mass).unsqueeze(2)
         by_edge = self.tables.curvature.T.matmul(by_cost.matmul(passed)).movedim(2, 0).flatten(1)
         y, segment = self._chosen_rows()
-        keys = y.add(segment, alpha=2)
-        index = torch.searchsorted((edges + self.tables.offsets).flatten(), keys, right=True)
+        index = torch.searchsorted(
+            _keys(edges, self.segments).flatten(), _keys(y, segment), right=True
+        )
         added = polynomials_at(by_edge, index, y).to(dtype=by_score.dtype)
         return (
             by_score + added if self.chosen is None else by_score.index_add(0, self.chosen, added)
@@ -133,7 +137,7 @@ class PastTheKink:
             self._sort()
         assert self.running is not None
         self.reach = (self.tables.reach - thresholds).clamp(0, 1)
-        below = torch.searchsorted(self.keys, self.reach + self.tables.offsets)
+        below = torch.searchsorted(self.keys, _keys(self.reach, self.segments))
         sums = (self.running[:, below] - self.before).to(dtype=mean.dtype)
         degrees = torch.arange(len(sums), dtype=mean.dtype, device=mean.device)
         self.powers = self.reach ** degrees.view(-1, 1, 1, 1)
@@ -153,25 +157,27 @@ class PastTheKink:
         return y, self._chosen(positive.add(labels, alpha=2)).int()
 
     def _sort(self) -> None:
+        self.segments = torch.arange(self.inverse_mass.numel(), device=self.scores.device)
+        self.segments = self.segments.view(-1, 2, 1)
         self.keys, power = self._sorted_rows()
-        y = self.keys.frac()
+        y = (self.keys % (2 * UNIT)).to(dtype=power.dtype).mul_(1 / UNIT)
         running = power.new_zeros(len(self.tables.slope), len(y) + 1, dtype=torch.long)
         for degree in range(len(running)):
             running[degree, 1:] = power.mul_(y) if degree else power
         # A GPU is fast along one long axis. Only differences within a class are read.
         self.running = running.view(-1).cumsum_(0).view_as(running)
-        self.before = self.running[:, torch.searchsorted(self.keys, self.tables.offsets)]
+        self.before = self.running[:, torch.searchsorted(self.keys, self.segments * (2 * UNIT))]
 
     def _sorted_rows(self) -> tuple[Tensor, Tensor]:
-        """Their y plus its offset, and their shares of `WHOLE`."""
+        """Their keys, and their shares of `WHOLE`."""
         y, segment = self._chosen_rows()
-        keys = y.add_(segment, alpha=2)
+        keys = _keys(y, segment)
         shares = self.inverse_mass.flatten().index_select(0, segment)
         if self.rows.weight is not None:
             shares *= self._chosen(self.rows.weight)
         if self.stand_ins is not None:  # every rank has the same ones
-            centres = torch.linspace(1, 0, BINS, dtype=keys.dtype, device=keys.device)
-            keys = torch.cat([keys, (centres + self.tables.offsets).flatten()])
+            centres = torch.linspace(1, 0, BINS, dtype=y.dtype, device=keys.device)
+            keys = torch.cat([keys, _keys(centres, self.segments).flatten()])
             shares = torch.cat([shares, self.stand_ins.flatten() / self.world])
         keys, order = keys.sort()
         return keys, shares.index_select(0, order).mul_(WHOLE)

@@ -21,8 +21,12 @@ from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan, number_of
 from wauc_fast.losses.gradient import untracked, with_gradient
 from wauc_fast.losses.problems import Neumann, as_inner
-from wauc_fast.losses.problems.base import InnerProblem, OuterProblem
-from wauc_fast.losses.problems.checks import checked_curvature, require_sound_terms
+from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, is_ours
+from wauc_fast.losses.problems.checks import (
+    checked_curvature,
+    checked_thresholds,
+    require_sound_terms,
+)
 from wauc_fast.losses.problems.shapes import bell
 from wauc_fast.losses.problems.weighted_auc import WeightedAUC
 from wauc_fast.losses.threshold import steps as plain
@@ -244,6 +248,8 @@ class ThresholdLoss(BilevelLoss):
             spoiled = histograms.sum((1, 2), keepdim=True).isnan()
             thresholds = torch.where(spoiled, start, thresholds)
             histograms = torch.where(spoiled, before, histograms)
+        if not is_ours(self.inner):
+            thresholds = checked_thresholds(self.inner, thresholds, start)
         self._store("thresholds", thresholds.squeeze(1))
         self._store("histograms", histograms)
         return thresholds
@@ -280,7 +286,7 @@ class ThresholdLoss(BilevelLoss):
             inverse = curvature.reciprocal()
         else:
             inverse = checked_curvature(inner, curvature, free).reciprocal()
-            values = values.add(inverse.where(free, 0), alpha=0)  # so that a NaN shows in the loss
+            values = values + 0 * inverse.where(free, 0)  # so that a NaN shows in the loss
         implicit = (by_threshold * inverse).where(free, 0)
         return (values * self._tables.weights).sum(), sample.by_score(direct, implicit)
 
