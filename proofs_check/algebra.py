@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import sympy as sp
 from mpmath import iv
+from mpmath.ctx_iv import ivmpf
 from sympy.core.function import AppliedUndef
 
 from wauc_ref.inputs import Floats
@@ -57,7 +58,7 @@ def vanishes(expression: Any) -> bool:
     return bool(sp.simplify(sp.expand(expression)) == 0)
 
 
-def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> iv.mpf:
+def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> ivmpf:
     """An interval that holds the true value. Decimals among `values` are read as written.
 
     A comparison of intervals is true only if it is true of all their members.
@@ -69,7 +70,7 @@ def enclosure(expression: Any, values: dict[Any, Any] | None = None) -> iv.mpf:
     return _enclose(sp.sympify(expression).subs(exact))
 
 
-def _enclose(node: Any) -> iv.mpf:
+def _enclose(node: Any) -> ivmpf:
     if node.is_Rational:
         return iv.mpf(node.p) / node.q
     if node in (sp.pi, sp.E):

@@ -16,7 +16,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from mpmath.ctx_iv import MPIntervalContext
+from mpmath.ctx_iv import MPIntervalContext, ivmpf
 
 iv = MPIntervalContext()
 iv.prec = 100
@@ -69,15 +69,15 @@ class Equation12:
                 heapq.heappush(weakest, (self._between(*ends).a, *ends))
         return True
 
-    def _touching(self, x: Any) -> iv.mpf:
+    def _touching(self, x: Any) -> ivmpf:
         """About the slope of psi at x."""
         tail = math.exp(-abs(exponent := self.kappa * float(x.mid)))
         return iv.mpf(min(max((1 if exponent > 0 else tail) / (1 + tail), 1e-300), STEEPEST))
 
-    def _intercept(self, slope: Any) -> iv.mpf:
+    def _intercept(self, slope: Any) -> ivmpf:
         return -(slope * iv.log(slope) + (1 - slope) * iv.log(1 - slope)) / self.kappa
 
-    def _least_indicator_terms(self, threshold: float) -> iv.mpf:
+    def _least_indicator_terms(self, threshold: float) -> ivmpf:
         """Under the class means of M psi(P - 1) - pull P, and likewise for N."""
         total = iv.mpf(0)
         gentlest = self._touching(iv.mpf(-1))
@@ -89,7 +89,7 @@ class Equation12:
             total += (at_zero if slope <= gentlest else self._intercept(slope) - slope) / size
         return self.M * total
 
-    def _between(self, low: float, high: float) -> iv.mpf:
+    def _between(self, low: float, high: float) -> ivmpf:
         middle = iv.mpf((low + high) / 2)
         wall = self._touching(middle - 1)
         slope = self.M * wall
@@ -100,6 +100,6 @@ class Equation12:
             height += self.A * (own * score + self._intercept(own)) / size
         return min((height + slope * end + self._indicators(end)).a for end in (low, high))
 
-    def _beyond(self, threshold: float) -> iv.mpf:
+    def _beyond(self, threshold: float) -> ivmpf:
         """For every larger tau too, since psi(x) >= max(x, 0) and the pulls only fall."""
         return self.miss_price + self.M * (iv.mpf(threshold) - 1) + self._indicators(threshold)

@@ -127,6 +127,8 @@ class Report:
         errors = stats.sem(self.squares, axis=1)
         ax.errorbar(self.horizons, self.squares.mean(axis=1), errors, marker="o", label=name)
         ax.set(xscale="log", yscale="log", xlabel="steps K", ylabel="mean squared hypergradient")
+        ax.set_xticks(self.horizons, labels=[str(each) for each in self.horizons])
+        ax.set_xticks([], minor=True)
         ax.legend()
         return ax
 

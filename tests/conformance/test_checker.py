@@ -118,7 +118,9 @@ def test_a_class_gets_the_protocols_defaults_only_if_it_takes_them():
 @pytest.mark.parametrize("name", PLANTED)
 def test_planted_bugs(name):
     implementation, cause = PLANTED[name]
-    report = check(implementation)
+    # None of these bugs concerns a problem's weights, whose cases are slow to diagnose.
+    without = ["row_weights"] if hasattr(implementation, "WAUCProblem") else []
+    report = check(implementation, without=without)
     assert not report.ok
     if cause is not None:
         assert cause in [failure.cause for failure in report.failures], report

@@ -1,5 +1,7 @@
 """The convergence check itself: its verdicts, its interval, its truth and its errors."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 import torch
@@ -7,6 +9,7 @@ from matplotlib.figure import Figure
 from scipy.optimize import brentq
 
 import wauc_ref
+from tests.convergence import trainers
 from tests.convergence.trainers import by_the_oracle, problems
 from tests.tolerances import FINITE_DIFFERENCE, ROOT, assert_close
 from wauc_ref import runs
@@ -79,6 +82,21 @@ def test_a_run_into_the_saddle_at_zero_is_no_learning():
     report = check(standing(lambda _: saddle), problem, model=model, horizons=(4, 8, 512), chains=2)
     assert report.level < 1e-20 and report.verdict == "poor stationary point", report
     assert "2 of 2 chains" in str(report)
+
+
+@pytest.mark.parametrize("fault", trainers.CONTROLS)
+def test_each_fault_changes_its_run(fault):
+    """The controls take minutes, so this shows sooner that a fault is no longer planted."""
+    method = trainers.METHODS[trainers.CONTROLS[fault]]
+    problem = wauc_ref.twin(method.loss(0.7, 0.3))
+    data = runs.read_data(None, problem)
+    rng = np.random.default_rng(0)
+    setup = runs.setup_for(problem, runs.OWN_MODEL, data, 0.1, rng)
+    steps = runs.Steps(data, 8, 32, rng)
+    right = list(runs.iterates(trainers.by_saccl(method), setup, steps))
+    with trainers.misprinted() if fault == "misprint" else nullcontext():
+        faulty = list(runs.iterates(trainers.by_saccl(method, fault), setup, steps))
+    assert np.abs(faulty[-1] - right[-1]).max() > 1e-3
 
 
 def test_the_truth_is_undamped():

@@ -13,7 +13,7 @@ from sklearn.datasets import load_digits
 
 import wauc_fast
 import wauc_ref
-from wauc_fast.losses import wauc_steps
+from wauc_fast.losses.threshold import steps as threshold_steps
 from wauc_ref import CostSpaceProblem, Softplus, WAUCProblem
 from wauc_ref.conformance.pytorch import as_module
 
@@ -64,12 +64,12 @@ def by_the_oracle(setup, steps):
 
 def misprinted():
     """While this is entered, `wauc_fast` has the series with the inverse that the paper prints."""
-    right = wauc_steps.neumann_inverse
+    right = threshold_steps.neumann_inverse
 
     def printed(curvatures, *arguments, **options):
         return right((1 / each for each in curvatures), *arguments, **options)
 
-    return mock.patch.object(wauc_steps, "neumann_inverse", printed)
+    return mock.patch.object(threshold_steps, "neumann_inverse", printed)
 
 
 class Method(NamedTuple):

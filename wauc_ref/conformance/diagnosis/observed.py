@@ -90,8 +90,8 @@ def traits(case: Case) -> list[str]:
     has |= {f"{name} {value!r}": True for name, value in settings.items() if type(value) is str}
     has |= {f"no {name}": name not in given for name in OPTIONAL}
     weights = np.array(given.get("sample_weight", given.get("row_weights", [1])))
-    thresholds = given.get("thresholds", given.get("state", []))
-    thresholds = np.ravel([] if thresholds == "observed" else thresholds)
+    stated = given.get("thresholds", given.get("state", []))
+    thresholds = np.array([] if stated == "observed" else stated).ravel()
     has |= {
         "only one class": positive.all() or not positive.any(),
         "an inner batch of one class": any(

@@ -130,7 +130,8 @@ def _nudged(by: float) -> Callable[[Arguments], Arguments]:
     """Move the positives off their ties, by less than any case's gaps."""
 
     def scores(given: Arguments) -> Floats:
-        return np.where(positives_of(given), np.nextafter(given["y_score"], by), given["y_score"])
+        own = np.array(given["y_score"], dtype=np.float64)
+        return np.where(positives_of(given), np.nextafter(own, by), own)
 
     return _setting("y_score", scores)
 
