@@ -80,7 +80,11 @@ def estimated_priors(
     solved = votes.mean(axis=0)
 
     shares = np.maximum(solved, likeliest)
-    within_classes = (membership.T @ votes**2 - (membership.T @ votes) ** 2).clip(0)
+    believed = membership.T @ votes
+    within_classes = (membership.T @ votes**2 - believed**2).clip(0)
+    # That variance trusts the calibration. If it overlooks that some share of a class looks like
+    # another, the variance is too small by about that share, which is also the error in the mean.
+    within_classes += np.abs(believed - np.eye(len(means)))
     variance = votes.var(axis=0) / len(votes) + shares**2 / counts.clip(1) @ within_classes
     # How far one more row would move a share: a new one, or a fitted one that is mistaken.
     step = np.hypot(np.ptp(inverse, axis=0) / len(votes), shares / (counts + 1))
