@@ -23,7 +23,7 @@ from wauc_fast.training.validation import mean_auc, reading_of
 
 #: A run of fewer steps is not expected to have learnt anything.
 FEWEST_STEPS = 20
-#: Sound models reach 0.53 on the hardest table that was tried, by `benchmarks/health.py`.
+#: Below that of sound models on the hardest table that was tried: see docs/training.md.
 LEAST_AUC = 0.525
 #: The AUC of the training batches is taken over this many rows of each class, if there are.
 JUDGED_ROWS = 100
