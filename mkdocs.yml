@@ -37,5 +37,6 @@ nav:
   - Check an implementation: [conformance.md, protocol.md, peers.md, benchmarks-oracle.md]
   - Check the papers: [method.md, own-problem.md, convergence.md, verdicts.md, svm.md, trust.md, benchmarks-papers.md]
   - Train and decide:
-      [choosing.md, tutorial.md, decisions.md, commands.md, files.md, training.md, gpu.md, benchmarks-training.md]
+      [choosing.md, torch-tutorial.md, tutorial.md, decisions.md, classes.md, trials.md, commands.md, files.md,
+      training.md, gpu.md, benchmarks-training.md]
   - Reference: [api.md, glossary.md, architecture.md]

@@ -41,7 +41,7 @@ def test_settings_are_read_only(make_loss):
     loss = make_loss()
     fixed = inspect.signature(type(loss)).parameters.keys()
     for name in fixed - {"inner_step_size", "backend", "distributed"}:
-        with pytest.raises(AttributeError, match=f"{name} is read-only"):
+        with pytest.raises(AttributeError, match=f"{name} is read-only|no setter"):
             setattr(loss, name, 0.9)
     for name in {"outer", "labels"} & vars(loss).keys():
         with pytest.raises(AttributeError, match=f"{name} is read-only"):

@@ -98,7 +98,7 @@ class CostSpaceLoss(BilevelLoss):
             raise ValueError(f"bce_weight must lie in [0, 1], but is {bce_weight}.")
         self.inner_step_size = _checked_rate(inner_step_size)
         self.soft_targets = bool(soft_targets)
-        self.shift_logits = bool(shift_logits)
+        self._shift_logits = bool(shift_logits)
         self._bins = bins_around(self._grid, slope)
         self.slope = slope
         self.temperature = temperature
@@ -148,6 +148,11 @@ class CostSpaceLoss(BilevelLoss):
     def outer_loss(self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None) -> Tensor:
         """The loss at the present state. Its gradient is the whole hypergradient."""
         return self._loss(logits, target, weight, steps=0)
+
+    @property
+    def shift_logits(self) -> bool:
+        """Whether `shift` corrects for the sampler."""
+        return self._shift_logits
 
     @property
     def thresholds(self) -> Tensor:

@@ -9,6 +9,11 @@ from torch import Tensor
 #: A running histogram remembers about this many rows of a class. It is our choice: a rate measured
 #: on 200 rows has a standard error of at most 0.035, and more would lag the model.
 WINDOW_ROWS = 200
+#: `ThresholdLoss` replaces a class that a batch lacks by a running histogram of its scores, with
+#: this many bins. Stored means would belong to thresholds that have since moved.
+BINS = 65
+#: Where a score of 1 lies among them: just short of the last, so that it has a bin above it.
+LAST_PLACE = BINS - 1.0001
 
 
 class Places(NamedTuple):

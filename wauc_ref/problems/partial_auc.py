@@ -70,7 +70,8 @@ def focused(batch: Batch, alpha: float, beta: float) -> tuple[float, Floats]:
         focus = FLOOR + expit(z - lowest) * expit(highest - z)
     shares = batch.weights * focus / (batch.weights @ focus)
     wrong_way = np.where(batch.positive, -1, 1)
-    return shares @ np.logaddexp(0, wrong_way * z), shares * wrong_way * expit(wrong_way * z)
+    value = float(shares @ np.logaddexp(0, wrong_way * z))
+    return value, shares * wrong_way * expit(wrong_way * z)
 
 
 def tight(batch: Batch, alpha: float, beta: float) -> tuple[float, Floats]:

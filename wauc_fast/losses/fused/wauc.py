@@ -14,6 +14,7 @@ import triton.language as tl
 from torch import Tensor
 
 from wauc_fast.common.batches import Batch
+from wauc_fast.losses import histograms as running
 from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan
 from wauc_fast.losses.fused.rows import (
     COUNTED_ROWS,
@@ -26,16 +27,14 @@ from wauc_fast.losses.fused.rows import (
     total_of,
 )
 from wauc_fast.losses.fused.terms import bell, compiled, factors
-from wauc_fast.losses.histograms import WINDOW_ROWS as ROWS_REMEMBERED
-from wauc_fast.losses.threshold import steps as plain
 
 #: Up to here one program walks a label's rows by itself. It is also the least size of a part.
 ONE_LAUNCH_ROWS = 4096
 MAX_PROGRAMS = 16384
-BINS = tl.constexpr(plain.BINS)
-WINDOW_ROWS = tl.constexpr(ROWS_REMEMBERED)
+BINS = tl.constexpr(running.BINS)
+WINDOW_ROWS = tl.constexpr(running.WINDOW_ROWS)
 #: Both histograms of a batch, then how many rows each class has.
-CENSUS = tl.constexpr(2 * plain.BINS + 2)
+CENSUS = tl.constexpr(2 * running.BINS + 2)
 BLOCK = tl.constexpr(512)
 GRADIENT_ROWS = tl.constexpr(64)
 GRADIENT_COSTS = tl.constexpr(8)

@@ -19,12 +19,11 @@ from torch import Tensor
 from wauc_fast.common.arrays import Array, Floats
 from wauc_fast.common.batches import Rows, surely_between
 from wauc_fast.common.ranks import summed
+from wauc_fast.losses.histograms import BINS, LAST_PLACE
 from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, Terms, is_ours
 from wauc_fast.losses.problems.checks import some_prices
 from wauc_fast.losses.threshold.kink import KinkTables, PastTheKink, kink_tables
 from wauc_fast.losses.threshold.steps import (
-    BINS,
-    LAST_PLACE,
     Means,
     inverse_or_zero,
     polynomials_at,

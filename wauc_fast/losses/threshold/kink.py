@@ -17,8 +17,9 @@ from torch import Tensor
 from wauc_fast.common.arrays import Array, Floats
 from wauc_fast.common.batches import Rows, on_host_now
 from wauc_fast.common.ranks import summed
+from wauc_fast.losses.histograms import BINS
 from wauc_fast.losses.problems.base import Kink
-from wauc_fast.losses.threshold.steps import BINS, polynomials_at
+from wauc_fast.losses.threshold.steps import polynomials_at
 
 #: The polynomial's error, which is float32's rounding. The least degree that reaches it is taken.
 TOLERANCE = 1e-7

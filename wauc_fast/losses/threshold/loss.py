@@ -20,6 +20,7 @@ from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan, number_of
 from wauc_fast.losses.gradient import untracked, with_gradient
+from wauc_fast.losses.histograms import BINS
 from wauc_fast.losses.problems import Neumann, as_inner
 from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, is_ours
 from wauc_fast.losses.problems.checks import (
@@ -131,7 +132,7 @@ class ThresholdLoss(BilevelLoss):
         self.inner_step_size = as_positive_number(step_size, "inner_step_size")
         self._add_setting("costs", laws, by_label=True)
         self._add_state("thresholds", np.full(c.shape, np.clip(0.5, *inner.domain)))
-        self._add_state("histograms", np.full((len(c), 2, plain.BINS), 1e-9))  # uniform at first
+        self._add_state("histograms", np.full((len(c), 2, BINS), 1e-9))  # uniform at first
         self._in_kernels = None if inner.formulas is None else number_of(inner)
         stable = not inner.damping or self.damping >= inner.lipschitz / LEAST_DAMPING
         grid = make_grid(inner, outer, prices) if stable else None

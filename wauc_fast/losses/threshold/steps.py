@@ -15,12 +15,6 @@ from wauc_fast.common.batches import Rows
 from wauc_fast.losses.histograms import WINDOW_ROWS
 from wauc_fast.losses.problems.base import OuterProblem
 
-#: A class that a batch lacks is replaced by a running histogram of its scores, with this many bins.
-#: Means stored as numbers would belong to thresholds that have since moved.
-BINS = 65
-#: Where a score of 1 lies among them: just short of the last, so that it has a bin above it.
-LAST_PLACE = BINS - 1.0001
-
 
 class Means(NamedTuple):
     #: (labels, 2, costs): of each class's outer term, and of its derivative by the score.
