@@ -399,5 +399,10 @@ def held_for(
     if units < 2 * promise.fewest:
         why = f" ({promise.fewest:,} to hold out, and as many to train on)"
         raise too_few(promise, 2 * promise.fewest, units, layout, why)
-    # For a precision, which rows are held must not depend on their labels.
-    return layout.for_promise(concerned, 0 if promise.rate == "precision" else promise.fewest, rng)
+    if promise.rate == "precision":  # which rows are held must not depend on their labels
+        return layout.for_promise(concerned, 0, rng)
+    wanted = promise.fewest
+    if np.ptp(own := weights[concerned]):
+        # The draw by weight keeps about mean / max of the rows. Hold twice what that asks for.
+        wanted = min(math.ceil(2 * wanted * own.max() / own.mean()), units // 2)
+    return layout.for_promise(concerned, wanted, rng)
