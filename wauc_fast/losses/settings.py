@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from functools import cache
 from typing import Any
 
 from torch import Tensor, nn
@@ -19,7 +18,6 @@ ADJUSTABLE: dict[str, Callable[[Any, str], Any]] = {
 }
 
 
-@cache
 def _library_class(kind: type) -> tuple[Any, tuple[str, ...]]:
     """The class of ours that `kind` is or extends, and the names of its arguments."""
     ours = next(each for each in kind.__mro__ if each.__module__.startswith("wauc_fast."))
