@@ -111,7 +111,8 @@ def cost_scorer(
     >>> X = np.random.default_rng(0).normal(size=(200, 2))
     >>> y = X[:, 0] > 1
     >>> scorer = cost_scorer(Costs.from_ratios(10))
-    >>> bool(cross_val_score(LogisticRegression(), X, y, scoring=scorer).mean() > -0.1)
+    >>> cost = -cross_val_score(LogisticRegression(), X, y, scoring=scorer).mean()
+    >>> bool(cost < (~y).mean() / 2)  # under half of what flagging everybody costs
     True
     """
     costs_or_law(costs)  # a search would turn the error into NaN scores
