@@ -1,5 +1,6 @@
-"""The public names, and their parameters."""
+"""The public names, and their parameters; and what a file imports."""
 
+import ast
 import inspect
 from collections.abc import Iterator
 from importlib import import_module
@@ -14,6 +15,14 @@ MODULES = (
     "wauc_ref.conformance.pytorch",
     "wauc_ref.conformance.strategies",
 )
+
+
+def imports(path):
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            yield node.module
 
 
 def _members(kind: type) -> Iterator[tuple[str, Any]]:

@@ -1,11 +1,12 @@
 """The rules of the layout: what may import what."""
 
-import ast
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+from tests.public import imports
 
 ROOT = Path(__file__).parents[1]
 FORBIDDEN = {
@@ -20,14 +21,6 @@ EXCEPTIONS = {
     "wauc_fast": {"wauc_fast/cli/demo.py"},
     "proofs_check": set(),
 }
-
-
-def imports(path):
-    for node in ast.walk(ast.parse(path.read_text())):
-        if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
-        elif isinstance(node, ast.ImportFrom):
-            yield node.module
 
 
 @pytest.mark.parametrize("folder", FORBIDDEN)

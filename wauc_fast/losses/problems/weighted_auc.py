@@ -27,7 +27,7 @@ class WeightedAUC(OuterProblem):
         return 1 - of_positives * of_negatives
 
     @property
-    def steepness(self) -> float:  # type: ignore[override]
+    def steepness(self) -> float:
         return max(self.sigmoid_slope, KERNELS[self.kernel].steepness(self.bandwidth))
 
     def row_terms(self, margin: Tensor, price: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:

@@ -8,6 +8,7 @@ how far through the cell a row lies. Each row's gradient is read back from its c
 """
 
 import math
+from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
@@ -155,8 +156,8 @@ class GridSample:
         #: (labels, 1, 2 x nodes): each node's share of its class.
         self.shares = shares.view(self.labels, 1, -1)
 
-        self.row_slope = inner.row_slope
-        self.row_curvature = inner.row_curvature
+        self.row_slope: Callable[..., Tensor] = inner.row_slope
+        self.row_curvature: Callable[..., Tensor] = inner.row_curvature
         self.past_the_kink = None
         if grid.kink is not None and (kink := inner.kink) is not None:
             self.row_slope = kink.smooth_slope

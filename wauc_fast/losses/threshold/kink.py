@@ -63,7 +63,7 @@ def kink_tables(kink: Kink, prices: Floats, least_threshold: float) -> KinkTable
 def _in_e_and_y(polynomial: Polynomial, degree: int) -> Floats:
     """The binomial expansion of polynomial(e - y)."""
     table = np.zeros((degree + 1, degree + 1))
-    for n, coefficient in enumerate(polynomial.coef):
+    for n, coefficient in enumerate(polynomial.coef.astype(float)):
         for j in range(n + 1):
             table[n - j, j] = coefficient * math.comb(n, j) * (-1) ** j
     return table

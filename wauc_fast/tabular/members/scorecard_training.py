@@ -136,7 +136,7 @@ def _logistic(
                     standard(sample), task.positive[sample], sample_weight
                 )
         logits = task.out_of_fold(lambda fold, held: models[fold].decision_function(standard(held)))
-        loss = weights @ np.logaddexp(0, np.where(task.positive[rows], -logits, logits))
+        loss = float(weights @ np.logaddexp(0, np.where(task.positive[rows], -logits, logits)))
         if loss > least_loss * 0.9995:
             break
         least_loss = loss
