@@ -95,8 +95,8 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
         bound = as_choice(self.bound, "bound", ("tight", "struct"))
         if not isinstance(self.widen, bool | np.bool_):
             raise TypeError(f"widen must be True or False, but is {self.widen!r}.")
-        X, y = validate_data(self, X, y, **FORMATS)
-        classes, positive = binary_classes(y)
+        X, labels = validate_data(self, X, y, **FORMATS)
+        classes, positive = binary_classes(labels)
         solver, at_zero = self._solver()
 
         def solve(fpr_range: Span) -> Fit:
