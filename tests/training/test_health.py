@@ -217,6 +217,14 @@ def test_sound_runs_of_unusual_models_and_losses_are_left_alone():
     assert said(trainer_for(TwoLogits(COSTS, 0.3), model=model.to(X.dtype))) == []
 
 
+def test_a_subclass_of_cross_entropy_may_mark_unknown_labels_in_its_own_way():
+    class Masked(nn.BCEWithLogitsLoss):
+        def forward(self, logits, target):
+            return super().forward(logits[target >= 0, 0], target[target >= 0])
+
+    assert said(trainer_for(Masked()), batches_of(X, Y.where(X[:, 1] > 0, -1)), 2) == []
+
+
 def test_a_loss_that_only_follows_the_protocol_is_watched():
     class Own(nn.Module):
         label_axis = None

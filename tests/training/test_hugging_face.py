@@ -135,6 +135,30 @@ def test_the_best_model_is_the_cheapest(tmp_path):
     assert trainer.evaluate()["eval_expected_cost"] == min(costs) < max(costs)
 
 
+@pytest.mark.filterwarnings("ignore::wauc_fast.TrainingWarning")
+def test_a_resumed_run_may_end_on_the_weights_that_it_began_with(tmp_path):
+    settings = {"eval_strategy": "epoch", "save_strategy": "epoch", "load_best_model_at_end": True}
+    settings |= {"metric_for_best_model": "epoch_done", "greater_is_better": False}
+    settings["per_device_train_batch_size"] = 2
+
+    def trained(epochs, resume):
+        parts = model_for(1), LOSSES["cost_space"](), examples(40), examples(8)
+        trainer = trainer_for(tmp_path, *parts, num_train_epochs=epochs, **settings)
+        trainer.compute_metrics = lambda _: {"epoch_done": epochs}  # so the first stays the best
+        trainer.train(resume)
+        return parameters_of(trainer.model)
+
+    assert torch.equal(trained(1, None), trained(2, True))
+
+
+def test_the_parts_of_one_warm_up_step_are_no_run_that_learnt_nothing(tmp_path):
+    settings = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 20}
+    settings |= {"lr_scheduler_type": "linear", "warmup_steps": 5, "max_steps": 1}
+    trainer = trainer_for(tmp_path, model_for(1), LOSSES["cost_space"](), examples(20), **settings)
+    assert trainer.train().global_step == 1
+    assert torch.equal(parameters_of(trainer.model), parameters_of(model_for(1)))
+
+
 def test_a_new_model_starts_from_a_new_state(tmp_path):
     args = trainer_for(tmp_path, model_for(1), loss := LOSSES["wauc"](), None, max_steps=3).args
     trainer = wauc_fast.CostTrainer(

@@ -55,7 +55,7 @@ class Health:
         self.steps = 0
         self.epochs = 0
         #: A loss of the user's own may take anything as its logits and its target.
-        self._readable = isinstance(loss, Rowwise | nn.BCEWithLogitsLoss)
+        self._readable = isinstance(loss, Rowwise) or type(loss) is nn.BCEWithLogitsLoss
         self._reading = reading_of(loss)
         self._sample = Sample(self._reading)
         self._last_sample = self._sample
@@ -63,6 +63,8 @@ class Health:
         self._totals: Tensor | None = None
         self._said: set[str] = set()
         self._start = self._fingerprint()
+        #: Noted after each epoch, since a trainer may end by restoring the weights it began with.
+        self._moved = False
         self._masks = self._buffers_not_finite()
 
     def see(self, batch: Scored | None) -> None:
@@ -84,6 +86,7 @@ class Health:
         self._last_sample = self._sample
         self._sample = Sample(self._reading)
         self.epochs += 1
+        self._moved = self._moved or self._fingerprint() != self._start
         if self.epochs.bit_count() == 1:
             self._checked_table()
         if whole:
@@ -121,8 +124,7 @@ class Health:
                 "and any weights."
             )
         # Where a wrapper holds the weights elsewhere, as ZeRO does, the model shows only zeros.
-        unmoved = any(self._start) and self._fingerprint() == self._start
-        unmoved = all(from_every_rank(unmoved, self.world))
+        unmoved = all(from_every_rank(any(self._start) and not self._moved, self.world))
         if unmoved and not (may_rest or always_zero):
             raise RuntimeError(
                 "Nothing was learnt: no weight moved. Check that the learning rate is not 0, and "

@@ -260,9 +260,11 @@ class _Watcher(transformers.TrainerCallback):
         self.loss = loss
         self.health: Health | None = None
         self._whole = True
+        self._first_step = 0
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **given: Any) -> None:
         self.health = Health(unwrapped(given["model"]), self.loss, world_size(True))
+        self._first_step = state.global_step
         if state.global_step >= state.max_steps:
             warnings.warn(
                 f"Nothing was left to train: the checkpoint holds a finished run of "
@@ -284,6 +286,7 @@ class _Watcher(transformers.TrainerCallback):
         health = self.health
         self.health = None
         assert health is not None
+        health.steps = state.global_step - self._first_step  # it saw each accumulated part as one
         losses = [each["train_loss"] for each in state.log_history[-1:] if "train_loss" in each]
         health.end_run(losses if health.steps else [], None)
 
