@@ -184,6 +184,21 @@ def test_rounding_and_padding_are_no_difference_but_one_row_is():
     assert not differs(padded([0, 1, 2, 3]), padded([0, 2, 1, 3]))
 
 
+@pytest.mark.parametrize("held", [list, np.array, pd.Series])
+def test_files_of_one_name_are_told_apart_by_their_own_folders(held):
+    def cases(root, rows):
+        return [{"files": held([f"{root}/case_{row}/image.nii" for row in rows])}]
+
+    assert differs(cases("/data", FOLD), cases("/data", OTHER_FOLD))
+    assert not differs(cases("/data", FOLD), cases("/scratch/7", FOLD[::-1]))
+
+
+def test_long_and_short_lists_of_numbers_are_read_alike():
+    tokens = np.random.default_rng(0).integers(30_000, size=(40, 16))
+    assert not differs([tokens.tolist()], [tokens.reshape(-1, 4).tolist()[::-1]])
+    assert differs([tokens[1:].tolist()], [tokens[:-1].tolist()])
+
+
 def test_what_cannot_be_read_is_counted(tmp_path):
     class Odd(Dataset):
         def __init__(self, rows):
@@ -224,6 +239,17 @@ def test_other_settings_are_refused(change, message, path):
     with pytest.raises(ValueError, match=f"{message}.*resume=False"):
         fit(batches, 2, path, scheduled(**change))
     assert len(fit(batches, 2, path, scheduled(rate=np.float32(0.02), decay=0))) == 2
+
+
+def test_a_baseline_is_not_given_another_runs_pos_weight(path):
+    def baseline(weight):
+        return trainer_for(nn.BCEWithLogitsLoss(pos_weight=torch.tensor(weight)))
+
+    batches = LOADERS["batches"](FOLD)
+    fit(batches, 1, path, baseline(2.0))
+    with pytest.raises(ValueError, match="pos_weight was 2, and this run's is 9"):
+        fit(batches, 2, path, baseline(9.0))
+    assert len(fit(batches, 2, path, baseline(2.0))) == 2
 
 
 def test_one_trainer_goes_on_after_an_interruption_but_not_at_a_new_rate(path):

@@ -5,6 +5,7 @@ summary is of what the loader, its dataset and its samplers hold in memory: arra
 and lists of examples. Each such part is summed over its rows, so their order does not matter.
 """
 
+import itertools
 import math
 import sys
 import zlib
@@ -110,15 +111,18 @@ def _held_by_sequence(items: Any, path: str, parents: tuple[int, ...]) -> Iterat
         yield path, _Count(len(items))
         return
     short = len(items) <= FEW
+    if not short and set(map(type, items)) <= {int, float}:  # as tokens are, by the million
+        yield path, _some_columns(np.array(items))
+        return
     are_fields = short and len(items) > 0 and isinstance(items[0], Tensor | np.ndarray)
     for place, item in enumerate(items):
         if isinstance(item, Tensor) and not item.ndim:
             item = item[None]
         if isinstance(item, str | PurePath):
-            yield path, _as_number(item)
+            yield path, item
         elif isinstance(item, Real):
             if not short or path.endswith("[:]"):
-                yield path, _as_number(item)
+                yield path, float(item)
         else:
             yield from _held(item, f"{path}[{place if are_fields else ':'}]", parents)
 
@@ -145,22 +149,40 @@ def _some_columns(array: Any) -> np.ndarray | _Count:
     if isinstance(array, Tensor):
         array = array.detach().cpu().float().numpy()
     elif array.dtype.kind in "OU":
-        array = np.vectorize(_as_number, otypes=[float])(array)
+        array = _as_numbers(array.ravel().tolist()).reshape(array.shape)
     return np.asarray(array, np.float32).reshape(len(array), -1)
 
 
-def _as_number(item: Any) -> float:
-    if isinstance(item, str | PurePath):  # a file is the same in another folder
-        name = str(item).replace("\\", "/").rpartition("/")[2]
-        return zlib.crc32(name.encode(errors="replace")) / 2**30
-    return float(item) if isinstance(item, Real) else 0.0
+def _as_numbers(items: list[Any]) -> np.ndarray:
+    codes = _codes({str(item) for item in items if isinstance(item, str | PurePath)})
+
+    def number(item: Any) -> float:
+        if isinstance(item, str | PurePath):
+            return codes[str(item)]
+        return float(item) if isinstance(item, Real) else 0.0
+
+    return np.array([number(item) for item in items])
+
+
+def _codes(texts: set[str]) -> dict[str, float]:
+    """A number for each text. Files are the same under another root, so a path counts only by
+    as much of its end as tells it from the others: "7.png", or "case_7/image.png".
+    """
+    paths = [text.replace("\\", "/") for text in texts]
+    distinct = len(set(paths))
+    for depth in itertools.count(1):
+        ends = ["/".join(path.rsplit("/", depth)[-depth:]) for path in paths]
+        if len(set(ends)) == distinct:
+            break
+    codes = (zlib.crc32(end.encode(errors="replace")) / 2**30 for end in ends)
+    return dict(zip(texts, codes, strict=True))
 
 
 def _sums(values: list[Any]) -> list[float]:
     """Waves of four projections of each row. Plain sums are alike in all standardised tables."""
     blocks = [each for each in values if isinstance(each, np.ndarray)]
-    if numbers := [each for each in values if isinstance(each, float)]:
-        blocks.append(np.array(numbers)[:, None])
+    if items := [each for each in values if isinstance(each, float | str | PurePath)]:
+        blocks.append(_as_numbers(items)[:, None])
     unread = sum(each for each in values if isinstance(each, _Count))
     count = float(unread + sum(map(len, blocks)))
     # Widths differ where each batch is padded to its longest row, which depends on the order.

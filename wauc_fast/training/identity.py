@@ -4,10 +4,12 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
+from torch import nn
 
 from wauc_fast.common.atomic import FilePath
 from wauc_fast.common.ranks import from_every_rank
 from wauc_fast.training.data_summary import Summary, first_difference, summary_of
+from wauc_fast.training.models import unwrapped
 
 #: Each setting's value as text, by a name that an error can show.
 Settings = dict[str, str]
@@ -20,6 +22,8 @@ OWN = "inner_steps", "max_grad_norm"
 
 def settings_of(trainer: Any) -> Settings:
     found = {name: _as_text(getattr(trainer, name)) for name in OWN}
+    if isinstance(loss := unwrapped(trainer.criterion), nn.BCEWithLogitsLoss):
+        found["pos_weight"] = _as_text(loss.pos_weight)  # a buffer, which loading would replace
     found["optimizer"] = type(trainer.optimizer).__name__
     for number, group in enumerate(trainer.optimizer.param_groups):
         where = f" in group {number}" if number else ""
@@ -98,7 +102,9 @@ class Identity:
                 raise ValueError(
                     f"{path} is the checkpoint of a run on other data: {loader}{part} differs. "
                     "For a new run, such as another fold, pass another checkpoint, or "
-                    "resume=False to replace it. If it is the same run, pass resume=True."
+                    "resume=False to replace it. If it is the same run, pass resume=True, but "
+                    "first check that any random split has a seed: another split would put rows "
+                    "that were trained on into validation."
                 )
 
     def go_on_from(self, saved: dict[str, Any]) -> None:
