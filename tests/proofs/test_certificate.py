@@ -8,8 +8,8 @@ import pytest
 from proofs_check import certificate
 from proofs_check.certificate import Equation12
 from tests.proofs.drawn import problem
+from tests.public import imports
 from tests.samples import FOUR_POINTS
-from tests.test_structure import imports
 from wauc_ref import solve_inner
 from wauc_ref.inner.objective import GAP
 from wauc_ref.inner.penalized import PenalizedObjective
