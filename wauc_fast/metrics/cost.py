@@ -62,7 +62,7 @@ class Plan(NamedTuple):
 
 
 def _refuse_row_amounts(costs: Any, y_true: Any) -> None:
-    if isinstance(y_true, Sized) and getattr(y_true, "ndim", 1):
+    if isinstance(y_true, Sized) and getattr(y_true, "ndim", 1) > 0:
         refuse_row_amounts(costs, len(y_true))
 
 
