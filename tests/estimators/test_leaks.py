@@ -136,9 +136,11 @@ def test_the_scorer_does_not_flatter_a_model_that_knows_nothing():
     assert np.mean(said) > 0.9 * 40 / 44  # the best cut-offs on these rows give about 0.7
 
 
-@pytest.mark.parametrize("labels", [("ok", "fraud"), ("ham", "spam"), (2, 1)])
-def test_a_doubtful_positive_class_is_refused(labels):
-    X, y = draw(300, base=-3)
+@pytest.mark.parametrize("positives", [30, 100, 150])
+@pytest.mark.parametrize("labels", [("ok", "fraud"), ("ham", "spam"), (2, 1), (1, 2)])
+def test_a_doubtful_positive_class_is_refused(labels, positives):
+    X = draw(300)[0]
+    y = np.arange(300) < positives
     with pytest.raises(ValueError, match="pos_label"):
         clone(WRAPPED).fit(X, np.array(labels)[y.astype(int)])
     assert clone(WRAPPED).fit(X, np.where(y, "Yes", "No")).labels_[1] == "Yes"
