@@ -80,3 +80,24 @@ def test_copies_join_groups_but_do_not_chain_them_all():
     one_link = np.append([0, 1, 1], np.arange(2, 199))
     assert np.bincount(layout.joined(one_link).unit).max() == 4
     assert layout.joined((np.arange(200) + 1) // 2) is layout
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        pd.get_dummies,
+        lambda table: pd.get_dummies(table, drop_first=True).to_numpy(float) * 3 - 1,
+        lambda table: sparse.csr_array(pd.get_dummies(table).to_numpy(float)),
+        lambda table: table.join(table + " in words", rsuffix=" name"),
+        lambda table: table.to_dict("records"),
+    ],
+    ids=["one-hot", "scaled", "sparse", "code and name", "records"],
+)
+def test_the_encoding_of_categories_neither_makes_copies_nor_hides_them(form):
+    rng = np.random.default_rng(0)
+    y = rng.random(2000) < 0.2
+    few = pd.DataFrame(rng.integers(5, size=(2000, 4)), columns=list("abcd")).astype(str)
+    assert copy_sets(form(few), y) is None
+    many = pd.DataFrame(rng.integers(8, size=(1500, 9)), columns=list("abcdefghi")).astype(str)
+    source = np.arange(2000) % 1500
+    assert (copy_sets(form(many.iloc[source].reset_index(drop=True)), y[source]) == source).all()

@@ -4,7 +4,7 @@ Equal rows need not be copies. In a table of a few categories they are independe
 rows will equal them too. Holding such rows out together would hide whole categories from a model.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,9 @@ MIXER = np.uint64(0x9E3779B97F4A7C15)
 def copy_sets(X: Any, positive: np.ndarray) -> np.ndarray | None:
     """A code for each row of `X`, which its copies share. None if there are next to none."""
     rows = len(positive)
+    if isinstance(X, list | tuple) and isinstance(X[0], dict):
+        # Records are a table, unless they are bags of words with keys of their own.
+        X = pd.DataFrame(X) if all(row.keys() == X[0].keys() for row in X) else X
     pattern = pd.factorize(_row_hashes(X, rows))[0]
     size = np.bincount(pattern)
     if not FEW <= len(size) < rows:
@@ -61,7 +64,7 @@ def _is_documents(X: Any) -> bool:
     return getattr(X, "ndim", 2) == 1
 
 
-def _column_hashes(X: Any) -> Iterator[np.ndarray]:
+def _columns(X: Any) -> Iterator[pd.Series]:
     if _is_documents(X):
         X = pd.DataFrame({"document": list(map(str, X))})
     elif hasattr(X, "to_pandas"):  # Polars or Arrow
@@ -72,8 +75,12 @@ def _column_hashes(X: Any) -> Iterator[np.ndarray]:
         cells = np.asarray(on_host(X))
         X = pd.DataFrame(cells.reshape(len(cells), -1), copy=False)
     for _, values in X.items():
-        comparable = values.map(str) if values.dtype == object else values
-        yield pd.util.hash_pandas_object(comparable, index=False).to_numpy()
+        yield values
+
+
+def _hashes(values: pd.Series) -> np.ndarray:
+    comparable = values.map(str) if values.dtype == object else values
+    return pd.util.hash_pandas_object(comparable, index=False).to_numpy()
 
 
 def _cell_hashes(X: Any) -> tuple[csr_array, np.ndarray]:
@@ -90,8 +97,8 @@ def _row_hashes(X: Any, rows: int) -> np.ndarray:
         matrix, cells = _cell_hashes(X)
         return np.diff(np.append(np.uint64(0), cells.cumsum())[matrix.indptr])
     hashes = np.zeros(rows, np.uint64)
-    for column in _column_hashes(X):
-        hashes = hashes * MIXER + column
+    for values in _columns(X):
+        hashes = hashes * MIXER + _hashes(values)
     return hashes
 
 
@@ -101,13 +108,73 @@ def _log_shares(hashes: np.ndarray, rows: int) -> Floats:
 
 
 def _log_chances(X: Any, rows: int) -> Floats:
-    """How likely each row would be if its cells were drawn from their columns independently."""
+    """How likely each row would be if its cells were drawn from their columns independently.
+
+    A category counts once, also if it is one-hot encoded, or given as both a code and a name.
+    """
     if issparse(X):
         matrix, cells = _cell_hashes(X)
         zeros = rows - np.bincount(matrix.indices, minlength=matrix.shape[1])
         of_zero = np.log(np.maximum(zeros, 1) / rows)
+        dummies = _one_hot_gain(_sparse_dummies(matrix), rows)
         matrix.data = _log_shares(cells, rows) - of_zero[matrix.indices]
-        return of_zero.sum() + matrix.sum(axis=1)
+        return of_zero.sum() + matrix.sum(axis=1) + dummies
     if _is_documents(X):
         return np.full(rows, -np.inf)
-    return sum((_log_shares(column, rows) for column in _column_hashes(X)), np.zeros(rows))
+    chances = _one_hot_gain(_dense_dummies(X), rows)
+    categories: set[bytes] = set()
+    for values in _columns(X):
+        codes, levels = pd.factorize(_hashes(values))
+        if 2 < len(levels) <= FEW:
+            key = codes.astype(np.uint8).tobytes()
+            if key in categories:
+                continue
+            categories.add(key)
+        chances += _log_shares(codes, rows)
+    return chances
+
+
+def _dense_dummies(X: Any) -> Iterator[np.ndarray]:
+    """For each column of just two numbers, the rows that have the higher one."""
+    for values in _columns(X):
+        numbers = values.infer_objects()
+        if numbers.dtype.kind in "biuf" and not numbers.hasnans and numbers.nunique() == 2:
+            yield np.flatnonzero(numbers == numbers.max())
+
+
+def _sparse_dummies(matrix: csr_array) -> Iterator[np.ndarray]:
+    """For each column of zeros and one other number, the rows that have that number."""
+    by_column = matrix.tocsc()
+    for k in np.flatnonzero(np.diff(by_column.indptr)):
+        cells = slice(*by_column.indptr[k : k + 2])
+        hot = by_column.indices[cells]
+        if len(hot) < matrix.shape[0] and not np.ptp(by_column.data[cells]):
+            yield hot
+
+
+def _exclusive_runs(dummies: Iterable[np.ndarray], rows: int) -> Iterator[list[np.ndarray]]:
+    """Runs of neighbouring columns of which no row has two, as one-hot encoding gives."""
+    taken = np.zeros(rows, bool)
+    run: list[np.ndarray] = []
+    for hot in dummies:
+        if taken[hot].any():
+            yield run
+            taken[np.concatenate(run)] = False
+            run = []
+        taken[hot] = True
+        run.append(hot)
+    yield run
+
+
+def _one_hot_gain(dummies: Iterable[np.ndarray], rows: int) -> Floats:
+    """What each row's log chance gains if each run of dummies is drawn as one category."""
+    gain = np.zeros(rows)
+    for_all = 0.0
+    for run in _exclusive_runs(dummies, rows):
+        counts = np.array([len(hot) for hot in run])
+        of_none = np.log(max(rows - counts.sum(), 1) / rows)
+        of_zeros = np.log1p(-counts / rows)
+        for_all += of_none - of_zeros.sum()
+        for hot, of_zero in zip(run, of_zeros, strict=True):
+            gain[hot] += of_zero - of_none
+    return gain + for_all
