@@ -201,3 +201,30 @@ def test_which_columns_name_groups():
     assert not screen(harmless.assign(home=street), Layout(y), trusted=["home"]).grouping
     copied = screen(harmless.iloc[np.arange(3600) % 1200], Layout(np.tile(y, 3)))
     assert copied.copies == 2400 and not copied.grouping
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "groups"),
+    [
+        ("customer_id", np.where(np.arange(600) < 120, 0, np.arange(600) // 6), 120 + 80),
+        ("patient_id", np.arange(600) // 50, 12),
+        ("E-mail", [f"{k // 12}@example.org" for k in range(600)], 50),
+        ("cust_name", [f"name {k // 12}" for k in range(600)], 50),
+        ("subject", [f"course {k % 12}" for k in range(600)], 600),
+    ],
+    ids=["with guests", "a few", "addresses", "names", "a real category"],
+)
+def test_people_are_found_by_their_columns_name(name, values, groups):
+    X, y = draw(600)
+    found = screen(pd.DataFrame({"x": X[:, 0], name: values}), Layout(y))
+    assert len(set(found.layout.units)) == groups
+    assert found.ids == ([1] if groups < 600 else [])
+
+
+@pytest.mark.parametrize("dtype", [object, "string", "category"])
+def test_a_reference_in_text_does_not_hide_copies(dtype):
+    X, y = draw(300)
+    source = np.arange(900) % 300
+    references = pd.Series([f"L-{k}" for k in range(900)], dtype=dtype)
+    found = screen(pd.DataFrame(X[source]).assign(reference=references), Layout(y[source]))
+    assert found.copies == 600 and not found.grouping

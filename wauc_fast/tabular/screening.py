@@ -11,16 +11,22 @@ from wauc_fast.decision.copies import copy_sets
 from wauc_fast.decision.splits import Layout
 
 ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|key|number|no|nr)$|^id[\W_])|[a-z]I[Dd]$")
-PERSON_NAME = re.compile(
-    r"(customer|client|patient|user|account|member|person|subject)[\W_]?(id|key|number|no|nr)?",
+PERSON = "customer|cust|client|patient|user|member|person|employee|student|borrower|participant"
+#: A name that can mean nothing but an id of people, and one that probably does.
+PERSON_ID = re.compile(
+    rf"({PERSON}|account|subject)[\W_]?(id|uuid|key|number|no|nr)"
+    rf"|({PERSON})[\W_]?(name|e-?mail)|e-?mail([\W_]?address)?",
     re.IGNORECASE,
 )
+PERSON_NAME = re.compile(rf"{PERSON}|account|subject|{PERSON_ID.pattern}", re.IGNORECASE)
 #: An id of rows has at least this many values, and this share of them are distinct.
 LEAST_ROWS = 50
 DISTINCT = 0.95
 #: An id of groups has at least this many values that recur, and few rows for each on average.
 LEAST_GROUPS = 30
 ROWS_A_GROUP = 100
+#: Under a name that leaves no doubt, this many values will do.
+LEAST_NAMED_GROUPS = 10
 #: No group holds more than this share of the rows. Such a value is a default, like 0.
 LARGEST_SHARE = 0.1
 #: A column names groups if its values explain this share of the label's variance, and may do so
@@ -87,7 +93,9 @@ def screen(
     if len(found.ids) == table.shape[1]:
         found.ids = []
     features = table.iloc[:, [k for k in range(table.shape[1]) if k not in found.ids]]
-    copies = copy_sets(features, given.positive)
+    # A reference such as "L-1042" may be all that tells copies apart.
+    recurring = [not _is_distinct_text(values) for _, values in features.items()]
+    copies = copy_sets(features.loc[:, recurring] if any(recurring) else features, given.positive)
     # Copies would make every column look like an id of groups.
     firsts = np.arange(len(table)) if copies is None else np.unique(copies, return_index=True)[1]
     found.copies = len(table) - len(firsts)
@@ -127,6 +135,11 @@ def _is_measure(values: pd.Series) -> bool:
     return values.dtype.kind in "fiumM" and not _is_named_as_id(values)
 
 
+def _is_distinct_text(values: pd.Series) -> bool:
+    text = values.astype(object) if isinstance(values.dtype, pd.CategoricalDtype) else values
+    return pd.api.types.infer_dtype(text) == "string" and text.is_unique
+
+
 def _names_rows(values: pd.Series) -> bool:
     """Whole numbers, nearly all distinct, that count the rows or are named as an id.
 
@@ -153,10 +166,16 @@ def _groups(found: Screening, values: pd.Series, rows: np.ndarray, unused: bool 
     rows = rows[codes[rows] >= 0]
     size = np.bincount(codes[rows])
     recurs = size > 1
-    if recurs.sum() < LEAST_GROUPS or size.max() > LARGEST_SHARE * len(codes):
-        return False
     name = str(values.name)
+    surely = bool(PERSON_ID.fullmatch(name))
+    if recurs.sum() < (LEAST_NAMED_GROUPS if surely else LEAST_GROUPS):
+        return False
     by_name = _is_named_as_id(values) if unused else bool(PERSON_NAME.fullmatch(name))
+    defaults = np.flatnonzero(size > LARGEST_SHARE * len(codes))
+    if len(defaults) and not PERSON_NAME.fullmatch(name):
+        return False
+    if recurs.sum() >= LEAST_GROUPS:  # among so many, a value like "guest" names nobody
+        codes = np.where(np.isin(codes, defaults), -1, codes)
     if not by_name:
         if 2 * size[recurs].sum() < len(codes) - found.copies:
             return False
