@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import LogisticRegression, LogisticRegressionCV
-from sklearn.model_selection import GridSearchCV, KFold, TimeSeriesSplit
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -228,3 +228,13 @@ def test_a_reference_in_text_does_not_hide_copies(dtype):
     references = pd.Series([f"L-{k}" for k in range(900)], dtype=dtype)
     found = screen(pd.DataFrame(X[source]).assign(reference=references), Layout(y[source]))
     assert found.copies == 600 and not found.grouping
+
+
+@pytest.mark.parametrize("cv", [2, GroupKFold(2)])
+def test_a_wrapped_search_gets_the_groups_if_its_splitter_needs_them(cv):
+    X, y = draw(200)
+    groups = np.arange(200) // 4
+    search = GridSearchCV(LogisticRegression(), {"C": [0.1, 1]}, cv=cv, scoring="roc_auc")
+    model = CostThresholdClassifier(search, TEN).fit(X, y, groups=groups)
+    alone = search.fit(X, y, groups=None if cv == 2 else groups)
+    assert model.estimator_.best_score_ == alone.best_score_

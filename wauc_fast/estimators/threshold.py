@@ -14,7 +14,12 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.model_selection import TimeSeriesSplit, check_cv
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, get_tags, indexable
-from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metadata_routing import (
+    MetadataRouter,
+    MethodMapping,
+    get_routing_for_object,
+    process_routing,
+)
 from sklearn.utils.validation import check_is_fitted, has_fit_parameter
 
 from wauc_fast.common import legacy
@@ -60,6 +65,13 @@ def _takes_weights(model: Any) -> bool:
     """A search hands them on to the model inside it."""
     searched = hasattr(model, "refit") and _takes_weights(getattr(model, "estimator", None))
     return searched or has_fit_parameter(model, "sample_weight")
+
+
+def _searches_by_group(model: Any) -> bool:
+    """Whether it is a search whose own splitter, such as `GroupKFold`, needs the groups."""
+    if not (hasattr(model, "param_grid") or hasattr(model, "param_distributions")):
+        return False
+    return bool(get_routing_for_object(getattr(model, "cv", None)).consumes("split", ["groups"]))
 
 
 def _rows_of(values: Any, rows: np.ndarray) -> TableLike:
@@ -262,7 +274,10 @@ class CostThresholdClassifier(MetaEstimatorMixin, DecidesByCost):
                 f"{type(self.estimator).__name__}.fit takes no sample_weight. Enable metadata "
                 "routing, and say with set_fit_request which of its steps should get it."
             )
-        return {k: v for k, v in params.items() if k != "groups"}, {"groups": params.get("groups")}
+        for_split = {"groups": params.get("groups")}
+        if _searches_by_group(self.estimator):
+            return params, for_split
+        return {k: v for k, v in params.items() if k != "groups"}, for_split
 
     def _splits_itself(self) -> bool:
         return self.cv is None or isinstance(self.cv, Integral)
