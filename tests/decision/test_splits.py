@@ -88,7 +88,7 @@ def test_copies_join_groups_but_do_not_chain_them_all():
         pd.get_dummies,
         lambda table: pd.get_dummies(table, drop_first=True).to_numpy(float) * 3 - 1,
         lambda table: sparse.csr_array(pd.get_dummies(table).to_numpy(float)),
-        lambda table: table.join(table + " in words", rsuffix=" name"),
+        lambda table: table.join((table + " in words").add_suffix(" name")),
         lambda table: table.to_dict("records"),
     ],
     ids=["one-hot", "scaled", "sparse", "code and name", "records"],
