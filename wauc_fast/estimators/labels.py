@@ -50,7 +50,10 @@ def _check_guess(classes: list[Any], rows: int) -> None:
     worded = isinstance(classes[0], str)
     if [each.lower() for each in classes] in PLAIN_WORDS if worded else classes in PLAIN_NUMBERS:
         return
-    doubt = f"y has the labels {classes}. Name the one whose miss costs cost_fn with pos_label."
+    doubt = (
+        f"y has the labels {classes}, which do not say which is positive. Pass y == that label, or "
+        "name it as pos_label if the model has that setting."
+    )
     if rows > TOY_ROWS or (worded and classes != TOY_WORDS):
         raise ValueError(doubt)
     warnings.warn(f"{doubt} Until then it is {classes[1]!r}, which sorts last.", stacklevel=4)
