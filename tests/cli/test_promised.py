@@ -214,3 +214,13 @@ def test_a_printed_cut_off_keeps_its_promise_among_ties(wauc, scored):
         line = f"evaluate f {JUDGE} --low-is-positive --false-positive-rate {rate} --no-intervals"
         found = figures(wauc, line)["promise"]
         assert_close((low < found["cutoff"])[scored.bad == 0].mean(), found["false_positive_rate"])
+
+
+def test_rows_of_weight_zero_are_no_part_of_a_promises_cost(wauc, scored):
+    weighted = scored.assign(w=np.sign(np.arange(len(scored)) % 4))
+    weighted.to_csv("all", index=False)
+    weighted[weighted.w > 0].to_csv("counted", index=False)
+    line = "--label bad --score p --costs ratio:2 --weight w --recall 80%"
+    whole, counted = (figures(wauc, f"evaluate {name} {line}") for name in ("all", "counted"))
+    assert_close(whole["deployed_cost"], counted["deployed_cost"])
+    assert_close(whole["deployed_cost"], whole["promise"]["cost"])

@@ -201,8 +201,10 @@ def _compare(assessed: Assessment, law: Law | None, options: Namespace) -> None:
     cases = assessed.cases
     common = {"prior": options.prior, "sample_weight": cases.weight, "groups": cases.group}
     common |= {"random_state": options.seed, "probability": options.probability, "progress": True}
+    # `compare` leaves out the rows of weight zero, and a policy has scores of its own.
+    counted = slice(None) if cases.weight is None else cases.weight > 0
     deployed = {
-        name: each.policy
+        name: each.policy._replace(scores=each.policy.scores[counted])
         for name, each in assessed.deciders.items()
         if each.policy.guarantee or each.chance_by_stake
     }
