@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from torch import nn
@@ -187,3 +188,15 @@ def test_a_rule_that_the_module_would_misuse_is_refused():
 def test_bad_input_is_named(make, shape, cost, prior, message):
     with pytest.raises((TypeError, ValueError), match=message):
         DecisionModule(nn.Identity(), make()[0])(torch.zeros(shape), cost, prior)
+
+
+def test_shares_in_the_order_of_their_size_are_not_taken_for_the_classes():
+    y, z = several_classes.sample(400, prior=several_classes.PRIOR[::-1])
+    rule = MulticlassRule().fit(y, z)
+    module = DecisionModule(nn.Identity(), rule)
+    shares = pd.Series(y).value_counts(normalize=True)
+    expected = rule.predict(z, MATRIX, prior=np.bincount(y) / len(y)).tolist()
+    for decide in rule.predict, module:
+        with pytest.raises(ValueError, match="sort_index"):
+            decide(torch.tensor(z), MATRIX, prior=shares)
+        assert decide(torch.tensor(z), MATRIX, prior=shares.sort_index()).tolist() == expected

@@ -73,7 +73,17 @@ def as_classes(y_true: Any, rows: int, classes: int) -> np.ndarray:
     return labels.astype(np.intp)
 
 
+def refuse_unsorted_index(prior: Any) -> None:
+    """`value_counts` puts the commonest class first, and shares are read by position."""
+    if not getattr(getattr(prior, "index", None), "is_monotonic_increasing", True):
+        raise ValueError(
+            "prior is read by position, but its index is out of order, as value_counts leaves it. "
+            "Pass prior.sort_index(); or, if it is in the columns' order, prior.to_numpy()."
+        )
+
+
 def as_class_prior(prior: Any, classes: int) -> Floats:
+    refuse_unsorted_index(prior)
     shares = as_amounts(on_host(prior), "prior")
     if len(shares) != classes:
         raise ValueError(f"prior has {len(shares)} values, but there are {classes} classes.")

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from wauc_fast.common import legacy
 from wauc_fast.common.arrays import ArrayLike, on_host
+from wauc_fast.common.classes import refuse_unsorted_index
 from wauc_fast.common.devices import with_float64
 from wauc_fast.common.outputs import in_eval_mode, log_odds_of, logits_of, parameters_of
 from wauc_fast.costs.finite import refuse_bare_one
@@ -103,6 +104,8 @@ class DecisionModule(nn.Module):
             logits = logits_of(self._called(x))
         device = with_float64(logits.device)
         if prior is not None:
+            if "biases" in self._buffers and not isinstance(prior, Tensor):
+                refuse_unsorted_index(prior)
             prior = served.as_float64(prior, "prior", device)
         if "biases" in self._buffers:
             matrix = served.as_float64(only_matrix(cost), "cost", device)
