@@ -200,3 +200,21 @@ def test_shares_in_the_order_of_their_size_are_not_taken_for_the_classes():
         with pytest.raises(ValueError, match="sort_index"):
             decide(torch.tensor(z), MATRIX, prior=shares)
         assert decide(torch.tensor(z), MATRIX, prior=shares.sort_index()).tolist() == expected
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        lambda shares: torch.tensor(shares, dtype=torch.float16),
+        lambda shares: torch.tensor(shares, dtype=torch.bfloat16),
+        lambda shares: np.array(shares[::-1])[::-1],
+    ],
+)
+def test_a_prior_may_be_in_half_precision_or_a_reversed_view(held):
+    y, z = several_classes.sample(400)
+    rule = MulticlassRule().fit(y, z)
+    shares = [0.8, 0.15, 0.05, 0.0]
+    module = DecisionModule(nn.Identity(), rule, probabilities=True)
+    expected = rule.probability(z, prior=shares)
+    assert_close(rule.probability(z, prior=held(shares)), expected, 2**-7)
+    assert_close(module(torch.tensor(z), MATRIX, held(shares))[1], expected, 2**-7)

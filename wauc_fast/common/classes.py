@@ -9,8 +9,8 @@ import numpy as np
 from wauc_fast.common.arguments import as_amounts, as_column
 from wauc_fast.common.arrays import Floats, on_host
 
-#: Priors must sum to 1 within this.
-PRIOR_SLACK = 1e-4
+#: Priors must sum to 1 within this, which allows for their rounding to bfloat16.
+PRIOR_SLACK = 0.005
 #: A row of probabilities may have been rounded, so it need only sum to 1 within this.
 PROBABILITY_SLACK = 0.02
 #: A block has about this many numbers, so that it stays in the processor's cache.

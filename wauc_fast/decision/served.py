@@ -42,7 +42,8 @@ def as_float64(values: Any, name: str, device: torch.device) -> Tensor:
             f"{name} must be a tensor, an array or a number, but is a {type(values).__name__}. "
             "From prices, c = cost_fn / (cost_fn + cost_fp)."
         )
-    numbers = np.asarray(values) if hasattr(values, "__array__") else values
+    # A copy, since torch takes no reversed array.
+    numbers = np.array(values, np.float64) if hasattr(values, "__array__") else values
     return torch.tensor(numbers, dtype=torch.float64, device=device)
 
 

@@ -10,7 +10,7 @@ from wauc_ref.inputs import Floats, amounts, column, row_weights
 from wauc_ref.metrics.rates import TIE_TOLERANCE
 
 #: Priors must sum to 1 within this, and a row of probabilities within the second.
-PRIOR_SLACK = 1e-4
+PRIOR_SLACK = 0.005
 PROBABILITY_SLACK = 0.02
 
 
