@@ -166,6 +166,8 @@ def test_the_intervals_cover(rarest):
         (lambda: RULE.predict(Z, MATRIX * np.nan), "NaN"),
         (lambda: RULE.predict(Z[:2], CostMatrices([MATRIX] * 2)), "which applies"),
         (lambda: RULE.predict(Z, MATRIX, prior=[0.5] * 4), "sums to 2"),
+        (lambda: RULE.predict(softmax(Z, axis=1), MATRIX), "probabilities.*np.log"),
+        (lambda: RULE.estimate_prior(softmax(Z, axis=1)), "probabilities.*np.log"),
         (lambda: RULE.estimate_prior(Z[:0]), "empty"),
     ],
 )
@@ -207,3 +209,8 @@ def test_the_other_rules_file_is_named(tmp_path):
     DecisionRule().fit(Y == 0, Z[:, 0]).save(tmp_path / "rule.json")
     with pytest.raises(ValueError, match="DecisionRule.load"):
         MulticlassRule.load(tmp_path / "rule.json")
+
+
+def test_copies_of_a_row_that_happens_to_sum_to_one_are_still_logits():
+    row = np.array([[0.1, 0.2, 0.3, 0.4]])
+    assert_close(RULE.probability(row.repeat(50, 0)), RULE.probability(row + 1).repeat(50, 0))

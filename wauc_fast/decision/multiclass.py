@@ -31,6 +31,8 @@ from wauc_fast.decision.scaling import Scaling, chances, fit_scaling
 FORMAT = 1
 #: Logits are reversed if their tie to the classes is this many standard errors below zero.
 SURELY_REVERSED = 4.0
+#: A row of logits may sum to 1 by chance, but this many different rows do not.
+NO_COINCIDENCE = 5
 TAKE_LOGS = " For probabilities p, pass np.log(p.clip(1e-6))."
 
 
@@ -183,7 +185,10 @@ class MulticlassRule:
         return rule
 
     def _logits(self, logits: ArrayLike) -> np.ndarray:
-        return as_class_table(logits, "logits", len(self.biases_))
+        z = as_class_table(logits, "logits", len(self.biases_))
+        if _are_probabilities(z) and len(np.unique(z[:1000], axis=0)) >= NO_COINCIDENCE:
+            raise ValueError(f"logits holds probabilities: each row sums to 1.{TAKE_LOGS}")
+        return z
 
 
 def scaling_of(rule: MulticlassRule, prior: ArrayLike | None = None) -> Scaling:
@@ -198,11 +203,16 @@ def scaling_of(rule: MulticlassRule, prior: ArrayLike | None = None) -> Scaling:
 
 
 def logits_to_fit(logits: Any, name: str, classes: int | None = None) -> np.ndarray:
-    """A temperature cannot turn probabilities into logits, so they are refused. Votes will do."""
+    """A temperature cannot turn probabilities into logits, so they are refused."""
     z = all_finite(as_class_table(logits, name, classes), name, TAKE_LOGS)
-    if first_improper_row(z) is None and not np.isin(z, (0, 1)).all():
+    if _are_probabilities(z):
         raise ValueError(f"{name} holds probabilities: each row sums to 1.{TAKE_LOGS}")
     return z
+
+
+def _are_probabilities(z: np.ndarray) -> bool:
+    """Votes of 0 and 1 are not counted, since they serve as logits."""
+    return first_improper_row(z) is None and not np.isin(z, (0, 1)).all()
 
 
 def _refuse_reversed(y: np.ndarray, z: np.ndarray) -> None:
