@@ -188,6 +188,7 @@ Z = RUNS["a"][0]
         ({"a": np.zeros((2, 50, 3))}, {}, "label_dim.*CostMatrices"),
         ({"a": np.zeros((2, 50, 3))}, {"costs": CostMatrices(np.eye(2))}, r"\(rows, 2\)"),
         ({"a": np.full((2, 50, 2), np.nan)}, {"costs": CostMatrices(np.eye(2))}, "NaN"),
+        ({"a": np.zeros((2, 50, 2))}, {"costs": CostMatrices([np.eye(2)] * 50)}, "not paired"),
         ({"a": [Z, Z]}, {"groups": [1, 2]}, "groups has length 2"),
         ({"no model": [Z, Z]}, {}, "cannot be called"),
     ],

@@ -150,3 +150,14 @@ def test_the_two_kinds_of_costs_are_not_taken_for_each_other():
         wauc_fast.expected_cost([0, 1], [0, 1], wauc_fast.CostMatrices(MATRIX))
     with pytest.raises(TypeError, match="yes-or-no"):
         wauc_fast.multiclass_cost(Y, CHANCES, wauc_fast.Costs(0.5))
+
+
+def test_the_rows_own_matrices_are_not_taken_for_a_law():
+    y = Y * 5
+    chances = np.tile(CHANCES, (5, 1))
+    with pytest.raises(ValueError, match="not paired with the rows"):
+        wauc_fast.multiclass_cost(y, chances, [MATRIX] * 20)
+    law = wauc_fast.CostMatrices([MATRIX] * 21, [1] * 20 + [0])
+    assert_close(
+        wauc_fast.multiclass_cost(y, chances, law), wauc_ref.multiclass_cost(y, chances, MATRIX)
+    )

@@ -7,6 +7,7 @@ import numpy as np
 from wauc_fast.common.arguments import as_amounts
 from wauc_fast.common.arrays import Array, ArrayLike, Floats, on_host
 from wauc_fast.common.classes import all_finite, as_numbers
+from wauc_fast.costs.finite import MANY_ROWS
 
 #: Actions whose expected regrets differ by less than this share tie, and the first wins.
 TIE_TOLERANCE = 1e-12
@@ -78,6 +79,17 @@ def as_matrices(costs: Any) -> CostMatrices:
     return (
         CostMatrices(costs.matrices, costs.weights) if is_matrices(costs) else CostMatrices(costs)
     )
+
+
+def refuse_row_matrices(law: CostMatrices, rows: int) -> None:
+    """A law is not paired with the rows, so the rows' own matrices would give a wrong cost."""
+    if len(law) == rows >= MANY_ROWS:
+        raise ValueError(
+            f"costs has one matrix for each of the {rows:,} rows, but a law of matrices is not "
+            "paired with the rows. If these are the rows' own, take actions = rule.predict(logits, "
+            "matrices), and average matrices[np.arange(len(y)), y, actions]. If they are a law, "
+            "add one more matrix with a weight of 0."
+        )
 
 
 def only_matrix(costs: Any) -> Array:

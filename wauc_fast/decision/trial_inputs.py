@@ -17,7 +17,7 @@ from wauc_fast.common.classes import as_class_prior, as_classes
 from wauc_fast.common.shapes import along_rows, as_array, known_columns, naming_label, row_axis
 from wauc_fast.costs import refuse_row_amounts
 from wauc_fast.costs.labels import law_of_each, prior_of_each
-from wauc_fast.costs.matrices import as_matrices, is_matrices
+from wauc_fast.costs.matrices import as_matrices, is_matrices, refuse_row_matrices
 from wauc_fast.decision.multiclass import logits_to_fit
 from wauc_fast.decision.results import CANNOT_TELL, NO_MODEL
 from wauc_fast.decision.splits import as_codes
@@ -111,6 +111,7 @@ def _read_classes(
         for method, seeds in named.items()
     }
     rows = len(next(iter(scores.values()))[0][0])
+    refuse_row_matrices(law, rows)
     shares = None if prior is None else as_class_prior(prior, classes)
     task = ClassTask(as_classes(y, rows, classes), _units(groups, rows), law, shares, rng)
     return Material([task], scores, "the matrices' unit", ("rows", rows))

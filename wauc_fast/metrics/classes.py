@@ -13,7 +13,13 @@ from wauc_fast.common.classes import (
     first_improper_row,
     row_shares,
 )
-from wauc_fast.costs.matrices import CostMatrices, Matrices, as_matrices, cheapest_actions
+from wauc_fast.costs.matrices import (
+    CostMatrices,
+    Matrices,
+    as_matrices,
+    cheapest_actions,
+    refuse_row_matrices,
+)
 
 
 def multiclass_cost(
@@ -33,7 +39,7 @@ def multiclass_cost(
     Args:
         y_true: (rows,) classes, numbered from 0.
         y_probability: (rows, classes). Each row sums to 1.
-        costs: A `CostMatrices`, or the matrices to make one of.
+        costs: A `CostMatrices`, or the matrices to make one of. Each applies to every row.
         prior: (classes,) shares that sum to 1, if they are not the sample's. It reweights the rows,
             and leaves their probabilities as they are.
         sample_weight: (rows,). A weight counts as that many repeats of its row.
@@ -47,6 +53,7 @@ def multiclass_cost(
     classes = law.matrices.shape[1]
     table = as_class_table(y_probability, "y_probability", classes)
     y = as_classes(y_true, len(table), classes)
+    refuse_row_matrices(law, len(y))
     all_finite(table, "y_probability")
     if (row := first_improper_row(table)) is not None:
         raise ValueError(
