@@ -214,3 +214,10 @@ def test_the_other_rules_file_is_named(tmp_path):
 def test_copies_of_a_row_that_happens_to_sum_to_one_are_still_logits():
     row = np.array([[0.1, 0.2, 0.3, 0.4]])
     assert_close(RULE.probability(row.repeat(50, 0)), RULE.probability(row + 1).repeat(50, 0))
+
+
+@pytest.mark.parametrize("mask", [-1e9, np.finfo(np.float32).min])
+def test_masking_most_classes_leaves_the_others_probabilities(mask):
+    masked = np.column_stack([3 * Z, np.full((len(Z), 6), mask)])
+    found = MulticlassRule().fit(Y, masked).probability(masked)
+    assert_close(found[:, :4], RULE.probability(3 * Z), 1e-3)  # the fit's tolerance

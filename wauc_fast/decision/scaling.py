@@ -98,9 +98,13 @@ def _likelihood(
 
 def _first_temperature(logits: np.ndarray) -> float:
     """1, unless a typical row's logits are far flatter or steeper than a classifier's are."""
-    some = logits[:: len(logits) // 1000 + 1].astype(np.float64)
-    lead = np.median(some.max(axis=1) - np.median(some, axis=1))
-    return float(lead / np.clip(lead, 0.1, 50)) if lead > 0 else 1.0
+    some = np.sort(logits[:: len(logits) // 1000 + 1].astype(np.float64), axis=1)
+    # Steepness is judged by the runner-up, since most classes may be masked by a logit of -1e9.
+    over_second = np.median(some[:, -1] - some[:, -2])
+    if over_second > 50:
+        return float(over_second / 50)
+    over_median = np.median(some[:, -1] - np.median(some, axis=1))
+    return float(over_median / 0.1) if 0 < over_median < 0.1 else 1.0
 
 
 def fit_scaling(y: np.ndarray, logits: np.ndarray) -> Scaling:
