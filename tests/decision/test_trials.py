@@ -182,6 +182,7 @@ Z = RUNS["a"][0]
         ([Z, Z], {}, "map each method"),
         ({"a": [Z, Z], "b": [Z]}, {}, r"runs\['b'\].*two seeds"),
         ({"a": Z}, {}, "two seeds"),
+        ({"a": np.column_stack([Z, Z])}, {}, "transpose"),
         ({"a": [Z, Z], "b": [Z, Z[1:]]}, {}, r"runs\['b'\]\[1\] has shape \(49,\).*\(50,\)"),
         ({"a": [Z[1:], Z[1:]]}, {}, "length 49"),
         ({"a": [Z, np.append(Z[1:], np.nan)]}, {}, r"runs\['a'\]\[1\].*entry 49 is NaN"),

@@ -79,7 +79,8 @@ def _named_runs(runs: Any, y_true: Any) -> Named:
             raise ValueError(
                 f"{name} must list the scores of at least two seeds, since one seed does not show "
                 "how much they vary. Train it again with another seed, or use compare. For a "
-                "method that draws nothing at random, list its scores twice."
+                "method that draws nothing at random, list its scores twice. If each column is a "
+                "seed, transpose it."
             )
         named[str(method)] = {}
         for seed, scores in enumerate(given):
