@@ -1,6 +1,7 @@
 """`label_dim`: a figure for each label, with unknown targets left out."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from scipy import stats
@@ -104,3 +105,18 @@ def test_a_label_that_lacks_a_class_has_no_figure():
 def test_bad_input_is_named(package, y, z, options, message):
     with pytest.raises(ValueError, match=message):
         package.expected_cost(y, z, **{"costs": 0.5, "label_dim": 1} | options)
+
+
+@pytest.mark.parametrize("dtypes", ["Int64", "boolean", {1: bool}])
+def test_unknown_targets_are_left_out_of_nullable_and_mixed_columns(dtypes):
+    rng = np.random.default_rng(0)
+    y = 1.0 * (rng.random((60, 2)) < 0.4)
+    z = rng.normal(size=(2, 60, 2)) + y
+    y[:9, 0] = np.nan
+    frame = pd.DataFrame(y).astype(dtypes)
+    assert_close(wauc_fast.auc(frame, z[0], label_dim=1), wauc_ref.auc(y, z[0], label_dim=1))
+    found, expected = (
+        wauc_fast.compare_runs(each, {"a": z}, 0.7, label_dim=1, resamples=20)
+        for each in (frame, y)
+    )
+    assert found.methods == expected.methods

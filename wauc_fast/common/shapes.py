@@ -1,7 +1,7 @@
 """Arrays of any shape, as one column of rows for each label."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -112,6 +112,10 @@ def known_columns(
     """One for each label on the axis `label_dim`. A vector of weights has one for each row."""
     warn_of_unaligned(**{"y_true": y_true, name: y_score, "sample_weight": sample_weight})
     y = as_array(y_true, "y_true")
+    if y.dtype == object and pos_label is None and hasattr(y_true, "isna"):
+        # Nullable or mixed columns come as objects, among which no target would count as unknown.
+        with suppress(TypeError, ValueError):  # words are refused later, by name
+            y = np.where(y_true.isna(), np.nan, y).astype(np.float64)
     z = as_array(y_score, name)
     if isinstance(label_dim, bool) or not isinstance(label_dim, Integral):
         raise TypeError(f"label_dim must be an integer or None, but is {label_dim!r}.")

@@ -59,7 +59,7 @@ def read_trial(
     refuse_row_amounts(costs, len(y))
     if label_dim is None:
         return _read_one_label(y, named, costs, groups, prior, pos_label, rng)
-    return _read_labels(y, named, costs, groups, prior, label_dim, pos_label, rng)
+    return _read_labels(y_true, named, costs, groups, prior, label_dim, pos_label, rng)
 
 
 def _named_runs(runs: Any, y_true: Any) -> Named:
@@ -143,7 +143,7 @@ def _read_one_label(
 
 
 def _read_labels(
-    y: np.ndarray,
+    y_true: Any,
     named: Named,
     costs: Any,
     groups: Any,
@@ -153,13 +153,14 @@ def _read_labels(
     rng: np.random.Generator,
 ) -> Material:
     columns = {
-        name: known_columns(y, z, None, label_dim, pos_label, name)
+        name: known_columns(y_true, z, None, label_dim, pos_label, name)
         for seeds in named.values()
         for name, z in seeds.items()
     }
     targets = next(iter(columns.values()))
     laws = law_of_each(costs, len(targets))
     priors = prior_of_each(prior, len(targets))
+    y = as_array(y_true, "y_true")
     by_row = along_rows(_units(groups, y.shape[row_axis(y.ndim, label_dim)]), y.ndim, label_dim)
     units = np.broadcast_to(by_row, y.shape).take(0, label_dim).ravel()
 
