@@ -138,3 +138,15 @@ def test_outliers_that_tell_the_label_are_not_capped():
     model = clone(MODELS["own"]).fit(X, y)
     assert not model.caps_ and model.predict(X[X[:, 0] > 2000]).all()
     assert not model.predict(X[24:]).any()
+
+
+def test_a_precision_is_refused_below_the_rate_of_its_own_rows():
+    """The rate rises with time, so the promise's rows have more positives than the others."""
+    rng = np.random.default_rng(0)
+    time = np.arange(4000)
+    y = rng.random(4000) < np.where(time < 3200, 0.1, 0.5)
+    X = (rng.normal(size=4000) + 2 * y)[:, None]
+    model = CostThresholdClassifier(LogisticRegression(), COSTS, precision=0.7).fit(X, y, time=time)
+    assert model.rule_.prior_ < 0.25 < model.guarantee_.prior
+    with pytest.raises(ValueError, match="does not hold at 0.25"):
+        model.predict(X, prior=0.25)

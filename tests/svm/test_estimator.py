@@ -13,6 +13,7 @@ from wauc_fast.svm import oracle
 X, Y = linear_task(300, features=6)
 
 
+@pytest.mark.filterwarnings("ignore:y has the labels")
 @parametrize_with_checks([PartialAUCSVM(), PartialAUCSVM(ball="l1", tol=0.01)])
 def test_scikit_learn(estimator, check):
     check(estimator)

@@ -126,7 +126,7 @@ class _Scorer:
         self.prices = _mean_prices(model, options.cost) if options.review_cost else None
         self.promised_cut = None
         if kept := model.guarantee_:
-            kept.promise.require_prior(options.prior, model.rule_.prior_)
+            kept.promise.require_prior(options.prior, kept.prior or model.rule_.prior_)
             if options.cut is not None:
                 self.promised_cut = _promised_cut(model, options)
             if price_names(options) and model.precision:

@@ -96,6 +96,8 @@ class Guarantee:
     precision: float | None
     #: For a precision: every cut-off for which it is shown, in rising order.
     shown: tuple[float, ...] = field(default=(), repr=False)
+    #: The given rows' positive rate, by weight. It is 0 in a stored model that does not say.
+    prior: float = field(default=0.0, repr=False)
 
     def keeping(self, thresholds: Floats) -> Floats:
         """The nearest cut-offs that keep the promise. For a precision, none may follow the row."""
@@ -269,6 +271,7 @@ def guarantee(
         false_positive_rate=(flags - caught) / (len(scores) - positives),
         precision=caught / flags if flags else None,
         shown=shown,
+        prior=float(np.average(positive, weights=weights)),
     )
 
 

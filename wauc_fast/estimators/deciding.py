@@ -93,7 +93,7 @@ class DecidesByCost(ClassifierMixin, CopiesItsCosts):
         """The nearest cut-offs that keep any promise at this positive rate."""
         if self.guarantee_ is None:
             return cuts
-        self.guarantee_.promise.require_prior(prior, self.rule_.prior_)
+        self.guarantee_.promise.require_prior(prior, self.guarantee_.prior or self.rule_.prior_)
         return self.guarantee_.keeping(cuts)
 
     def _thresholds(self, cost: Any, prior: float | None, rows: int) -> Floats:

@@ -27,7 +27,8 @@ class PartialAUCSVM(ClassifierMixin, BaseEstimator):
     """A linear scorer that maximises the area under the ROC curve within `fpr_range`.
 
     It minimises |w|^2 / 2 + C S(w) by cutting planes, where S is a convex upper bound on one minus
-    the normalised area. X is never rescaled, so standardise it. `classes_[1]` is the positive one.
+    the normalised area. X is never rescaled, so standardise it.
+    Labels are 0/1, -1/+1, bool or yes/no; for others, pass `y == label`.
 
     Args:
         fpr_range: The false-positive rates (alpha, beta) between which the area counts.

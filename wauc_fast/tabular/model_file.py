@@ -207,7 +207,8 @@ def _guarantee(stored: dict[str, Any] | None) -> Guarantee | None:
     )
     kept = replace(Guarantee(**stored), promise=promise, shown=tuple(stored["shown"]))
     cuts = [kept.threshold, *kept.shown]
-    seen = [kept.recall, kept.false_positive_rate, 0 if kept.precision is None else kept.precision]
+    precision = 0 if kept.precision is None else kept.precision
+    seen = [kept.recall, kept.false_positive_rate, precision, kept.prior]
     sound = (
         rate in RATES
         and type(by_group) is bool
