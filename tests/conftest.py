@@ -10,6 +10,7 @@ if not torch.cuda.is_available():
     os.environ.setdefault("TRITON_INTERPRET", "1")
 
 from hypothesis import HealthCheck, settings
+from hypothesis.internal.conjecture import providers
 from threadpoolctl import threadpool_limits
 
 import wauc_fast
@@ -23,6 +24,10 @@ COMMON = {"deadline": None, "database": None, "suppress_health_check": list(Heal
 settings.register_profile("quick", max_examples=40, derandomize=True, **COMMON)
 settings.register_profile("deep", max_examples=1000, derandomize=False, **COMMON)
 settings.load_profile(os.environ.get("WAUC_PROFILE", "quick"))
+if settings().derandomize:
+    # Hypothesis also draws the literals of whatever modules are loaded, so the draws would depend
+    # on which tests ran before. It has no setting for this.
+    providers._get_local_constants = lambda: providers._local_constants
 
 # The tests run in several processes, on arrays too small to share between threads.
 torch.set_num_threads(1)

@@ -135,8 +135,10 @@ def test_a_law_in_a_grid_of_parameters():
 def test_a_copied_scorer_keeps_its_law(copied):
     y = SAMPLE[0]
     X = np.array(SAMPLE[1])[:, None]
-    score = copied(wauc_fast.cost_scorer(truncated()))(LogisticRegression().fit(X, y), X, y)
-    assert_close(-score, mean_least_cost(TRUNCNORM), QUADRATURE)
+    scored = LogisticRegression().fit(X, y), X, y
+    score = copied(wauc_fast.cost_scorer(truncated()))(*scored)
+    assert_close(score, wauc_fast.cost_scorer(TRUNCNORM)(*scored), QUADRATURE)
+    assert score != pytest.approx(wauc_fast.cost_scorer(stats.uniform())(*scored))
 
 
 @pytest.mark.parametrize("copied", COPIES.values(), ids=COPIES)

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
+from scipy.special import logit
 
 import wauc_fast
 import wauc_ref
@@ -88,6 +89,7 @@ def test_cost_space_loss(batch, costs, prior, sampling_prior, learned):
 
 
 @given(logit_batches, cost_sets(), priors, st.none() | priors, st.booleans())
+@example(([0, 1], np.zeros(2)), 0.5, 1 - 1e-6, 1e-6, False)
 def test_cost_space_loss_at_its_defaults(batch, costs, prior, sampling_prior, learned):
     """The state, and then the loss at that state.
 
@@ -96,6 +98,10 @@ def test_cost_space_loss_at_its_defaults(batch, costs, prior, sampling_prior, le
     """
     y, z = batch
     options = {"sampling_prior": sampling_prior, "shift_logits": True}
+    if abs(logit(prior) - logit(sampling_prior or prior)) > 17.75:
+        with pytest.raises(ValueError, match="beyond the grid"):
+            wauc_fast.CostSpaceLoss(costs, prior, **options)
+        options |= {"grid_limit": 32, "grid_size": 257}  # the same step
     problem = wauc_ref.CostSpaceProblem(costs, prior, **options)
     criterion = wauc_fast.CostSpaceLoss(costs, prior, **options).train(learned)
     value, gradient = value_and_gradient(criterion, z, y)

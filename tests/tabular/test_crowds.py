@@ -12,6 +12,7 @@ from tests.tables import COSTS
 from wauc_fast import CostSpaceClassifier
 from wauc_fast.cli.main import main
 from wauc_fast.cli.segments import RARE, segments_of
+from wauc_fast.decision.splits import Layout
 from wauc_fast.tabular.crowds import Crowds, Landmarks, round_between
 from wauc_fast.tabular.encoding import encode, fit_columns
 from wauc_fast.tabular.members import forest_training, scorecard_training
@@ -61,7 +62,7 @@ def test_no_stored_number_is_one_persons_or_lies_in_a_tail(rows_each, grouped):
         device=None,
         rng=np.random.default_rng(0),
         tick=lambda *_: None,
-        people=people,
+        layout=Layout(y, person, True) if grouped else None,
         columns=[column],
     )
     ramps = fit_ramps(task)

@@ -113,6 +113,12 @@ class CostSpaceLoss(BilevelLoss):
             self._add_setting(name, getattr(self, name))
         self._add_state("histograms", np.zeros((len(groups), 2, self._bins.size)))
         shift = self._sampler_shift() if shift_logits else np.zeros(len(groups))
+        # The sampled rows' cross-entropy bends around the shift, and is linear beyond the bins.
+        if (largest := abs(shift).max()) > self._bins.high - 4:
+            raise ValueError(
+                f"prior and sampling_prior are {largest:.1f} apart in log-odds, which is beyond "
+                f"the grid. Pass grid_limit={np.ceil(largest):.0f}, or sample less unevenly."
+            )
         self._add_state("shift", shift)
         tables = make_tables(
             groups,

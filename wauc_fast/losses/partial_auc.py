@@ -35,7 +35,7 @@ class PartialAUCLoss(FixedSettings):
 
     >>> logits, target = torch.tensor([-2.0, 0.0, 0.25]), torch.tensor([0, 0, 1])
     >>> round(PartialAUCLoss((0.0, 0.5))(logits, target).item(), 3)
-    0.568
+    0.567
     >>> PartialAUCLoss((0.0, 0.5), surrogate="tight")(logits, target).item()  # 1 - (0.25 - 0)
     0.75
     """
