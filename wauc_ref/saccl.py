@@ -24,7 +24,7 @@ class Model(Protocol):
 
 @dataclass(frozen=True, kw_only=True)
 class LinearModel:
-    """Its parameters are one weight per feature, then the bias. 
+    """Its parameters are one weight per feature, then the bias.
 
     Args:
         weight_decay: Each parameter times this is added to its gradient, the bias included.
