@@ -100,7 +100,7 @@ class Session:
 
         os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"
         status = pytest.main(["-q", "--tb=no", "--assert=plain", *arguments], plugins=[self])
-        self.failed = self.failed or ["import"] * (status != pytest.ExitCode.OK)
+        self.failed = self.failed or ([] if status == pytest.ExitCode.OK else ["import"])
         return self
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:

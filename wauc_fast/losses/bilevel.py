@@ -90,7 +90,14 @@ class BilevelLoss(WideState):
     def stepped_loss(
         self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None, steps: int = 1
     ) -> Tensor:
-        """`inner_step` with these `steps`, then `outer_loss`, from one reading of the batch."""
+        """`inner_step` with these `steps`, then `outer_loss`, from one reading of the batch.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+            steps: How many inner steps to take on this batch.
+        """
         steps = as_count(steps, "steps", 0)
         # In eval mode the ranks share an inner step, but each has its own loss.
         if self.training and self._reads_once:
@@ -101,7 +108,13 @@ class BilevelLoss(WideState):
         return self.outer_loss(logits, target, **weighted)
 
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """In training mode one `inner_step`; then `outer_loss`."""
+        """In training mode one `inner_step`; then `outer_loss`.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+        """
         return self.stepped_loss(logits, target, weight=weight, steps=int(self._learning()))
 
     def _loss(self, logits: Tensor, target: Tensor, weight: Tensor | None, steps: int) -> Tensor:

@@ -145,14 +145,28 @@ class CostSpaceLoss(BilevelLoss):
         steps: int = 1,
         step_size: float | None = None,
     ) -> None:
-        """Move the score histograms toward this batch's, unless it holds a NaN or an infinity."""
+        """Move the score histograms toward this batch's, unless it holds a NaN or an infinity.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+            steps: How many inner steps to take on this batch.
+            step_size: It replaces `inner_step_size` for this call.
+        """
         batch = self._batch(logits, target, weight)
         rate = _checked_rate(step_size)
         if as_count(steps, "steps", 0):
             self._step(batch, steps, rate, world_size(self.distributed), outer=False)
 
     def outer_loss(self, logits: Tensor, target: Tensor, *, weight: Tensor | None = None) -> Tensor:
-        """The loss at the present state. Its gradient is the whole hypergradient."""
+        """The loss at the present state. Its gradient is the whole hypergradient.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+        """
         return self._loss(logits, target, weight, steps=0)
 
     @property

@@ -67,7 +67,13 @@ class PartialAUCLoss(FixedSettings):
         return self.label_dim
 
     def forward(self, logits: Tensor, target: Tensor, weight: Tensor | None = None) -> Tensor:
-        """The loss. `target` has the logits' shape, and `weight` broadcasts against it."""
+        """The loss on one batch.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+        """
         batch = as_batch(logits, target, weight, self.label_dim)
         check_targets(self, batch)
         rows = read_rows(batch, self.ignore_index)

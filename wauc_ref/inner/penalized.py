@@ -47,7 +47,11 @@ class Penalized:
         one_of(self.reading, "reading", ("appendix", "literal"))
 
     def objective(self, task: Task) -> Objective:
-        """The problem for one cost on some scores."""
+        """The problem for one cost on some scores.
+
+        Args:
+            task: The scores of each class, and the prices of the two mistakes.
+        """
         return PenalizedObjective(self, task)
 
 
@@ -91,7 +95,11 @@ class ConvexPenalized:
             )
 
     def objective(self, task: Task) -> Objective:
-        """The problem for one cost on some scores."""
+        """The problem for one cost on some scores.
+
+        Args:
+            task: The scores of each class, and the prices of the two mistakes.
+        """
         return PenalizedObjective(self, task)
 
 

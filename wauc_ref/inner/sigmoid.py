@@ -31,7 +31,11 @@ class Sigmoid:
         positive_number(self.slope, "slope")
 
     def objective(self, task: Task) -> Objective:
-        """The problem for one cost on some scores."""
+        """The problem for one cost on some scores.
+
+        Args:
+            task: The scores of each class, and the prices of the two mistakes.
+        """
         return SigmoidObjective(self, task)
 
 

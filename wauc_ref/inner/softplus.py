@@ -32,7 +32,11 @@ class Softplus:
         positive_number(self.ridge, "ridge")
 
     def objective(self, task: Task) -> Objective:
-        """The problem for one cost on some scores."""
+        """The problem for one cost on some scores.
+
+        Args:
+            task: The scores of each class, and the prices of the two mistakes.
+        """
         return SoftplusObjective(self, task)
 
 

@@ -107,7 +107,11 @@ class CostSpaceProblem:
         return Counts(np.zeros_like(self.grid), np.zeros_like(self.grid), 0.0, 0.0)
 
     def distributions(self, state: Counts) -> Floats:
-        """One row for each cost other than 0 and 1, and one column for each point of `grid`."""
+        """One row for each cost other than 0 and 1, and one column for each point of `grid`.
+
+        Args:
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+        """
         if state.positives == 0 or state.negatives == 0:
             # The Bayes threshold -logit(c), shared between its two neighbours on the grid.
             bayes = np.clip(np.log(self._fp) - np.log(self._fn), self.grid[0], self.grid[-1])
@@ -118,7 +122,13 @@ class CostSpaceProblem:
     def inner_solution(
         self, logits: ArrayLike, target: ArrayLike, *, weight: ArrayLike | None = None
     ) -> InnerSolution[Counts]:
-        """The exact minimiser, with the dual value that certifies it."""
+        """The exact minimiser, with the dual value that certifies it.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            weight: How many times each row counts.
+        """
         state = self._counts(self._read(logits, target, weight))
         if not (state.positives and state.negatives):
             refuse_one_class("negative" if state.positives else "positive")
@@ -137,7 +147,15 @@ class CostSpaceProblem:
         step_size: float,
         weight: ArrayLike | None = None,
     ) -> Counts:
-        """A moving average of the counts: mirror descent on every distribution at once."""
+        """A moving average of the counts: mirror descent on every distribution at once.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+            step_size: The length of the step.
+            weight: How many times each row counts.
+        """
         if not 0 < step_size <= 1:
             raise ValueError(f"step_size must lie in (0, 1], but is {step_size}.")
         batch = self._counts(self._read(logits, target, weight))
@@ -157,7 +175,14 @@ class CostSpaceProblem:
         *,
         weight: ArrayLike | None = None,
     ) -> Loss:
-        """A weighted mean over rows. It leaves out the entropy term, so it is never negative."""
+        """A weighted mean over rows. It leaves out the entropy term, so it is never negative.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+            weight: How many times each row counts.
+        """
         batch = self._read(logits, target, weight)
         pi = self.prior
         q = self.sampling_prior
@@ -200,6 +225,12 @@ class CostSpaceProblem:
 
         This is the exact gradient of the loss plus its entropy term when `sampling_prior` is the
         batch's share of positives, and otherwise that batch's estimate of it.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state. By default the inner problem is solved on this batch.
+            weight: How many times each row counts.
         """
         solved = (
             self.inner_solution(logits, target, weight=weight).state if state is None else state

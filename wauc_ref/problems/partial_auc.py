@@ -44,6 +44,11 @@ class PartialAUCProblem:
 
         The focused surrogate's gradient holds its rows' weights fixed. The tight one's is a
         subgradient.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            weight: How many times each row counts.
         """
         batch = weighted_batch(logits, target, weight)
         surrogate = focused if self.surrogate == "focused" else tight

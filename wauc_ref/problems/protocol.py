@@ -44,16 +44,40 @@ class Problem(Protocol):
         """The inner state before any step."""
 
     def inner_step(self, logits: Any, target: Any, state: Any, /, *, step_size: float) -> Any:
-        """The state after one step on this batch."""
+        """The state after one step on this batch.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+            step_size: The length of the step.
+        """
 
     def inner_solution(self, logits: Any, target: Any, /) -> HasState:
-        """Its `state` solves the inner problem on these rows."""
+        """Its `state` solves the inner problem on these rows.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+        """
 
     def loss(self, logits: Any, target: Any, state: Any, /) -> HasValue:
-        """Its `value` is the outer loss at `state`."""
+        """Its `value` is the outer loss at `state`.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+        """
 
     def hypergradient(self, logits: Any, target: Any, state: Any, /) -> HasTotal:
-        """Its `total` is the loss's gradient by each logit, when the state follows the logits."""
+        """Its `total` is the loss's gradient by each logit, when the state follows the logits.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+        """
 
 
 def read_problem(problem: object) -> Problem:

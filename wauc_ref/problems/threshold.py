@@ -74,7 +74,13 @@ class ThresholdProblem:
     def inner_solution(
         self, logits: ArrayLike, target: ArrayLike, *, weight: ArrayLike | None = None
     ) -> InnerSolution[Floats]:
-        """Each cost's certified global minimiser."""
+        """Each cost's certified global minimiser.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            weight: How many times each row counts.
+        """
         minima = np.array([each.minimise() for each in self.objectives(logits, target, weight)])
         value, lower_bound = self.costs.weights @ minima[:, 1:]
         return InnerSolution(minima[:, 0], float(value), float(lower_bound))
@@ -88,7 +94,15 @@ class ThresholdProblem:
         step_size: float,
         weight: ArrayLike | None = None,
     ) -> Floats:
-        """One projected gradient step on each cost's own objective, not on their mean."""
+        """One projected gradient step on each cost's own objective, not on their mean.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+            step_size: The length of the step.
+            weight: How many times each row counts.
+        """
         positive_number(step_size, "step_size")
         pairs = zip(self.objectives(logits, target, weight), self._thresholds(state), strict=True)
         return np.array([np.clip(t - step_size * g.slope(t), *g.domain) for g, t in pairs])
@@ -101,7 +115,14 @@ class ThresholdProblem:
         *,
         weight: ArrayLike | None = None,
     ) -> Loss:
-        """The mean over the costs, and its gradient with the thresholds held fixed."""
+        """The mean over the costs, and its gradient with the thresholds held fixed.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state, as `initial_state` or `inner_step` gives it.
+            weight: How many times each row counts.
+        """
         return self._outer(weighted_batch(logits, target, weight), self._thresholds(state))[0]
 
     def hypergradient(
@@ -116,10 +137,18 @@ class ThresholdProblem:
     ) -> Hypergradient:
         """The gradient of the loss when the thresholds follow the logits.
 
-        The Hessian is diagonal, so by default each cost divides by its curvature H. With `damping`
-        d > 0, here or else in the problem, it multiplies by max(H, 0) / (H^2 + d^2). With
-        `neumann`, whose batches are (logits, target) or (logits, target, weight), it multiplies by
-        that series. A threshold at a bound does not move.
+        The Hessian is diagonal, so each cost divides by its curvature H. A threshold at a bound
+        does not move.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            state: The inner state. By default the inner problem is solved on this batch.
+            damping: With d > 0 the implicit term multiplies by max(H, 0) / (H^2 + d^2), and not by
+                1 / H. By default it is the problem's.
+            neumann: A series that replaces the division. Its batches are (logits, target) or
+                (logits, target, weight).
+            weight: How many times each row counts.
         """
         damping = _checked_damping(damping) or self.damping
         given = (logits, target, weight)
@@ -157,7 +186,13 @@ class ThresholdProblem:
     def objectives(
         self, logits: ArrayLike, target: ArrayLike, weight: ArrayLike | None = None
     ) -> list[Objective]:
-        """Each cost's inner problem, with its `value`, `slope` and `curvature` in the threshold."""
+        """Each cost's inner problem, with its `value`, `slope` and `curvature` in the threshold.
+
+        Args:
+            logits: (n,) outputs of the model.
+            target: (n,) labels, 1 or 0.
+            weight: How many times each row counts.
+        """
         tasks = self._tasks(weighted_batch(logits, target, weight))
         return [objective_of(self.inner, task) for task in tasks]
 

@@ -67,7 +67,12 @@ class Terms:
         return f"{type(self).__name__}({shown})"
 
     def on_arrays(self, term: str, *arrays: Any) -> Any:
-        """The method named `term`, from NumPy to NumPy in float64. The oracle calls only this."""
+        """One of its terms, from NumPy to NumPy in float64. The oracle calls only this.
+
+        Args:
+            term: The method's name.
+            arrays: Its arguments, which are broadcast against each other.
+        """
         return autograd.on_arrays(getattr(self, term), *arrays)
 
 
@@ -136,39 +141,73 @@ class InnerProblem(Terms):
     )
 
     def positive(self, margin: Tensor, a: Tensor) -> Tensor | float:
-        """A positive row's term. `margin` is its score less the threshold; `a` has its shape."""
+        """A positive row's term.
+
+        Args:
+            margin: Each row's score less the threshold.
+            a: c pi, the price of a miss, in the shape of `margin`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define positive(self, margin, a).")
 
     def negative(self, margin: Tensor, b: Tensor) -> Tensor | float:
-        """A negative row's term."""
+        """A negative row's term.
+
+        Args:
+            margin: Each row's score less the threshold.
+            b: (1 - c)(1 - pi), the price of a false alarm, in the shape of `margin`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define negative(self, margin, b).")
 
     def own(self, threshold: Tensor) -> Tensor | float:
-        """The term in the threshold alone."""
+        """The term in the threshold alone.
+
+        Args:
+            threshold: One for each label and cost.
+        """
         return 0
 
     def row_slope(self, margin: Tensor, price: Tensor, positive: Tensor) -> Tensor:
         """A row's term, differentiated by the threshold. To save time, override it by hand.
 
-        `positive` is 1 for a positive row, whose `price` is a, and 0 for a negative one, whose
-        `price` is -b. Both broadcast against `margin`.
+        Args:
+            margin: Each row's score less the threshold.
+            price: a for a positive row, and -b for a negative one. It broadcasts against `margin`.
+            positive: 1 for a positive row, and 0 for a negative one. It broadcasts too.
         """
         return -autograd.by_class(self, margin, price, positive, order=1)
 
     def row_curvature(self, margin: Tensor, price: Tensor, positive: Tensor) -> Tensor:
-        """The same, differentiated twice."""
+        """A row's term, differentiated twice by the threshold.
+
+        Args:
+            margin: Each row's score less the threshold.
+            price: a for a positive row, and -b for a negative one. It broadcasts against `margin`.
+            positive: 1 for a positive row, and 0 for a negative one. It broadcasts too.
+        """
         return autograd.by_class(self, margin, price, positive, order=2)
 
     def own_slope(self, threshold: Tensor) -> Tensor:
-        """The first derivative of `own`."""
+        """The first derivative of `own`.
+
+        Args:
+            threshold: One for each label and cost.
+        """
         return autograd.derivative(self.own, threshold, order=1)
 
     def own_curvature(self, threshold: Tensor) -> Tensor:
-        """The second derivative of `own`."""
+        """The second derivative of `own`.
+
+        Args:
+            threshold: One for each label and cost.
+        """
         return autograd.derivative(self.own, threshold, order=2)
 
     def require_constants(self, dearest_miss: float = 0.0) -> None:
-        """Raises unless the constants are sound, for every a up to `dearest_miss`."""
+        """Raises unless the constants are sound.
+
+        Args:
+            dearest_miss: The largest a that the problem will meet.
+        """
         name = type(self).__name__
         if not hasattr(self, "lipschitz"):
             raise TypeError(
@@ -206,28 +245,53 @@ class OuterProblem(Terms):
     _BY_HAND = "row_terms", "value_and_slopes", "steepness", "in_kernels"
 
     def positive(self, margin: Tensor, a: Tensor) -> Tensor | float:
-        """A positive row's term. `margin` is its score less the threshold; `a` has its shape."""
+        """A positive row's term.
+
+        Args:
+            margin: Each row's score less the threshold.
+            a: c pi, the price of a miss, in the shape of `margin`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define positive(self, margin, a).")
 
     def negative(self, margin: Tensor, b: Tensor) -> Tensor | float:
-        """A negative row's term."""
+        """A negative row's term.
+
+        Args:
+            margin: Each row's score less the threshold.
+            b: (1 - c)(1 - pi), the price of a false alarm, in the shape of `margin`.
+        """
         raise NotImplementedError(f"{type(self).__name__} must define negative(self, margin, b).")
 
     def value(self, of_positives: Tensor, of_negatives: Tensor) -> Tensor | float:
-        """Each cost's loss, from the two terms' means."""
+        """Each cost's loss, from the two terms' means.
+
+        Args:
+            of_positives: The mean of `positive`, for each label and cost.
+            of_negatives: The mean of `negative`, in the same shape.
+        """
         raise NotImplementedError(
             f"{type(self).__name__} must define value(self, of_positives, of_negatives)."
         )
 
     def row_terms(self, margin: Tensor, price: Tensor, positive: Tensor) -> tuple[Tensor, Tensor]:
-        """A row's term, and its derivative by the score; as in `InnerProblem.row_slope`."""
+        """A row's term, and its derivative by the score.
+
+        Args:
+            margin: Each row's score less the threshold.
+            price: a for a positive row, and -b for a negative one. It broadcasts against `margin`.
+            positive: 1 for a positive row, and 0 for a negative one. It broadcasts too.
+        """
         return (
             autograd.by_class(self, margin, price, positive, order=0),
             autograd.by_class(self, margin, price, positive, order=1),
         )
 
     def value_and_slopes(self, means: Tensor) -> tuple[Tensor, Tensor]:
-        """From the (labels, 2, costs) means, negatives first, to `value` and its derivatives."""
+        """`value`, and its derivative by each mean.
+
+        Args:
+            means: (labels, 2, costs): the two terms' means, with the negatives' first.
+        """
 
         def value(both: Tensor) -> Tensor:
             return autograd.evaluated(self.value, both[:, 1:], both[:, :1])

@@ -148,7 +148,15 @@ class ThresholdLoss(BilevelLoss):
         steps: int = 1,
         step_size: float | None = None,
     ) -> None:
-        """`steps` projected gradient steps for each threshold, unless a logit is not finite."""
+        """`steps` projected gradient steps for each threshold, unless a logit is not finite.
+
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+            steps: How many inner steps to take on this batch.
+            step_size: It replaces `inner_step_size` for this call.
+        """
         if step_size is not None and not step_size > 0:
             raise ValueError(f"step_size must be positive, but is {step_size}.")
         batch = self._batch(logits, target, weight)
@@ -166,8 +174,12 @@ class ThresholdLoss(BilevelLoss):
     ) -> Tensor:
         """The loss at the present thresholds. Its gradient is the hypergradient.
 
-        With `neumann`, that series replaces the division. Its batches are (logits, target), or
-        (logits, target, weight).
+        Args:
+            logits: The model's outputs, of any shape.
+            target: 1 or 0 for each logit; NaN or `ignore_index` where it is unknown.
+            weight: How many times each element counts. It broadcasts against the logits.
+            neumann: A series that replaces the division by the curvature. Its batches are (logits,
+                target) or (logits, target, weight).
         """
         return self._loss(logits, target, weight, 0, neumann)
 
