@@ -143,7 +143,7 @@ class NetworkModel:
 class SACCLState(NamedTuple):
     """The model's parameters, and the problem's inner state.
 
-    Args:
+    Attributes:
         parameters: The model's, as one flat array.
         inner: The problem's, as its `initial_state` and `inner_step` give it.
 

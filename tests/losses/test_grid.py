@@ -230,15 +230,19 @@ def test_a_wrapper_is_not_bypassed():
     assert wauc_fast.SACCL(model, Wrapper(WAUCLoss(COSTS, 0.25)), optimizer).step(batch) > 90
 
 
-@pytest.mark.parametrize("path", ["host", "device"])
+@pytest.mark.parametrize("path", ["host", "host, sorting", "device"])
 @given(st.floats(0.01, 0.99), st.floats(0.01, 0.99), st.sampled_from([0, 0.5, 1]), seeds)
 def test_the_default_on_confident_scores_at_any_prices(path, cost, prior, share, seed):
     """Most rows are past a kink, and so is the stand-in for a class that is absent."""
     generator = torch.Generator().manual_seed(seed)
     z = 3 + 2 * torch.randn(40, 2, generator=generator)
     y = (torch.rand(40, 2, generator=generator) < share).float()
-    with mock.patch("wauc_fast.common.batches.is_traced", lambda: path == "device"):
-        assert_like_float64(WAUCLoss([cost, 0.5], [prior, 0.1]), z, y)
+    weight = torch.rand(40, 2, generator=generator) if seed % 2 else None
+    with (
+        mock.patch("wauc_fast.common.batches.is_traced", lambda: path == "device"),
+        mock.patch.object(kink, "FEW_ROWS", 100 if path == "host" else 0),
+    ):
+        assert_like_float64(WAUCLoss([cost, 0.5], [prior, 0.1]), z, y, weight)
 
 
 def test_a_nan_in_one_label_spares_the_others_state(device_path):

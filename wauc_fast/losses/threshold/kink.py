@@ -15,7 +15,7 @@ from numpy.polynomial import Chebyshev, Polynomial
 from torch import Tensor
 
 from wauc_fast.common.arrays import Array, Floats
-from wauc_fast.common.batches import Rows, on_host_now
+from wauc_fast.common.batches import Rows, on_host_now, only_where
 from wauc_fast.common.ranks import summed
 from wauc_fast.losses.histograms import BINS
 from wauc_fast.losses.problems.base import Kink
@@ -30,6 +30,8 @@ WHOLE = 2.0**52
 UNIT = 2**40
 #: A CPU sorts only the rows that are past a kink, or would be if the thresholds fell by this much.
 SLACK = 0.02
+#: Up to so many, it is faster to try each such row at each cost than to sort them.
+FEW_ROWS = 100
 
 
 class KinkTables(NamedTuple):
@@ -91,10 +93,12 @@ class PastTheKink:
         self.inverse_mass = inverse_mass
         self.stand_ins = stand_ins
         self.world = world
-        #: The rows that are sorted: those scored above `least_score`, or None for all.
+        #: The rows that may be past a kink: those scored above `least_score`, or None for all.
         self.chosen: Tensor | None = None
         self.least_score = math.inf
+        #: Of the chosen rows, either the running sums, or if they are few `_chosen_rows` itself.
         self.running: Tensor | None = None
+        self.few: tuple[Tensor, Tensor] | None = None
         #: The highest score, where looking is free and the ranks need not keep in step.
         self.top = math.inf
         if on_host_now(scores) and scores.numel() and stand_ins is None and world == 1:
@@ -108,6 +112,9 @@ class PastTheKink:
 
     def with_gradient(self, by_score: Tensor, implicit: Tensor) -> Tensor:
         """After `with_curvature`. A row adds the term of each cost whose e exceeds its y."""
+        if self.few is not None and self.chosen is not None:
+            by_cost = self.by_row * implicit.squeeze(1).index_select(0, self.few[1] // 2)
+            return by_score.index_add(0, self.chosen, by_cost.sum(1).to(dtype=by_score.dtype))
         if self.running is None:
             return by_score
         self.running = None  # the largest array of a step
@@ -128,15 +135,14 @@ class PastTheKink:
     def _added(self, mean: Tensor, polynomial: Tensor, thresholds: Tensor) -> Tensor:
         if on_host_now(thresholds):
             lowest_kink = 1 - self.tables.most_reach + thresholds.min().item()
-            if self.running is None and self.top <= lowest_kink:
+            if self.chosen is None and self.top <= lowest_kink:
                 return mean
-            if self.running is None or lowest_kink < self.least_score:
-                self.least_score = lowest_kink - SLACK
-                self.chosen = (self.scores.flatten() > self.least_score).nonzero()[:, 0]
-                self._sort()
-        elif self.running is None:
-            self._sort()
-        assert self.running is not None
+            if self.chosen is None or lowest_kink < self.least_score:
+                self._choose_rows(lowest_kink - SLACK)
+            if self.few is not None:
+                return mean + self._row_by_row(polynomial, thresholds, *self.few)
+        if self.running is None:
+            self.running = self._running_sums()
         self.reach = (self.tables.reach - thresholds).clamp(0, 1)
         below = torch.searchsorted(self.keys, _keys(self.reach, self.segments))
         sums = (self.running[:, below] - self.before).to(dtype=mean.dtype)
@@ -157,7 +163,29 @@ class PastTheKink:
         labels = torch.arange(positive.shape[1], device=y.device)
         return y, self._chosen(positive.add(labels, alpha=2)).int()
 
-    def _sort(self) -> None:
+    def _choose_rows(self, least_score: float) -> None:
+        self.least_score = least_score
+        self.chosen = (self.scores.flatten() > least_score).nonzero()[:, 0]
+        self.running = None
+        alone = self.top < math.inf
+        self.few = self._chosen_rows() if alone and len(self.chosen) <= FEW_ROWS else None
+
+    def _row_by_row(
+        self, polynomial: Tensor, thresholds: Tensor, y: Tensor, segment: Tensor
+    ) -> Tensor:
+        reach = (self.tables.reach - thresholds).flatten(0, 1)
+        distance = reach.index_select(0, segment).sub_(y.unsqueeze(1))
+        *lower, value = polynomial[:, 0].unbind()
+        for coefficient in reversed(lower):
+            value = coefficient.addcmul(value, distance)
+        shares = self.inverse_mass.view(-1, 1).index_select(0, segment)
+        self.by_row = weighted = only_where(distance, value).mul_(shares)
+        if self.rows.weight is not None:
+            weighted = weighted * self._chosen(self.rows.weight).unsqueeze(1)
+        sums = torch.zeros_like(reach).index_add_(0, segment, weighted)
+        return sums.view_as(self.tables.reach).sum(1, keepdim=True)
+
+    def _running_sums(self) -> Tensor:
         self.segments = torch.arange(self.inverse_mass.numel(), device=self.scores.device)
         self.segments = self.segments.view(-1, 2, 1)
         self.keys, power = self._sorted_rows()
@@ -166,8 +194,9 @@ class PastTheKink:
         for degree in range(len(running)):
             running[degree, 1:] = power.mul_(y) if degree else power
         # A GPU is fast along one long axis. Only differences within a class are read.
-        self.running = running.view(-1).cumsum_(0).view_as(running)
-        self.before = self.running[:, torch.searchsorted(self.keys, self.segments * (2 * UNIT))]
+        running = running.view(-1).cumsum_(0).view_as(running)
+        self.before = running[:, torch.searchsorted(self.keys, self.segments * (2 * UNIT))]
+        return running
 
     def _sorted_rows(self) -> tuple[Tensor, Tensor]:
         """Their keys, and their shares of `WHOLE`."""
