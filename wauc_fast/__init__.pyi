@@ -41,6 +41,7 @@ from .metrics.ranking import weighted_auc as weighted_auc
 from .metrics.streaming import ExpectedCostMetric as ExpectedCostMetric
 from .metrics.summary import ScoreSummary as ScoreSummary
 from .svm.estimator import PartialAUCSVM as PartialAUCSVM
+from .tabular.encoding import UnlikeTrainingWarning as UnlikeTrainingWarning
 from .training.accumulation import accumulate_gradients as accumulate_gradients
 from .training.hugging_face import CostTrainer as CostTrainer
 from .training.saccl import SACCL as SACCL

@@ -26,7 +26,12 @@ LEVEL_CELLS = 2**28
 
 
 class UnlikeTrainingWarning(UserWarning):
-    """A column is far more often blank or unknown than in training, or far outside its range."""
+    """A column is far more often blank or unknown than in training, or far outside its range.
+
+    >>> import warnings
+    >>> with warnings.catch_warnings():
+    ...     warnings.simplefilter("error", UnlikeTrainingWarning)  # scoring such rows now raises
+    """
 
 
 def other_order(name: str) -> str:
