@@ -14,7 +14,9 @@ from sklearn.linear_model import LogisticRegression
 import wauc_ref
 from tests.tolerances import SOLVER_VALUE, assert_close
 from wauc_fast import PartialAUCSVM, partial_auc
-from wauc_fast.svm.widening import wider_ranges
+from wauc_fast.svm.cutting_plane import Solution
+from wauc_fast.svm.oracle import Oracle
+from wauc_fast.svm.widening import Fit, best_ranking, wider_ranges
 
 BALLS = [
     {},
@@ -73,6 +75,18 @@ def test_an_answer_that_lifts_a_few_rows_and_ties_the_rest_gives_way():
     exact = PartialAUCSVM(widen=False).fit(X, y)
     assert 0.9 < exact.objective_ < 0.99 and np.abs(exact.coef_[0, :3]).max() < 1e-3
     assert PartialAUCSVM().fit(X, y).coef_[0, 0] > 0.05
+
+
+def test_a_trace_of_rounding_in_a_weight_does_not_count_as_ranking():
+    X, y = rows(2000)
+    X[:, 2] = y & (np.arange(2000) < 100)
+
+    def fit(span, coef, gain):
+        return Fit(span, Solution(np.array(coef), 1 - gain, 1 - gain, 1, True), gain)
+
+    # The first orders the rows as the second does, but no intercept could be added to its scores.
+    fits = [fit((0, 0.1), [4e-17, 0, 1], 0.04), fit((0, 1), [0.1, 0, 1], 0.3)]
+    assert best_ranking(fits, Oracle(X, y, (0, 0.1))).fpr_range == (0, 1)
 
 
 @pytest.mark.parametrize("ball", [None, "l1"])

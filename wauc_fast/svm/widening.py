@@ -22,6 +22,8 @@ DOUBTFUL = 0.1
 CLEARLY_BETTER = 0.02
 #: A smaller gain is rounding, and so is the direction of the w that has it.
 ROUNDING = 1e-14
+#: Scores, as shares of the largest, count as tied if they agree to this many decimals.
+DECIMALS = 12
 
 
 class Fit(NamedTuple):
@@ -60,10 +62,10 @@ def best_ranking(fits: list[Fit], oracle: Oracle) -> Fit:
         return ranking[0]
     positive = np.zeros(oracle.X.shape[0], bool)
     positive[oracle.positives] = True
-    areas = [
-        partial_auc(positive, oracle.scores(fit.solution.coef), fits[0].fpr_range)
-        for fit in ranking
-    ]
+    scores = [oracle.scores(fit.solution.coef) for fit in ranking]
+    # Weights that should be zero keep a trace of rounding, which may order the rows well by luck.
+    rounded = [np.round(each / np.abs(each).max(), DECIMALS) for each in scores]
+    areas = [partial_auc(positive, each, fits[0].fpr_range) for each in rounded]
     if fits[0].gain >= NEARLY_ZERO:
         areas[0] += CLEARLY_BETTER
     return ranking[int(np.argmax(areas))]
