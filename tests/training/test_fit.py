@@ -39,7 +39,8 @@ from wauc_fast import SACCL, CostSpaceLoss, expected_cost
 
 
 @pytest.mark.parametrize("clip", [None, 1e-3])
-def test_a_record(clip, capsys):
+def test_a_record(clip, capsys, monkeypatch):
+    monkeypatch.delenv("COLUMNS", raising=False)  # older versions of tqdm cut the bar to it
     trainer = trainer_for(LOSSES["cost_space"](), max_grad_norm=clip)
     history = trainer.fit(BATCHES, 2, validation=VALIDATION)
     x, y = VALIDATION[0]
