@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from benchmarks.memory import peak_bytes_on_meta, peak_tensor_bytes
-from benchmarks.test_training import COSTS
+from benchmarks.models import COSTS
 from wauc_fast import CostSpaceLoss, PartialAUCLoss, WAUCLoss
 
 LOSSES = {

@@ -1,17 +1,12 @@
 """Whole processes: the commands and the classifier at full size."""
 
-import os
-import subprocess
 import sys
 import time
-from pathlib import Path
 
-import numpy as np
-import pyarrow as pa
-import pyarrow.csv
 import pytest
 
-WAUC = Path(sys.executable).with_name("wauc")
+from benchmarks.commands import WAUC, evaluate, run, scores_file
+
 PEER = (
     "import sys, pandas; from sklearn.metrics import roc_auc_score;"
     "t = pandas.read_csv(sys.argv[1]); print(roc_auc_score(t.label, t.score))"
@@ -28,26 +23,8 @@ MEASURED = (
 )
 
 
-def run(*command):
-    one_thread = os.environ | {"OMP_NUM_THREADS": "1"}
-    return subprocess.run(list(map(str, command)), check=True, capture_output=True, env=one_thread)
-
-
 def peak_gigabytes(*command):
     return int(run(sys.executable, "-c", MEASURED, *command).stdout) / 1e9
-
-
-def scores_file(folder, rows):
-    rng = np.random.default_rng(0)
-    path = folder / f"{rows}.csv"
-    y = (rng.random(rows) < 0.05).astype(int)
-    score = 1 / (1 + np.exp(3 - 1.5 * y - rng.normal(size=rows)))
-    pyarrow.csv.write_csv(pa.table({"label": y, "score": score}), path)
-    return path
-
-
-def evaluate(path, costs="ratio:5,20"):
-    return WAUC, "evaluate", path, "--label", "label", "--score", "score", "--costs", costs
 
 
 def test_help(benchmark, note):

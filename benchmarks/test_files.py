@@ -10,7 +10,7 @@ import pyarrow.csv
 import pyarrow.parquet
 import pytest
 
-from benchmarks.test_commands import WAUC, evaluate, run, scores_file
+from benchmarks.commands import WAUC, evaluate, run, scores_file
 from wauc_fast import CostSpaceClassifier
 
 PEER = (

@@ -11,7 +11,7 @@ from torch import nn
 
 import wauc_fast
 from benchmarks.images.resnet import resnet18
-from benchmarks.test_training import COSTS, LOSSES, model_and_input
+from benchmarks.models import COSTS, LOSSES, model_and_input
 
 REHEARSAL = os.environ.get("WAUC_REHEARSAL") == "1"
 DEVICE = "cpu" if REHEARSAL else "cuda"

@@ -34,9 +34,10 @@ def test_the_packages_are_independent(folder):
 
 
 def test_no_test_file_is_imported():
-    imported = {name for path in (ROOT / "tests").rglob("*.py") for name in imports(path)}
-    assert "tests.samples" in imported
-    assert [name for name in imported if name.startswith("tests.") and ".test_" in name] == []
+    paths = [*(ROOT / "tests").rglob("*.py"), *(ROOT / "benchmarks").rglob("*.py")]
+    imported = {name for path in paths for name in imports(path)}
+    assert {"tests.samples", "benchmarks.models"} <= imported
+    assert [name for name in imported if ".test_" in name] == []
 
 
 def test_the_adapters_load_no_library_until_it_is_asked_for():

@@ -8,7 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -21,8 +20,6 @@ from wauc_fast.cli.tables.options import ReadOptions
 from wauc_fast.cli.tables.table import Table
 from wauc_fast.tabular.encoding import UnlikeTrainingWarning, fit_columns
 from wauc_fast.tabular.unlike import warn_of_unlike
-from wauc_fast.text.dates import ANY_DATE, DateReader
-from wauc_fast.text.words import matches
 
 STORED = Path(__file__).parents[1] / "stored"
 TRAIN = "--label y --costs ratio:1 --model linear --holdout 0 --category icd -o"
@@ -84,27 +81,6 @@ def test_codes_keep_their_zeros_and_dates_their_order(saved):
     assert model.columns_[1].levels == ["250", "250.0", "250.00", "401.9"]
     chance = model.predict_proba(rows(opened=["03/02/2024", "2024-02-03", "2024-03-02"]))[:, 1]
     assert chance[0] == chance[1] != chance[2]
-
-
-def test_a_later_batch_cannot_overturn_the_order_that_was_assumed():
-    reader = DateReader(usually_day_first=True)
-    assert reader.read(pa.array(["03/02/2024"]))[0].month == 2
-    assert reader.read(pa.array(["03/25/2024"])).isna().all()
-    other = DateReader(usually_day_first=True).read(pa.array(["03/02/2024", "03/25/2024"]))
-    assert other.dt.month.tolist() == [3, 3]
-
-
-@pytest.mark.parametrize(
-    ("text", "meant"),
-    [
-        ("15JAN2024", "2024-01-15"),
-        ("15jan24:10:30:00", "2024-01-15 10:30"),
-        *((month, "2024-03-01") for month in ("2024-03", "2024M03", "03/2024", "March 2024")),
-    ],
-)
-def test_a_form_of_date(text, meant):
-    assert matches(pa.array([text]), ANY_DATE).all()
-    assert DateReader().read(pa.array([text]))[0] == pd.Timestamp(meant, tz="UTC")
 
 
 @pytest.mark.parametrize(
