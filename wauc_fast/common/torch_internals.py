@@ -1,4 +1,7 @@
-"""Every use of a private name of torch. Each has a test that fails when torch changes it."""
+"""The uses of torch's private names. Each has a test that fails when torch changes it.
+
+Elsewhere, only subclasses of `nn.Module` touch its `_buffers`, `_apply` and state-dict methods.
+"""
 
 import copy
 from typing import Any

@@ -16,6 +16,7 @@ from wauc_fast.costs import CostsLike, as_costs
 from wauc_fast.decision.bootstrap import Bootstrap, surely_lower
 from wauc_fast.decision.crossfit import FOLDS, stratified_folds
 from wauc_fast.decision.evidence import Evidence
+from wauc_fast.decision.fitting import lighter_mean
 from wauc_fast.decision.judging import Judge
 from wauc_fast.decision.pricing import LawPrices, Policy, law_prices, row_prices
 from wauc_fast.decision.results import (
@@ -26,7 +27,6 @@ from wauc_fast.decision.results import (
     Stretch,
     winner_of,
 )
-from wauc_fast.decision.rule import lighter_mean
 from wauc_fast.decision.splits import as_codes, group_folds
 
 MAX_SEGMENTS = 100

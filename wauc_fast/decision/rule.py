@@ -30,7 +30,6 @@ from wauc_fast.decision import drift
 from wauc_fast.decision.calibration import Curve, checked_curve, crossings
 from wauc_fast.decision.drift import Fitted, PriorEstimate
 from wauc_fast.decision.fitting import at_face_value, auc_if_reversed, fit_label
-from wauc_fast.decision.fitting import lighter_mean as lighter_mean
 from wauc_fast.decision.pricing import RowPrices
 from wauc_fast.decision.shapes import require_fitting_shape
 from wauc_fast.metrics.core import working_copy

@@ -15,13 +15,12 @@ from wauc_fast.costs.labels import is_list_of_laws, label_count, laws_by_label, 
 from wauc_fast.losses.fused import backend as backends
 from wauc_fast.losses.fused import launch
 from wauc_fast.losses.fused.plans import Plan
+from wauc_fast.losses.gradient import Outcome
 from wauc_fast.losses.settings import BACKENDS
 from wauc_fast.losses.state import WideState, wide_dtype
 from wauc_fast.losses.targets import check_targets
 
 Backend = Literal["auto", "torch", "triton"]
-#: A step's value and its gradient by the logits; or None, if it took only inner steps.
-Outcome = tuple[Tensor, Tensor] | None
 
 
 class KernelFailure(Exception):

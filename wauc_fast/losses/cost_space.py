@@ -20,7 +20,7 @@ from wauc_fast.losses.bilevel import Backend, BilevelLoss, KernelFailure
 from wauc_fast.losses.cost_space_tables import bins_around, make_tables, price_groups, stacked
 from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import MAX_BINS, CostSpacePlan
-from wauc_fast.losses.gradient import untracked, with_gradient
+from wauc_fast.losses.gradient import Outcome, untracked, with_gradient
 
 
 class CostSpaceLoss(BilevelLoss):
@@ -199,10 +199,14 @@ class CostSpaceLoss(BilevelLoss):
     def _loss(self, logits: Tensor, target: Tensor, weight: Tensor | None, steps: int) -> Tensor:
         batch = self._batch(logits, target, weight)
         world = world_size(self.distributed and self.training)
-        value, gradient = self._step(batch, steps, None, world, outer=True)
+        outcome = self._step(batch, steps, None, world, outer=True)
+        assert outcome is not None
+        value, gradient = outcome
         return with_gradient(value, logits, shaped_like(logits, gradient, self.label_axis))
 
-    def _step(self, batch: Batch, steps: int, rate: float | None, world: int, outer: bool) -> Any:
+    def _step(
+        self, batch: Batch, steps: int, rate: float | None, world: int, outer: bool
+    ) -> Outcome:
         """`steps` inner steps; then, if `outer`, the value and the gradient."""
         rate = rate or self.inner_step_size
         tables = self._tables

@@ -9,6 +9,9 @@ from torch import Tensor
 
 from wauc_fast.common.torch_internals import is_traced, is_transformed
 
+#: A step's value and its gradient by the logits; or None, if it took only inner steps.
+Outcome = tuple[Tensor, Tensor] | None
+
 
 def untracked(logits: Tensor) -> AbstractContextManager[Any]:
     """For a step's own arithmetic, which needs neither autograd nor autocast.

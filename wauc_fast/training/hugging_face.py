@@ -226,12 +226,26 @@ class CostTrainer(transformers.Trainer):
             return float(self._objective.whole_step(rows))
 
     def save_model(self, output_dir: str | None = None, *more: Any, **options: Any) -> None:
+        """As in `transformers.Trainer`, with the loss's state beside the model.
+
+        Args:
+            output_dir: The folder to write. By default it is that of the `TrainingArguments`.
+            *more: The further arguments of `Trainer.save_model`.
+            **options: Its further keyword arguments.
+        """
         super().save_model(output_dir, *more, **options)
         if self.args.should_save:
             path = Path(output_dir or str(self.args.output_dir), STATE_FILE)
             checkpoints.write(unwrapped(self.criterion).state_dict(), path)
 
     def train(self, resume_from_checkpoint: Any = None, *more: Any, **options: Any) -> TrainOutput:
+        """As in `transformers.Trainer`. A checkpoint restores the loss's state too.
+
+        Args:
+            resume_from_checkpoint: A checkpoint's folder, or True for the last one written.
+            *more: The further arguments of `Trainer.train`.
+            **options: Its further keyword arguments.
+        """
         if self.model_init is not None:  # a new model, as in each trial of a search
             unwrapped(self.criterion).load_state_dict(self._first_state)
         folder = resume_from_checkpoint

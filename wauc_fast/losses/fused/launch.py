@@ -11,10 +11,11 @@ from torch.types import Number
 
 from wauc_fast.common.batches import Batch
 from wauc_fast.losses.fused.plans import CostSpacePlan, Plan, WAUCPlan
+from wauc_fast.losses.gradient import Outcome
 from wauc_fast.losses.state import snapshot
 
 
-def fused_step(batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan) -> Any:
+def fused_step(batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Plan) -> Outcome:
     """The value and the gradient, if the plan asks for them. It moves `state` in place.
 
     Under `torch.compile` the kernels work on a copy, which is then written back.
@@ -31,7 +32,7 @@ def fused_step(batch: Batch, state: list[Tensor], tables: list[Tensor], plan: Pl
 
 
 @cache
-def _kernels(paper: bool) -> Callable[..., Any]:
+def _kernels(paper: bool) -> Callable[..., Outcome]:
     from wauc_fast.losses.fused import cost_space, wauc
 
     return wauc.run if paper else cost_space.run
@@ -45,7 +46,7 @@ def _aligned(values: Tensor) -> Tensor:
     return values.clone(memory_format=torch.contiguous_format)
 
 
-def _launch(batch: Batch, state: list[Tensor], tables: Sequence[Tensor], plan: Plan) -> Any:
+def _launch(batch: Batch, state: list[Tensor], tables: Sequence[Tensor], plan: Plan) -> Outcome:
     batch = Batch._make(each if each is None else _aligned(each) for each in batch)
     run = _kernels(isinstance(plan, WAUCPlan))
     device = batch.logits.device
@@ -71,7 +72,9 @@ def _operator(
 
 
 @_operator.register_fake
-def _shapes(logits: Tensor, target: Tensor, weight: Any, state: list[Tensor], *_: Any) -> Any:
+def _shapes(
+    logits: Tensor, target: Tensor, weight: Any, state: list[Tensor], *_: Any
+) -> list[Tensor]:
     return [*_results_like(logits), *(each.new_empty(each.shape) for each in state)]
 
 

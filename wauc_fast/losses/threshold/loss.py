@@ -15,11 +15,11 @@ from wauc_fast.common.arrays import Array, ArrayLike
 from wauc_fast.common.batches import Batch, Rows, read_rows, shaped_like, surely_between
 from wauc_fast.common.ranks import world_size
 from wauc_fast.costs import CostsLike
-from wauc_fast.losses.bilevel import Backend, BilevelLoss, KernelFailure, Outcome
+from wauc_fast.losses.bilevel import Backend, BilevelLoss, KernelFailure
 from wauc_fast.losses.cost_space_tables import stacked
 from wauc_fast.losses.fused.backend import Probe
 from wauc_fast.losses.fused.plans import IN_KERNELS, WAUCPlan, number_of
-from wauc_fast.losses.gradient import untracked, with_gradient
+from wauc_fast.losses.gradient import Outcome, untracked, with_gradient
 from wauc_fast.losses.histograms import BINS
 from wauc_fast.losses.problems import Neumann, as_inner
 from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, is_ours
