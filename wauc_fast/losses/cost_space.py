@@ -289,7 +289,8 @@ class CostSpaceLoss(BilevelLoss):
 def _probe(settings: Any, backend: Backend, batch: Batch) -> list[Tensor]:
     options = dict(zip(("grid_size", "grid_limit", "slope", "soft_targets"), settings, strict=True))
     loss = CostSpaceLoss([0.5, 0.8], [0.3] * batch.logits.shape[1], backend=backend, **options)
-    return [*loss.to(batch.logits.device)._step(batch, 2, None, 1, outer=True), loss.histograms]
+    outcome = loss.to(batch.logits.device)._step(batch, 2, None, 1, outer=True)
+    return [*(outcome or ()), loss.histograms]
 
 
 def _checked_rate(rate: float | None) -> float | None:
