@@ -83,7 +83,7 @@ def main(arguments: list[str] | None = None) -> None:
     made.add_argument("--images", type=Path, help="a folder with cifar10_lt.npz")
     options = made.parse_args(arguments)
     results = Results("partial_auc", options)
-    steps = tuning.STEPS if options.data else tuning.LOOKS
+    steps = tuning.STEPS if options.data or options.images else tuning.LOOKS
     for seed in range(options.seeds):
         for group, name, parts in tasks(options, seed):
             for loss in METHODS:

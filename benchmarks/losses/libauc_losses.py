@@ -10,8 +10,6 @@ from benchmarks.losses.tuning import Learner, Trial
 
 INSTALLED = find_spec("libauc") is not None
 POSITIVE_SHARE = 0.25
-#: PESG is gradient descent, and takes steps this many times Adam's.
-PESG_SCALE = 25
 
 
 def _losses() -> ModuleType:
@@ -27,7 +25,7 @@ def aucm(trials: list[Trial]) -> Learner:
 
     losses = [_losses().AUCMLoss() for _ in trials]
     optimizers = [
-        PESG(trial.parameters(), loss, PESG_SCALE * trial.rate, verbose=False)
+        PESG(trial.parameters(), loss, trial.rate, mode="adam", verbose=False)
         for trial, loss in zip(trials, losses, strict=True)
     ]
 
