@@ -33,6 +33,8 @@ ROUNDING = 1e-10
 NEGLIGIBLE = 0.01
 #: A run may also lack what its gradient would gain in this share of its steps again.
 MORE_STEPS = 0.1
+#: But never more than this share of the fall: a trainer need not be following that gradient.
+FAR_BEHIND = 0.03
 #: How many iterates of each run the oracle measures.
 LOOKS = 48
 #: The most steps that the oracle's descent tries.
@@ -156,7 +158,10 @@ class Report:
         said = self.verdict.upper()
         if self.verdict == "poor stationary point":
             stalled = self._stalled()
-            return f"{said}: {stalled.sum()} of {len(stalled)} chains stall above the descent's end"
+            return (
+                f"{said}: {stalled.sum()} of {len(stalled)} chains stall above the descent's end. "
+                "A trainer that is only slow or noisy will pass at longer horizons."
+            )
         if self._at_rounding():
             return f"{said}: the gradient is down to rounding error, where no slope applies"
         if self.verdict == "levelled off":
@@ -182,9 +187,10 @@ class Report:
         if self.progress is None:
             return np.zeros(self.squares.shape[1], dtype=bool)
         start, trained, descended, _, duration = self.progress
+        fall = start - descended
         within_reach = self.squares[-1] * duration * MORE_STEPS
-        negligible = NEGLIGIBLE * (start - descended) + ROUNDING * np.abs(start)
-        return trained - descended > np.maximum(within_reach, negligible)
+        allowed = np.clip(within_reach, NEGLIGIBLE * fall, FAR_BEHIND * fall)
+        return trained - descended > allowed + ROUNDING * np.abs(start)
 
     def _slopes(self) -> list[tuple[str, Slope, float]]:
         """Each with its name and its limit."""

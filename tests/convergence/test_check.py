@@ -1,6 +1,7 @@
 """The convergence check itself: its verdicts, its interval, its truth and its errors."""
 
 from contextlib import nullcontext
+from functools import partial
 
 import numpy as np
 import pytest
@@ -46,6 +47,7 @@ def test_the_verdict(means, verdict):
         (1e-20, [0.22, 0.22, 0.22], "poor stationary point"),
         (1e-20, [0.205, 0.205, 0.205], "at the rate"),  # within a hundredth of the fall
         (1e-2, [0.22, 0.22, 0.22], "at the rate"),  # its gradient accounts for the gap
+        (1e-1, [0.25, 0.25, 0.25], "poor stationary point"),  # but no gradient excuses this one
         (1e-4, [0.5, 0.2, 0.1], "at the rate"),  # chains may find different minima
     ],
 )
@@ -82,6 +84,17 @@ def test_a_run_into_the_saddle_at_zero_is_no_learning():
     report = check(standing(lambda _: saddle), problem, model=model, horizons=(4, 8, 512), chains=2)
     assert report.level < 1e-20 and report.verdict == "poor stationary point", report
     assert "2 of 2 chains" in str(report)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", [None, "shuffled labels"])
+def test_a_large_gradient_does_not_excuse_a_trainer_that_never_sees_the_labels(fault):
+    """Here the blind trainer's gradient falls at the rate, and is still large at the end."""
+    problem = problems(0.3, costs=0.7)["ConvexPenalized"]
+    model = wauc_ref.NetworkModel(weight_decay=0.1)
+    train = partial(trainers.by_the_oracle, fault=fault)
+    report = check(train, problem, model=model, horizons=(32, 128, 512), chains=3)
+    assert report.verdict == ("poor stationary point" if fault else "at the rate"), report
 
 
 @pytest.mark.parametrize("fault", trainers.CONTROLS)

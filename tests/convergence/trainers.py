@@ -54,11 +54,11 @@ def batches_of(setup, steps, fault):
         yield batches
 
 
-def by_the_oracle(setup, steps):
+def by_the_oracle(setup, steps, fault=None):
     state = wauc_ref.SACCLState(setup.parameters, setup.problem.initial_state())
     sizes = {"step_size": setup.step_size, "inner_step_size": setup.inner_step_size}
-    for step in steps:
-        state = wauc_ref.saccl_step(setup.problem, setup.model, state, *step, **sizes)
+    for *inner, outer in batches_of(setup, steps, fault):
+        state = wauc_ref.saccl_step(setup.problem, setup.model, state, inner, outer, **sizes)
         yield state.parameters
 
 
