@@ -41,7 +41,8 @@ def check() -> Iterator[Finding]:
             for t, fortieths in {0: 2, 0.2: 1, 0.4: 10, 0.6: 9, 0.8: 18}.items()
         ),
     )
-    for gap, bound, sharpness, margin in (32, 64, 64, 0.2), (1024, 2048, 10, 22):
+    constants = {"paper's": (32, 64, 64, 0.2), "released code's": (1024, 2048, 10, 22)}
+    for whose, (gap, bound, sharpness, margin) in constants.items():
         inner = wauc_ref.Penalized(gap_weight=gap, bound_weight=bound, sharpness=sharpness)
         objective = PenalizedObjective(inner, read_task(Y, SCORES, 0.9, None, None))
         best = objective.minimise()
@@ -49,7 +50,7 @@ def check() -> Iterator[Finding]:
         floor = min(map(objective.bound, edges[:-1], edges[1:]))
         yield Finding(
             Evidence.SOLVER,
-            f"With the authors' M' = {gap}, M = {bound} and kappa = {sharpness}, no minimiser lies "
+            f"With the {whose} M' = {gap}, M = {bound} and kappa = {sharpness}, no minimiser lies "
             "below 0.6, and the one found costs 9/40.",
             Above("a bound below 0.6, less the minimum", floor - best.value, margin),
             Equal("the cost", cost(dear, best.threshold), Fraction(9, 40)),

@@ -10,11 +10,11 @@ from proofs_check.rankings import Scores, bound, small_cases
 @claim(
     "The poster",
     "The tight bound is at most that of SVMpAUC-struct",
-    Verdict.CONDITIONAL,
+    Verdict.HOLDS,
     statement='It is a tighter upper bound: the "extra term" of SVMpAUC-struct is absent.',
-    corrected="""It is whenever n beta is a whole number, for then each of its outputs is one of the
-    earlier bound's, with the same value. With our fractional weight on the last negative it can be
-    the larger; that weight is part of the reconstruction, and not on the poster.""",
+    corrected="""Each of its outputs is one of the earlier bound's, with the same value. That is for
+    a whole number n beta of negatives. For other ranges we give the last negative a fractional
+    weight, and our bound can then be the larger. That weight is ours, and not on the poster.""",
 )
 def check() -> Iterator[Finding]:
     whole = [case for case in small_cases() if (3 * case[3]).denominator == 1]
@@ -36,8 +36,8 @@ def check() -> Iterator[Finding]:
     case = (Fraction(1, 2),), (Fraction(0), Fraction(-5)), Fraction(0), Fraction(1, 4)
     yield Finding(
         Evidence.EXACT,
-        "For a positive at 1/2, negatives at 0 and -5, and the range [0, 1/4], tight is 1/2 and "
-        "struct is 0.",
+        "With our fractional weight: for a positive at 1/2, negatives at 0 and -5, and the range "
+        "[0, 1/4], tight is 1/2 and struct is 0.",
         Equal("tight", bound(*case), Fraction(1, 2)),
         Equal("struct", bound(*case, tight=False), 0),
     )
