@@ -20,6 +20,8 @@ from wauc_ref.conformance.pytorch import as_module
 COSTS = wauc_ref.Costs.from_ratios([5, 10, 20])
 #: Added to every parameter's gradient, over the root of their number.
 BIAS = 0.05
+#: Algorithm 1's inner step over its outer one. The longest inner step then stays below 1 / L.
+INNER_OVER_OUTER = 0.4
 
 
 def problems(prior, costs=COSTS):
@@ -98,7 +100,7 @@ CONTROLS = {
 
 
 def options_of(method, setup, fault):
-    options = {"inner_step_size": setup.inner_step_size} if method.as_printed else {}
+    options = {"inner_step_size": INNER_OVER_OUTER * setup.step_size} if method.as_printed else {}
     if fault == "no implicit term":
         options["damping"] = 1e9
     return options
