@@ -43,15 +43,16 @@ def test_the_focus_by_hand(span, lowest, highest):
     z = np.array([-1.0, 0, 1, 2, 0.5, 3])
     y = np.array([0, 0, 0, 0, 1, 1])
     focus = 0.05 + expit(z - lowest) * expit(highest - z)
+    shares = focus / np.where(y, focus[4:].sum(), focus[:4].sum()) / 2
     for weight in None, np.full(6, 0.1):
         value, gradient = stepped(PartialAUCLoss(span), z, y, weight)
-        assert_close(value, np.average(np.logaddexp(0, z) - y * z, weights=focus))
-        assert_close(gradient, focus / focus.sum() * (expit(z) - y))
+        assert_close(value, shares @ (np.logaddexp(0, z) - y * z))
+        assert_close(gradient, shares * (expit(z) - y))
 
 
 @pytest.mark.parametrize("span", [(0, 0.1), (0.1, 0.3)])
-def test_with_no_negative_it_is_plain_cross_entropy(span):
-    expected = (expit(Z) - 1) / 64
+def test_with_no_negative_it_is_half_of_plain_cross_entropy(span):
+    expected = (expit(Z) - 1) / 64 / 2
     assert_close(stepped(PartialAUCLoss(span), Z, np.ones(64))[1], expected)
     assert_close(wauc_ref.PartialAUCProblem(span).loss(Z, np.ones(64)).gradient, expected)
 

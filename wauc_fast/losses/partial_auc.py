@@ -20,14 +20,15 @@ class PartialAUCLoss(FixedSettings):
     """Trains for the AUC within a range of false-positive rates.
 
     It has no state. It finds the range among the negatives of each batch, which should therefore
-    hold several inside it.
+    hold several inside it. The logits that it trains rank the rows; for probabilities or a
+    cut-off, fit a `DecisionRule`.
 
     Args:
         fpr_range: The false-positive rates (alpha, beta) between which the AUC counts.
-        surrogate: "focused" is cross-entropy that weighs most the rows scored within the range.
-            "tight" is the SVMpAUC paper's convex upper bound on one minus the normalised partial
-            AUC, and is 0 on a batch that lacks a class. A tie costs it less than a misordered
-            pair, so on noisy data it pulls the logits together.
+        surrogate: "focused" is class-balanced cross-entropy that weighs most the rows scored
+            within the range. "tight" is the SVMpAUC paper's convex upper bound on one minus the
+            normalised partial AUC, and is 0 on a batch that lacks a class. A tie costs it less
+            than a misordered pair, so on noisy data it pulls the logits together.
         distributed: Whether the ranks of a process group train as one joined batch.
         ignore_index: A target that is this, or NaN, is unknown, and its row is left out.
         label_dim: The axis of the logits that holds labels; the loss is then their mean. Without
@@ -35,7 +36,7 @@ class PartialAUCLoss(FixedSettings):
 
     >>> logits, target = torch.tensor([-2.0, 0.0, 0.25]), torch.tensor([0, 0, 1])
     >>> round(PartialAUCLoss((0.0, 0.5))(logits, target).item(), 3)
-    0.567
+    0.568
     >>> PartialAUCLoss((0.0, 0.5), surrogate="tight")(logits, target).item()  # 1 - (0.25 - 0)
     0.75
     """

@@ -29,8 +29,8 @@ def focused_entropy(
 ) -> tuple[Tensor, Tensor]:
     """Cross-entropy, weighted by a soft indicator that a row's score lies within the range.
 
-    The weight is held fixed, and does not depend on the row's class. So the true log-odds still
-    minimise the loss, and nothing is gained by a tie.
+    The weight is held fixed, and each class has half of it, as in a ranking of pairs. So the true
+    log-odds plus a constant minimise the loss, and nothing is gained by a tie.
     """
     focus = torch.ones_like(scores)
     mass = negatives.sum(1, keepdim=True)
@@ -45,9 +45,9 @@ def focused_entropy(
         focus = (scores - score_at(beta * (1 - SLACK))).sigmoid_()
         if alpha > 0:
             focus *= (score_at(min(alpha * (1 + SLACK), beta)) - scores).sigmoid_()
-    weights = (focus + FLOOR) * (negatives + positives)
-    total = weights.sum(1, keepdim=True) * len(scores)
-    shares = weights * torch.where(total == 0, 0, total.reciprocal())
+    weights = (focus + FLOOR) * torch.stack([negatives, positives])
+    totals = weights.sum(2, keepdim=True) * (2 * len(scores))
+    shares = (weights * torch.where(totals == 0, 0, totals.reciprocal())).sum(0)
     wrong_way = (negatives - positives).sign()
     margins = wrong_way * scores
     # Adding 0 times the logit turns an infinite one into NaN, even if it is on the right side.

@@ -21,8 +21,9 @@ class PartialAUCProblem:
 
     Args:
         fpr_range: The false-positive rates (alpha, beta) between which the AUC counts.
-        surrogate: "focused" is cross-entropy that weighs most the rows scored within the range.
-            "tight" is the bound of SVMpAUC-tight, which is 0 if a class is absent.
+        surrogate: "focused" is class-balanced cross-entropy that weighs most the rows scored
+            within the range. "tight" is the bound of SVMpAUC-tight, which is 0 if a class is
+            absent.
 
     >>> problem = PartialAUCProblem((0.0, 0.5), surrogate="tight")
     >>> problem.loss([-2.0, 0.0, 0.25], [0, 0, 1]).value  # 1 - (0.25 - 0)
@@ -65,7 +66,7 @@ def _ranked_negatives(batch: Batch) -> tuple[np.ndarray, Floats]:
 
 
 def focused(batch: Batch, alpha: float, beta: float) -> tuple[float, Floats]:
-    """The weighted mean of cross-entropy. With no negative there is no range to focus on."""
+    """Half of each class's weighted mean cross-entropy. With no negative there is no range."""
     z = batch.logits
     focus = np.ones(len(z))
     if not batch.positive.all():
@@ -73,7 +74,9 @@ def focused(batch: Batch, alpha: float, beta: float) -> tuple[float, Floats]:
         lowest = z[negatives[ends[:-1] < beta * (1 - SLACK)][-1]]
         highest = z[negatives[ends[:-1] <= alpha * (1 + SLACK)][-1]] if alpha else np.inf
         focus = FLOOR + expit(z - lowest) * expit(highest - z)
-    shares = batch.weights * focus / (batch.weights @ focus)
+    shares = batch.weights * focus
+    for members in batch.positive, ~batch.positive:
+        shares[members] /= 2 * shares[members].sum()
     wrong_way = np.where(batch.positive, -1, 1)
     value = float(shares @ np.logaddexp(0, wrong_way * z))
     return value, shares * wrong_way * expit(wrong_way * z)
