@@ -8,7 +8,7 @@ import torch
 
 from benchmarks import rivals
 from benchmarks.experiment import Results, Row, parser, show
-from benchmarks.tables import Split, cost_laws, split, tables
+from benchmarks.tables import Split, cost_laws, group_of, split, tables
 from wauc_fast import Costs, CostSpaceClassifier, expected_cost, optimal_thresholds
 from wauc_fast.common.arrays import Floats
 from wauc_fast.costs import mean_cost
@@ -134,10 +134,10 @@ def main(arguments: list[str] | None = None) -> None:
             means[name] - means[["logistic", "boosting"]].min(axis=1)
         )
     show("Test cost, by table", by_table.assign(seconds=frame.seconds.groupby("table").mean()))
-    show("Over all tables", summary(targets))
-    show(
-        "Ablation", summary(pd.DataFrame({k: logs[a] - logs[b] for k, (a, b) in ABLATION.items()}))
-    )
+    ablation = pd.DataFrame({k: logs[a] - logs[b] for k, (a, b) in ABLATION.items()})
+    for group, own in targets.groupby(group_of, level="table"):
+        show(f"Over the tables: {group}", summary(own))
+        show(f"Ablation: {group}", summary(ablation.loc[own.index]))
 
 
 if __name__ == "__main__":
