@@ -49,6 +49,9 @@ TESTS = [
     "tests/training/test_checkpoints.py",
     "tests/*/test_edges.py",
     "tests/metrics/test_summary.py",
+    "tests/metrics/test_labels.py",
+    "tests/metrics/test_classes.py",
+    "tests/metrics/test_observed_thresholds.py",
     "tests/losses/test_kernels.py",
     "tests/losses/test_work.py",
     "tests/losses/test_devices.py",
@@ -106,7 +109,9 @@ def draw(count: int, seed: int) -> tuple[list[Mutant], int]:
 
     provider = OperatorProvider()
     places = defaultdict(list)
-    for path in sorted(path for folder in FOLDERS for path in Path(folder).glob("*.py")):
+    for path in sorted(path for folder in FOLDERS for path in Path(folder).rglob("*.py")):
+        if path.parent.name == "fused":  # the Triton kernels
+            continue
         source = path.read_text()
         nodes = list(ast_nodes(get_ast(source)))
         hints = list(_annotations(source))
