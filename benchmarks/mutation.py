@@ -281,7 +281,8 @@ def report(rows: dict[Mutant, Row], title: str) -> None:
     print("\nSurvivors")
     for mutant, row in sorted(rows.items()):
         if survived(row):
-            print(mutant.id, mutated(mutant).splitlines()[mutant.line - 1], sep="\n")
+            lines = mutated(mutant).splitlines()  # fewer than before, if a decorator was removed
+            print(mutant.id, *lines[mutant.line - 1 : mutant.line], sep="\n")
 
 
 def main() -> None:
