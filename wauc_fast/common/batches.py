@@ -141,6 +141,10 @@ def only_where(mask: Tensor, values: Tensor) -> Tensor:
     return torch.ops.aten.threshold_backward.default(values, mask, 0)
 
 
+def inverse_or_zero(values: Tensor) -> Tensor:
+    return torch.where(values == 0, 0, values.reciprocal())
+
+
 def _is_column(values: Tensor) -> bool:
     return values.ndim > 0 and values.shape[1:] in ((), (1,))
 

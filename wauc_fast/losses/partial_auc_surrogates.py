@@ -9,7 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-from wauc_fast.common.batches import on_host_now, only_where
+from wauc_fast.common.batches import inverse_or_zero, on_host_now, only_where
 
 #: What a row far from the range weighs in the focused surrogate, where one inside weighs up to 1.
 FLOOR = 0.05
@@ -47,7 +47,7 @@ def focused_entropy(
             focus *= (score_at(min(alpha * (1 + SLACK), beta)) - scores).sigmoid_()
     weights = (focus + FLOOR) * torch.stack([negatives, positives])
     totals = weights.sum(2, keepdim=True) * (2 * len(scores))
-    shares = (weights * torch.where(totals == 0, 0, totals.reciprocal())).sum(0)
+    shares = (weights * inverse_or_zero(totals)).sum(0)
     wrong_way = (negatives - positives).sign()
     margins = wrong_way * scores
     # Adding 0 times the logit turns an infinite one into NaN, even if it is on the right side.

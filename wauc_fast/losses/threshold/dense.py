@@ -8,11 +8,11 @@ from collections.abc import Iterable, Iterator, Sequence
 import torch
 from torch import Tensor
 
-from wauc_fast.common.batches import Rows, on_host_now, surely_between
+from wauc_fast.common.batches import Rows, inverse_or_zero, on_host_now, surely_between
 from wauc_fast.common.ranks import summed
 from wauc_fast.losses.histograms import BINS, LAST_PLACE, histograms_of, places_of
 from wauc_fast.losses.problems.base import InnerProblem, OuterProblem
-from wauc_fast.losses.threshold.steps import Means, inverse_or_zero, scores_of
+from wauc_fast.losses.threshold.steps import Means, scores_of
 
 #: How many pairs of a row and a cost a CPU thread works on at a time: few enough to stay in its
 #: cache, and enough to be worth starting an operation.

@@ -18,18 +18,13 @@ from numpy.polynomial import chebyshev
 from torch import Tensor
 
 from wauc_fast.common.arrays import Array, Floats
-from wauc_fast.common.batches import Rows, surely_between
+from wauc_fast.common.batches import Rows, inverse_or_zero, surely_between
 from wauc_fast.common.ranks import summed
 from wauc_fast.losses.histograms import BINS, LAST_PLACE
 from wauc_fast.losses.problems.base import InnerProblem, OuterProblem, Terms, is_ours
 from wauc_fast.losses.problems.checks import some_prices
 from wauc_fast.losses.threshold.kink import KinkTables, PastTheKink, kink_tables
-from wauc_fast.losses.threshold.steps import (
-    Means,
-    inverse_or_zero,
-    polynomials_at,
-    scores_of,
-)
+from wauc_fast.losses.threshold.steps import Means, polynomials_at, scores_of
 
 #: With these, a term errs by under 1e-6 of its size. That leaves room for the direct and the
 #: implicit term to cancel.

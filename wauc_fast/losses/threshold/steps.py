@@ -11,7 +11,7 @@ from typing import NamedTuple, Protocol
 import torch
 from torch import Tensor
 
-from wauc_fast.common.batches import Rows
+from wauc_fast.common.batches import Rows, inverse_or_zero
 from wauc_fast.losses.histograms import WINDOW_ROWS
 from wauc_fast.losses.problems.base import OuterProblem
 
@@ -57,10 +57,6 @@ def updated_histograms(histograms: Tensor, seen: Tensor, sizes: Tensor, steps: i
     for _ in range(steps):
         histograms = seen.addcmul(histograms, kept)
     return histograms
-
-
-def inverse_or_zero(values: Tensor) -> Tensor:
-    return torch.where(values == 0, 0, values.reciprocal())
 
 
 def damped_inverse(curvature: Tensor, damping: float) -> Tensor:
